@@ -1,0 +1,107 @@
+//! `include` and `tpl`: templates that run inside an expression.
+
+use std::rc::Rc;
+
+use super::{Executor, Run};
+use crate::error::Trace;
+use crate::limits::{self, Limit};
+use crate::strconv::quoted;
+use crate::syntax::{Parsed, Tree};
+use crate::{Fault, Str, Value, text};
+
+/// Helm's name for its template set, and for each `tpl` string.
+const ROOT_NAME: &str = "gotpl";
+/// Helm's own limit on nested includes of one name.
+const MAX_INCLUDES: usize = 1000;
+const MAX_CACHED_SNIPPETS: usize = 1024;
+const MAX_CACHED_SNIPPET_BYTES: usize = 16 << 10;
+
+impl Executor<'_> {
+    /// A definition in a running `tpl` string hides the others, unless it is blank.
+    pub(super) fn find(&self, name: &[u8]) -> Result<Option<Rc<Tree>>, Limit> {
+        limits::spend((1 + self.overlays.len()) * (1 + name.len() / 64))?;
+        let mut found = self.templates.trees.get(name);
+        for tree in self.overlays.iter().filter_map(|overlay| overlay.definitions.get(name)) {
+            if found.is_none() || !tree.is_blank() {
+                found = Some(tree);
+            }
+        }
+        Ok(found.cloned())
+    }
+
+    pub(super) fn require(&self, name: &[u8]) -> Run<Rc<Tree>> {
+        self.find(name).map_err(Trace::new)?.ok_or_else(|| {
+            Trace::new(format!(
+                "template: no template {} associated with template {ROOT_NAME:?}",
+                quoted(name)
+            ))
+        })
+    }
+
+    pub(super) fn include(&mut self, name: &Value, data: Value) -> Run<Value> {
+        let tree = self.require(name.as_bytes().unwrap_or_default())?;
+        let running = tree.includes.get();
+        if running > MAX_INCLUDES {
+            return Err(Trace::new(format!(
+                "rendering template has a nested reference name: {}: the include depth limit of \
+                 {MAX_INCLUDES} was exceeded: unable to execute template",
+                tree.name.to_text()
+            )));
+        }
+        tree.includes.set(running + 1);
+        let output = self.capture(&tree, data);
+        tree.includes.set(running);
+        output.map(Value::Str)
+    }
+
+    pub(super) fn tpl(&mut self, snippet: &Value, data: Value) -> Run<Value> {
+        let Value::Str(snippet) = snippet else { return Ok(Value::Nil) };
+        let mut output = snippet.clone();
+        if memchr::memmem::find(snippet, b"{{").is_some() {
+            let parsed = self.parse_snippet(snippet).map_err(Trace::new)?;
+            let outer = self.overlays.len();
+            if !parsed.definitions.is_empty() {
+                self.overlays.push(parsed.clone());
+            }
+            output = self.capture(&parsed.root, data)?;
+            self.overlays.truncate(outer);
+        }
+        Ok(erase_no_value(&output)?.map_or(output, Str::from).into())
+    }
+
+    fn parse_snippet(&mut self, snippet: &Str) -> Result<Rc<Parsed>, Fault> {
+        limits::spend_bytes(snippet.len())?;
+        if let Some(parsed) = self.usage.snippets.get(snippet) {
+            return Ok(parsed.clone());
+        }
+        limits::spend(16 + snippet.len() / 8)?;
+        let parsed = match self.templates.parse_source(ROOT_NAME, snippet.clone()) {
+            Ok(parsed) => Rc::new(parsed),
+            Err((_, Fault::Limit(limit))) => return Err(limit.into()),
+            Err((location, fault)) => {
+                return Err(format!("cannot parse template: {location}: {fault}").into());
+            }
+        };
+        if self.usage.snippets.len() == MAX_CACHED_SNIPPETS {
+            self.usage.snippets.clear();
+        }
+        if snippet.len() <= MAX_CACHED_SNIPPET_BYTES {
+            self.usage.snippets.insert(snippet.clone(), parsed.clone());
+        }
+        Ok(parsed)
+    }
+
+    fn capture(&mut self, tree: &Tree, dot: Value) -> Run<Str> {
+        let start = self.out.len();
+        self.template(tree, dot)?;
+        limits::check_string(self.out.len() - start).map_err(Trace::new)?;
+        let output = Str::from(&self.out[start..]);
+        self.out.truncate(start);
+        Ok(output)
+    }
+}
+
+/// `None` if there is nothing to erase.
+pub(super) fn erase_no_value(output: &[u8]) -> Run<Option<Vec<u8>>> {
+    text::replace(output, b"<no value>", b"").map_err(Trace::new)
+}
