@@ -1,0 +1,122 @@
+use std::fmt;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+
+use crate::{Arn, Error, Partition};
+
+/// Makes aws-lc-rs the process's TLS provider. [`Aws::load`] calls it; calling it again is harmless.
+pub fn install_crypto_provider() {
+    static INSTALL: Once = Once::new();
+    // An error means that a provider is installed already.
+    INSTALL.call_once(|| drop(rustls::crypto::aws_lc_rs::default_provider().install_default()));
+}
+
+/// An identity in a region. Cheap to clone; SDK clients are made from [`Aws::config`].
+#[derive(Clone)]
+pub struct Aws {
+    config: Arc<SdkConfig>,
+    role: Option<Arc<str>>,
+}
+
+impl Aws {
+    /// Reads the usual environment variables and files, which the arguments override.
+    ///
+    /// Clients time out, retry with jitter, and honour `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    pub async fn load(region: Option<&str>, profile: Option<&str>) -> Result<Self, Error> {
+        install_crypto_provider();
+        let timeouts = TimeoutConfig::builder()
+            .connect_timeout(Duration::from_secs(5))
+            .operation_attempt_timeout(Duration::from_secs(30))
+            .operation_timeout(Duration::from_secs(120))
+            .build();
+        let retries = RetryConfig::standard()
+            .with_max_attempts(6)
+            .with_initial_backoff(Duration::from_millis(250))
+            .with_max_backoff(Duration::from_secs(10));
+        // Behaviour versions before August 2025 ignore the proxy variables.
+        let mut loader =
+            aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).retry_config(retries);
+        if let Some(region) = region {
+            loader = loader.region(Region::new(region.to_owned()));
+        }
+        if let Some(profile) = profile {
+            loader = loader.profile_name(profile);
+        }
+        Self::from_config(Box::pin(loader.load()).await)
+    }
+
+    /// Wraps a configuration that the caller has made. It must name a region.
+    pub fn from_config(config: SdkConfig) -> Result<Self, Error> {
+        install_crypto_provider();
+        let region = config.region().map_or("", Region::as_ref);
+        if region.is_empty() {
+            return Err(Error::invalid("no AWS region is set: pass --region or set AWS_REGION"));
+        }
+        if !region.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-') {
+            return Err(Error::invalid(format!("{region:?} is not an AWS region, such as us-east-1")));
+        }
+        Ok(Self { config: Arc::new(config), role: None })
+    }
+
+    /// The same identity in another region.
+    pub fn in_region(&self, region: &str) -> Self {
+        if region == self.region() {
+            return self.clone();
+        }
+        let config = self.config.to_builder().region(Region::new(region.to_owned())).build();
+        Self { config: Arc::new(config), role: self.role.clone() }
+    }
+
+    /// Acts as `role_arn`. STS is first called when credentials are needed, and again before they expire.
+    pub async fn assume_role(&self, role_arn: &str) -> Result<Self, Error> {
+        if !Arn::parse(role_arn).is_some_and(|arn| arn.service == "iam" && arn.resource.starts_with("role/"))
+        {
+            return Err(Error::invalid(format!(
+                "{role_arn:?} is not the ARN of an IAM role, such as arn:aws:iam::111122223333:role/NAME"
+            )));
+        }
+        let provider = AssumeRoleProvider::builder(role_arn).session_name("gco").configure(&self.config);
+        let provider = SharedCredentialsProvider::new(Box::pin(provider.build()).await);
+        let config = self.config.to_builder().credentials_provider(provider).build();
+        Ok(Self { config: Arc::new(config), role: Some(role_arn.into()) })
+    }
+
+    pub fn config(&self) -> &SdkConfig {
+        &self.config
+    }
+
+    pub(crate) async fn credentials(&self) -> Result<Credentials, Error> {
+        let provider = self.config.credentials_provider();
+        let provider = provider.ok_or_else(|| Error::invalid("no AWS credentials are configured"))?;
+        provider.provide_credentials().await.map_err(|error| match self.assumed_role() {
+            Some(role) => Error::credentials(&error).about(format_args!("assuming {role}")),
+            None => Error::credentials(&error),
+        })
+    }
+
+    pub fn region(&self) -> &str {
+        self.config.region().map_or("", Region::as_ref)
+    }
+
+    pub fn partition(&self) -> Partition {
+        Partition::of_region(self.region())
+    }
+
+    /// The role given to [`Aws::assume_role`], if any.
+    pub fn assumed_role(&self) -> Option<&str> {
+        self.role.as_deref()
+    }
+}
+
+impl fmt::Debug for Aws {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Aws").field("region", &self.region()).field("role", &self.role).finish()
+    }
+}

@@ -1,0 +1,4 @@
+mod bucket;
+mod loopback;
+mod secrets;
+mod tokens;

@@ -1,0 +1,131 @@
+use std::fmt;
+use std::path::Path;
+
+use aws_lc_rs::digest::{Context, SHA256};
+
+use crate::load::Loader;
+use crate::{Error, Lock, Metadata, Values};
+
+/// A loaded chart with its subcharts. Rendering never changes it, so it can be cached and shared.
+#[derive(Clone, Default)]
+pub struct Chart {
+    pub(crate) metadata: Metadata,
+    /// Roughly the memory that `metadata` takes.
+    pub(crate) metadata_weight: usize,
+    pub(crate) lock: Option<Lock>,
+    pub(crate) values: Values,
+    pub(crate) schema: Option<Vec<u8>>,
+    pub(crate) templates: Vec<File>,
+    pub(crate) files: Vec<File>,
+    pub(crate) subcharts: Vec<Chart>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct File {
+    /// A path with forward slashes.
+    pub name: String,
+    pub data: Vec<u8>,
+}
+
+impl Chart {
+    /// Reads a gzipped tar archive, as `helm package` writes it.
+    pub fn from_archive(bytes: &[u8]) -> Result<Self, Error> {
+        let mut loader = Loader::new();
+        let files = loader.read_archive(bytes)?;
+        loader.root_chart(files)
+    }
+
+    /// Reads a zipped chart folder. `Chart.yaml` is at the top, or inside one enclosing folder.
+    pub fn from_zip(bytes: &[u8]) -> Result<Self, Error> {
+        let mut loader = Loader::new();
+        let files = loader.read_zip(bytes)?;
+        loader.root_chart(files)
+    }
+
+    /// Reads a chart folder, honouring `.helmignore` and following links.
+    pub fn from_dir(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let mut loader = Loader::new();
+        let files = loader.read_folder(path.as_ref())?;
+        loader.root_chart(files)
+    }
+
+    /// Reads a chart folder that is held in memory, as paths within it and their contents.
+    pub fn from_files(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Self, Error> {
+        let mut loader = Loader::new();
+        let files =
+            loader.accept_folder(files.into_iter().map(|(name, data)| File { name, data }).collect())?;
+        loader.root_chart(files)
+    }
+
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    pub fn lock(&self) -> Option<&Lock> {
+        self.lock.as_ref()
+    }
+
+    /// The contents of `values.yaml`.
+    pub fn values(&self) -> &Values {
+        &self.values
+    }
+
+    pub fn schema(&self) -> Option<&[u8]> {
+        self.schema.as_deref()
+    }
+
+    pub fn templates(&self) -> &[File] {
+        &self.templates
+    }
+
+    /// What templates see as `.Files`, `crds/` included.
+    pub fn files(&self) -> &[File] {
+        &self.files
+    }
+
+    pub fn subcharts(&self) -> &[Chart] {
+        &self.subcharts
+    }
+
+    /// `sha256:` and a digest of everything that a render can read, subcharts included. It ignores
+    /// timestamps and packaging, so a folder and its archive agree.
+    pub fn digest(&self) -> String {
+        let mut context = Context::new(&SHA256);
+        let mut add = |label: &str, data: &[u8]| {
+            context.update(format!("{} {} {label}", label.len(), data.len()).as_bytes());
+            context.update(data);
+        };
+        add("Chart.yaml", &serde_json::to_vec(&self.metadata).unwrap_or_default());
+        add("values.yaml", &serde_json::to_vec(&self.values).unwrap_or_default());
+        add("values.schema.json", self.schema().unwrap_or_default());
+        let mut files: Vec<&File> = self.templates.iter().chain(self.files()).collect();
+        files.sort_by_key(|file| &file.name);
+        files.iter().for_each(|file| add(&file.name, &file.data));
+        let mut subcharts: Vec<String> = self.subcharts.iter().map(Self::digest).collect();
+        subcharts.sort();
+        subcharts.iter().for_each(|digest| add("charts/", digest.as_bytes()));
+        format!("sha256:{}", hex::encode(context.finish()))
+    }
+}
+
+/// The files of a chart folder that `.helmignore` leaves in, for [`Chart::from_files`].
+pub fn folder_files(path: &Path) -> Result<Vec<File>, Error> {
+    Loader::new().read_folder(path)
+}
+
+impl fmt::Debug for Chart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Chart({} {})", self.metadata.name, self.metadata.version)
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "File({}, {} bytes)", self.name, self.data.len())
+    }
+}
+
+/// The last part of a path.
+pub(crate) fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

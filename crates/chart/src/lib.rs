@@ -1,0 +1,33 @@
+//! Load Helm charts, merge values, check schemas and render, with the results of Helm 4.2.0.
+//!
+//! Nothing here is async or reaches the network: `lookup` comes in through [`Lookup`].
+
+mod capabilities;
+mod chart;
+mod dependencies;
+mod error;
+mod fields;
+mod glob;
+mod limits;
+mod load;
+mod manifest;
+mod metadata;
+mod order;
+mod render;
+mod schema;
+mod table;
+pub mod values;
+
+pub use capabilities::Capabilities;
+pub use chart::{Chart, File, folder_files};
+pub use error::Error;
+pub use gco_gotemplate::semver;
+pub use glob::path_matches;
+pub use manifest::{Hook, HookEvent, split_manifest};
+pub use metadata::{Dependency, Lock, Maintainer, Metadata};
+pub use order::{install_rank, uninstall_rank};
+pub use render::{Lookup, NoCluster, RenderOptions, Rendered, check_release_name, crds, record, render};
+
+/// Chart values. Numbers read from files are floats and those from `--set` are integers, as in Helm;
+/// templates can tell the two apart. Make them with [`values`].
+pub type Values = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,179 @@
+//! From files to a chart. One set of limits covers the chart and every archive nested in it.
+
+mod archive;
+mod folder;
+mod ignore;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use gco_yaml::Node;
+
+use crate::limits::{self, Budget, MAX_FILE_BYTES, MAX_PATH_BYTES, MAX_SUBCHART_DEPTH, MIB};
+use crate::{Chart, Error, File, Lock, fields, values};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+pub(crate) struct Loader {
+    bytes: Budget,
+    entries: Budget,
+    subcharts: Budget,
+    values: Budget,
+}
+
+impl Loader {
+    pub(crate) fn new() -> Self {
+        Self {
+            bytes: Budget::UNPACKED_BYTES,
+            entries: Budget::FILES,
+            subcharts: Budget::SUBCHARTS,
+            values: Budget::VALUES_BYTES,
+        }
+    }
+
+    pub(crate) fn root_chart(mut self, files: Vec<File>) -> Result<Chart, Error> {
+        let chart = self.chart(files, 0)?;
+        match chart.metadata.api_version.as_str() {
+            "v1" | "v2" => Ok(chart),
+            other => {
+                Err(Error::Chart(format!("Chart.yaml: apiVersion {other:?} is not supported; use v1 or v2")))
+            }
+        }
+    }
+
+    fn admit(&mut self, name: &str, size: u64) -> Result<(), Error> {
+        if size > MAX_FILE_BYTES as u64 {
+            return Err(Error::Limit(format!(
+                "{name} is larger than the file size limit of {} MiB",
+                MAX_FILE_BYTES / MIB
+            )));
+        }
+        self.bytes.spend(size as usize)
+    }
+
+    /// Reads `size` bytes and no more, whatever the source holds.
+    fn read_file(&mut self, name: String, size: u64, source: impl Read) -> Result<File, Error> {
+        self.admit(&name, size)?;
+        let mut data = Vec::with_capacity(size as usize);
+        let read = source.take(size).read_to_end(&mut data);
+        match read.map_err(|error| error.to_string()).and_then(|count| match count as u64 == size {
+            true => Ok(()),
+            false => Err("it is cut short".into()),
+        }) {
+            Ok(()) => Ok(File { name, data }),
+            Err(cause) => Err(Error::Chart(format!("cannot read {name}: {cause}"))),
+        }
+    }
+
+    fn chart(&mut self, mut files: Vec<File>, depth: usize) -> Result<Chart, Error> {
+        let mut chart = Chart::default();
+        for file in &mut files {
+            if file.data.starts_with(BYTE_ORDER_MARK) {
+                file.data.drain(..BYTE_ORDER_MARK.len());
+            }
+            if file.name == "Chart.yaml" {
+                self.read_yaml(file, |root| chart.metadata.update(root))?;
+            }
+        }
+        if !files.iter().any(|file| file.name == "Chart.yaml") {
+            return Err(Error::Chart("Chart.yaml is missing".into()));
+        }
+
+        let mut subcharts = BTreeMap::<String, Vec<File>>::new();
+        for file in files {
+            match file.name.as_str() {
+                "Chart.yaml" => {}
+                "values.yaml" => {
+                    chart.values =
+                        values::read(&file.data, &mut self.values).map_err(|error| match error {
+                            Error::Input(problem) => Error::Chart(problem).within(&file.name),
+                            other => other.within(&file.name),
+                        })?;
+                }
+                "values.schema.json" => chart.schema = Some(file.data),
+                name @ ("Chart.lock" | "requirements.lock" | "requirements.yaml") => {
+                    match name {
+                        "requirements.yaml" => self.read_yaml(&file, |root| chart.metadata.update(root))?,
+                        _ => chart.lock = self.read_yaml(&file, Lock::read)?,
+                    }
+                    if name != "Chart.lock" && chart.metadata.api_version == "v1" {
+                        chart.files.push(file);
+                    }
+                }
+                name if name.starts_with("templates/") => chart.templates.push(file),
+                name => match name.strip_prefix("charts/").filter(|_| !name.ends_with(".prov")) {
+                    Some(path) => {
+                        let (subchart, inner) = path.split_once('/').unwrap_or((path, ""));
+                        subcharts
+                            .entry(subchart.into())
+                            .or_default()
+                            .push(File { name: inner.into(), data: file.data });
+                    }
+                    None => chart.files.push(file),
+                },
+            }
+        }
+        chart.metadata.check().map_err(|problem| Error::Chart(problem).within("Chart.yaml"))?;
+        chart.metadata_weight = limits::weight(&serde_json::json!(chart.metadata));
+
+        for (name, files) in subcharts.into_iter().filter(|(name, _)| !name.starts_with(['_', '.'])) {
+            let subchart = self.subchart(&name, files, depth + 1);
+            chart.subcharts.push(subchart.map_err(|error| error.within(&format!("charts/{name}")))?);
+        }
+        Ok(chart)
+    }
+
+    fn subchart(&mut self, name: &str, mut files: Vec<File>, depth: usize) -> Result<Chart, Error> {
+        self.subcharts.spend(1)?;
+        if depth > MAX_SUBCHART_DEPTH {
+            return Err(Error::Limit(format!(
+                "subcharts nest deeper than the limit of {MAX_SUBCHART_DEPTH} levels"
+            )));
+        }
+        if name.ends_with(".tgz") {
+            let archive = files.first().filter(|file| file.name.is_empty());
+            files = self
+                .read_archive(&archive.ok_or(Error::Chart("it is a folder, not an archive".into()))?.data)?;
+        }
+        self.chart(files, depth)
+    }
+
+    fn read_yaml<T>(
+        &mut self,
+        file: &File,
+        read: impl FnOnce(Node<'_>) -> Result<T, String>,
+    ) -> Result<T, Error> {
+        let attempt = || {
+            let from_yaml = |error| Error::from_yaml(error, Error::Chart);
+            let document =
+                fields::parse(&gco_yaml::decode_text(&file.data).map_err(from_yaml)?, Error::Chart)?;
+            self.values.spend(limits::weight(&document.root().to_json().map_err(from_yaml)?))?;
+            read(document.root()).map_err(Error::Chart)
+        };
+        attempt().map_err(|error| error.within(&file.name))
+    }
+}
+
+/// Resolves `.` and `..`, and refuses a path that ends up outside the chart.
+fn contained_path(path: &str) -> Result<String, Error> {
+    if path.len() > MAX_PATH_BYTES {
+        return Err(Error::Limit(format!(
+            "a path in the chart is longer than the limit of {MAX_PATH_BYTES} bytes"
+        )));
+    }
+    let outside = || Error::Chart(format!("the path {path:?} leads outside the chart"));
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop().ok_or_else(outside)?),
+            _ => parts.push(part),
+        }
+    }
+    let clean = parts.join("/");
+    let has_drive = matches!(clean.as_bytes(), [letter, b':', b'/', ..] if letter.is_ascii_alphabetic());
+    if path.starts_with('/') || clean.is_empty() || clean.starts_with("..") || has_drive {
+        return Err(outside());
+    }
+    Ok(clean)
+}

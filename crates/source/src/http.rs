@@ -1,0 +1,184 @@
+//! Bounded, retried GETs whose credentials stay with the host that they were given for.
+
+use std::io::Read;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, LOCATION};
+use reqwest::{Certificate, Client, Response, redirect};
+use url::{Origin, Url};
+
+use crate::error::shown;
+use crate::limits::{self, Limit};
+use crate::{Credentials, Error, retry};
+
+const USER_AGENT: &str = concat!("gco/", env!("CARGO_PKG_VERSION"));
+const MAX_REDIRECTS: usize = 10;
+const MAX_CLIENTS: usize = 8;
+
+/// Credentials, and the only scheme, host and port that may see them.
+pub(crate) struct Login {
+    pub origin: Origin,
+    pub secret: Secret,
+}
+
+pub(crate) enum Secret {
+    Basic(Credentials),
+    Bearer(String),
+}
+
+pub(crate) struct Request<'a> {
+    pub url: &'a Url,
+    pub login: Option<&'a Login>,
+    pub limit: Limit,
+    pub accept: &'static str,
+}
+
+pub(crate) struct Reply {
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+pub(crate) struct Http {
+    client: Client,
+    /// The extra certificates that this client trusts, in PEM.
+    ca: Option<String>,
+}
+
+impl Http {
+    /// Clients are kept, because loading the system's certificates costs more than most downloads.
+    pub(crate) fn trusting(ca: Option<&str>) -> Result<Arc<Self>, Error> {
+        static CLIENTS: Mutex<Vec<Arc<Http>>> = Mutex::new(Vec::new());
+        let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = clients.iter().find(|http| http.ca.as_deref() == ca) {
+            return Ok(Arc::clone(known));
+        }
+        let http = Arc::new(Self { client: build_client(ca)?, ca: ca.map(str::to_owned) });
+        clients.truncate(MAX_CLIENTS - 1);
+        clients.insert(0, Arc::clone(&http));
+        Ok(http)
+    }
+
+    pub(crate) async fn get(&self, request: &Request<'_>) -> Result<Reply, Error> {
+        retry::transient(|| self.get_once(request)).await
+    }
+
+    /// The answer's headers, whatever its status, unless that says to try again.
+    pub(crate) async fn headers(&self, request: &Request<'_>) -> Result<HeaderMap, Error> {
+        retry::transient(|| async {
+            let mut response = self.follow(request).await?;
+            match status_error(request.url, &response) {
+                error if error.is_transient() => Err(error),
+                _ => Ok(std::mem::take(response.headers_mut())),
+            }
+        })
+        .await
+    }
+
+    pub(crate) async fn get_once(&self, request: &Request<'_>) -> Result<Reply, Error> {
+        let mut response = self.follow(request).await?;
+        let (url, limit) = (request.url, request.limit);
+        if !response.status().is_success() {
+            return Err(status_error(url, &response));
+        }
+        limit.check(response.content_length().unwrap_or(0), url)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| failure(url, error))? {
+            limit.append(&mut body, &chunk, url)?;
+        }
+        let headers = std::mem::take(response.headers_mut());
+        if limit.compressible && headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+            body = gunzip(&body, limit, url)?;
+        }
+        Ok(Reply { headers, body })
+    }
+
+    /// Follows redirects here, so that each hop's credentials are decided by its own address.
+    async fn follow(&self, request: &Request<'_>) -> Result<Response, Error> {
+        let mut url = request.url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let encoding = if request.limit.compressible { "gzip" } else { "identity" };
+            let get =
+                self.client.get(url.clone()).header(ACCEPT, request.accept).header(ACCEPT_ENCODING, encoding);
+            let get =
+                match request.login.filter(|login| login.origin == url.origin()).map(|login| &login.secret) {
+                    Some(Secret::Basic(user)) => get.basic_auth(&user.username, Some(&user.password)),
+                    Some(Secret::Bearer(token)) => get.bearer_auth(token),
+                    None => get,
+                };
+            let response = get.send().await.map_err(|error| failure(&url, error))?;
+            if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
+                return Ok(response);
+            }
+            let target =
+                response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
+            url = match target {
+                Some(target) if target.scheme() == "https" || target.scheme() == url.scheme() => target,
+                _ => {
+                    return Err(Error::malformed(
+                        &url,
+                        "it redirects to an address that is not an HTTPS URL",
+                    ));
+                }
+            };
+        }
+        Err(Error::malformed(request.url, format!("it redirects more than {MAX_REDIRECTS} times")))
+    }
+}
+
+fn status_error(url: &Url, response: &Response) -> Error {
+    Error::Status { url: shown(url), status: response.status().as_u16() }
+}
+
+fn build_client(ca: Option<&str>) -> Result<Client, Error> {
+    let not_pem = || Error::invalid("CA", "it holds no valid certificate; give PEM text");
+    let roots = match ca.map(|pem| Certificate::from_pem_bundle(pem.as_bytes())) {
+        None => Vec::new(),
+        Some(Ok(roots)) if !roots.is_empty() => roots,
+        Some(_) => return Err(not_pem()),
+    };
+    // An archive served with `Content-Encoding: gzip` must arrive as stored, or its digest changes.
+    // Idle connections are dropped early: they die unnoticed while a function is frozen.
+    let builder = || {
+        Client::builder()
+            .user_agent(USER_AGENT)
+            .redirect(redirect::Policy::none())
+            .no_gzip()
+            .pool_idle_timeout(Duration::from_secs(5))
+            .connect_timeout(limits::CONNECT_TIMEOUT)
+            .read_timeout(limits::READ_TIMEOUT)
+    };
+    // A machine with no certificates of its own can still use plain HTTP.
+    let with_system_roots = builder().tls_certs_merge(roots.clone()).build();
+    with_system_roots.or_else(|_| builder().tls_certs_only(roots).build()).map_err(|_| not_pem())
+}
+
+fn gunzip(compressed: &[u8], limit: Limit, url: &Url) -> Result<Vec<u8>, Error> {
+    let mut body = Vec::new();
+    flate2::read::MultiGzDecoder::new(compressed)
+        .take(limit.bytes + 1)
+        .read_to_end(&mut body)
+        .map_err(|error| Error::malformed(url, format!("its gzip encoding is broken: {error}")))?;
+    limit.check(body.len() as u64, url)?;
+    Ok(body)
+}
+
+/// Names the innermost cause; reqwest's own message would print the URL whole.
+fn failure(url: &Url, error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    if error.is_builder() {
+        return Error::malformed(url, "the address or the credentials cannot be sent in an HTTP request");
+    }
+    let mut cause: &(dyn std::error::Error + 'static) = &error;
+    // An I/O error's `source` skips the error that it wraps.
+    while let Some(inner) = match cause.downcast_ref::<std::io::Error>() {
+        Some(io) => io.get_ref().map(|inner| inner as _),
+        None => cause.source(),
+    } {
+        cause = inner;
+    }
+    match cause.is::<rustls::Error>() {
+        true => Error::Tls { url: shown(url), cause: cause.to_string() },
+        false => Error::Network { url: shown(url), cause: cause.to_string() },
+    }
+}

@@ -1,0 +1,26 @@
+//! Gets charts from repositories, OCI registries, S3 and local paths, and files pinned by digest.
+//!
+//! Name a chart with [`ChartSource::new`] and hand it to [`Fetcher::chart`]. Every download is bounded,
+//! retried, verified against each digest that is known for it, and cached by digest in this process.
+
+mod cache;
+mod cloud;
+mod digest;
+mod error;
+mod fetcher;
+mod http;
+mod index;
+mod limits;
+mod load;
+mod location;
+mod mirror;
+mod reference;
+mod registry;
+mod retry;
+mod session;
+mod token;
+mod version;
+
+pub use error::Error;
+pub use fetcher::Fetcher;
+pub use location::{Access, ChartSource, Credentials};
