@@ -1,0 +1,352 @@
+//! Converging one object by server-side apply.
+
+use std::time::Duration;
+
+use http::Method;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::drift::{Prepared, prepare};
+use crate::object::items;
+use crate::transport::{Backoff, Call};
+use crate::verbs::{JSON_PATCH, version_guard};
+use crate::{
+    Cluster, Drift, Error, FieldChange, LastApplied, Object, ObjectRef, Progress, Propagation, Reason,
+    Selector, diff, holds_data, managers, status,
+};
+
+/// With the value `"true"`, lets an object be deleted and made anew when an immutable field changes.
+pub const RECREATE_ANNOTATION: &str = "gco.io/recreate";
+/// How long to retry refusals that usually clear up at once.
+const SETTLING_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone)]
+pub struct ApplyOptions {
+    /// The field manager. Its earlier client-side writes are always taken over.
+    pub manager: String,
+    /// Managers whose fields become ours before a write, so that those which we leave out are removed.
+    pub predecessors: Vec<String>,
+    /// Refuse unknown fields, rather than drop them.
+    pub strict: bool,
+    /// Recreate an object when an immutable field changes. Those that hold data need [`RECREATE_ANNOTATION`].
+    pub recreate: bool,
+    /// Also go by the live object's annotation, since undoing a recreation takes another.
+    pub undoing: bool,
+}
+
+impl ApplyOptions {
+    /// Strict, never recreating, and taking over from `kubectl create` and `kubectl apply`.
+    pub fn new(manager: &str) -> Self {
+        let predecessors = ["kubectl-create", "kubectl-client-side-apply", "before-first-apply"];
+        Self {
+            manager: manager.into(),
+            predecessors: predecessors.map(Into::into).into(),
+            strict: true,
+            recreate: false,
+            undoing: false,
+        }
+    }
+
+    fn may_recreate(&self, object: &Object, live: &Object) -> bool {
+        let undone =
+            live.annotation(RECREATE_ANNOTATION).filter(|allowed| self.undoing && *allowed == "true");
+        match undone.or(object.annotation(RECREATE_ANNOTATION)) {
+            Some(allowed) => allowed == "true",
+            None => self.recreate && !holds_data(&object.reference()),
+        }
+    }
+}
+
+/// What happened to an object, or in a plan what would.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Unchanged,
+    Created,
+    Updated,
+    /// Only hand edits were undone.
+    Repaired,
+    Recreated,
+    Deleted,
+    /// It was due to be deleted, but was gone already.
+    Absent,
+    /// It left a set but stays in the cluster: it holds data, or someone else has it.
+    Kept,
+}
+
+#[derive(Debug, Clone)]
+pub struct Applied {
+    pub action: Action,
+    /// The object as the cluster has it now.
+    pub live: Object,
+    /// The hand edits that were repaired.
+    pub drift: Vec<Drift>,
+}
+
+/// One entry of a plan.
+#[derive(Debug, Clone, Serialize)]
+pub struct Change {
+    pub object: ObjectRef,
+    pub action: Action,
+    pub fields: Vec<FieldChange>,
+    pub drift: Vec<Drift>,
+    /// Why the server would refuse the change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+}
+
+impl Change {
+    pub fn new(object: ObjectRef, action: Action) -> Self {
+        Self { object, action, fields: Vec::new(), drift: Vec::new(), refusal: None }
+    }
+}
+
+impl Cluster {
+    /// Makes the live object match `desired`, taking fields over by force except from controllers.
+    /// Sends no write at all if `desired` is what was last applied and nobody has edited it.
+    pub async fn apply(
+        &self,
+        desired: &Object,
+        last: LastApplied<'_>,
+        options: &ApplyOptions,
+    ) -> Result<Applied, Error> {
+        let live = if desired.name().is_empty() { None } else { self.get(&desired.reference()).await? };
+        self.apply_over(desired, live, last, options).await
+    }
+
+    /// [`Self::apply`], for a caller that has just read the live object.
+    pub async fn apply_over(
+        &self,
+        desired: &Object,
+        mut live: Option<Object>,
+        last: LastApplied<'_>,
+        options: &ApplyOptions,
+    ) -> Result<Applied, Error> {
+        if desired.name().is_empty() {
+            let live = self.create_as(desired, &options.manager, false).await?;
+            return Ok(Applied { action: Action::Created, live, drift: Vec::new() });
+        }
+        if let Some(going) = live.take_if(|live| live.is_terminating()) {
+            self.outwait(&going).await?;
+        }
+        let last = last.settle(desired);
+        let Prepared { mut body, drift, .. } = self.prepare(desired, live.as_ref(), last, options).await?;
+        let Some(live) = live else {
+            let live = self.submit(&mut body, options, false).await?;
+            return Ok(Applied { action: Action::Created, live, drift });
+        };
+        if matches!(last, LastApplied::Same) && drift.is_empty() {
+            return Ok(Applied { action: Action::Unchanged, live, drift });
+        }
+        self.take_over(live.clone(), options).await?;
+        let (action, live) = match self.submit(&mut body, options, false).await {
+            Ok(after) if after.resource_version() == live.resource_version() => (Action::Unchanged, after),
+            Ok(after) => (if drift.is_empty() { Action::Updated } else { Action::Repaired }, after),
+            Err(error)
+                if matches!(error.reason(), Some(Reason::Immutable(_)))
+                    && options.may_recreate(desired, &live) =>
+            {
+                (Action::Recreated, self.recreate(desired, &live, options).await?)
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(Applied { action, live, drift })
+    }
+
+    /// What [`Self::apply`] would do, found by a dry run. A refusal is part of the answer, not an error.
+    pub async fn plan(
+        &self,
+        desired: &Object,
+        last: LastApplied<'_>,
+        options: &ApplyOptions,
+    ) -> Result<Change, Error> {
+        let live = if desired.name().is_empty() { None } else { self.find(&desired.reference()).await? };
+        self.plan_over(desired, live, last, options).await
+    }
+
+    pub(crate) async fn plan_over(
+        &self,
+        desired: &Object,
+        live: Option<Object>,
+        last: LastApplied<'_>,
+        options: &ApplyOptions,
+    ) -> Result<Change, Error> {
+        let last = last.settle(desired);
+        let Prepared { mut body, drift, .. } = self.prepare(desired, live.as_ref(), last, options).await?;
+        let Some(live) = live else {
+            // A dry run would fail whenever the namespace or the CRD is part of the same plan.
+            return Ok(Change {
+                fields: diff(None, Some(&body)),
+                ..Change::new(body.reference(), Action::Created)
+            });
+        };
+        let mut change = Change { drift, ..Change::new(live.reference(), Action::Unchanged) };
+        if matches!(last, LastApplied::Same) && change.drift.is_empty() {
+            return Ok(change);
+        }
+        change.action = if change.drift.is_empty() { Action::Updated } else { Action::Repaired };
+        match self.within(SETTLING_TIME).submit(&mut body, options, true).await {
+            Ok(after) => {
+                change.fields = diff(Some(&live), Some(&after));
+                if change.fields.is_empty() {
+                    change.action = Action::Unchanged;
+                }
+            }
+            Err(error)
+                if error.is_denied() || (error.is_transient() && error.unreachable_webhook().is_none()) =>
+            {
+                return Err(error);
+            }
+            Err(error) => {
+                change.fields = diff(Some(&live), Some(&body));
+                change.fields.retain(|field| field.after.is_some());
+                if matches!(error.reason(), Some(Reason::Immutable(_)))
+                    && options.may_recreate(desired, &live)
+                {
+                    change.action = Action::Recreated;
+                } else {
+                    change.refusal = Some(error.to_string());
+                }
+            }
+        }
+        Ok(change)
+    }
+
+    async fn prepare(
+        &self,
+        desired: &Object,
+        live: Option<&Object>,
+        last: LastApplied<'_>,
+        options: &ApplyOptions,
+    ) -> Result<Prepared, Error> {
+        let mut prepared = prepare(desired, live, &options.manager, last)?;
+        if !matches!(last, LastApplied::Same) {
+            prepared.drift.clear();
+        }
+        if let (Some(replicas), Some(live)) = (prepared.contested_replicas.take(), live)
+            && !self.is_autoscaled(live).await?
+        {
+            prepared.body.set(&["spec", "replicas"], replicas);
+        }
+        Ok(prepared)
+    }
+
+    async fn is_autoscaled(&self, live: &Object) -> Result<bool, Error> {
+        match self
+            .list("autoscaling/v2", "HorizontalPodAutoscaler", live.namespace(), &Selector::default())
+            .await
+        {
+            Err(error) if error.is_denied() => Ok(true),
+            autoscalers => Ok(autoscalers?.iter().any(|autoscaler| {
+                let target = &autoscaler["spec"]["scaleTargetRef"];
+                target["kind"] == live.kind() && target["name"] == live.name()
+            })),
+        }
+    }
+
+    async fn take_over(&self, mut live: Object, options: &ApplyOptions) -> Result<(), Error> {
+        let (reference, deadline, mut backoff) = (live.reference(), self.deadline(), Backoff::new());
+        while let Some(entries) = managers::migrated(&live, &options.manager, &options.predecessors) {
+            let patch = json!([
+                version_guard(live.resource_version().unwrap_or_default()),
+                {"op": "replace", "path": "/metadata/managedFields", "value": entries},
+            ]);
+            match self.send_patch(&reference, JSON_PATCH, &patch).await.map_err(Error::from) {
+                Err(error) if error.is_conflict() && backoff.pause(deadline).await => {}
+                Err(error) if !error.is_not_found() => return Err(error),
+                _ => break,
+            }
+            let Some(newer) = self.get(&reference).await? else { break };
+            live = newer;
+        }
+        Ok(())
+    }
+
+    async fn submit(
+        &self,
+        body: &mut Object,
+        options: &ApplyOptions,
+        dry_run: bool,
+    ) -> Result<Object, Error> {
+        self.scope(body).await?;
+        let reference = body.reference();
+        let (settled, mut backoff) = (self.deadline().min(Instant::now() + SETTLING_TIME), Backoff::new());
+        loop {
+            let call =
+                Call::new(Method::PATCH, format!("apply {reference}"), self.object_url(&reference).await?)
+                    .query("fieldManager", &options.manager)
+                    .query("force", "true")
+                    .query("fieldValidation", if options.strict { "Strict" } else { "Ignore" })
+                    .dry_run(dry_run)
+                    .body("application/apply-patch+yaml", &reference.kind, body);
+            let error = match self.send_about(&reference, &call).await {
+                Ok(answer) => return Object::new(answer),
+                Err(failure) => failure.error,
+            };
+            // Server-side apply refuses undeclared fields even when told to ignore them.
+            let undeclared =
+                if options.strict { Vec::new() } else { status::undeclared_fields(error.server_message()) };
+            if undeclared.iter().filter(|path| remove_field(body.value_mut(), path)).count() > 0 {
+                continue;
+            }
+            let passing = error.is_conflict() || status::is_namespace_warming_up(error.server_message());
+            if !passing || !backoff.pause(settled).await {
+                return Err(error);
+            }
+        }
+    }
+
+    async fn recreate(
+        &self,
+        desired: &Object,
+        live: &Object,
+        options: &ApplyOptions,
+    ) -> Result<Object, Error> {
+        let mut body = prepare(desired, None, &options.manager, LastApplied::Unknown)?.body;
+        if body.is("", "Secret") {
+            body = prepare(desired, Some(live), &options.manager, LastApplied::Unknown)?.body;
+        }
+        // Nothing is deleted for the sake of an object that the server would refuse. Validation comes before
+        // the check of the name, but after the allocation of addresses, which the live Service still holds.
+        match self.create_as(&body, &options.manager, true).await {
+            Err(error) if !error.is_conflict() && !error.is_denied() && !body.is("", "Service") => {
+                return Err(error);
+            }
+            _ => {}
+        }
+        self.delete(&live.reference(), live.uid(), Propagation::Background).await?;
+        self.outwait(live).await?;
+        self.submit(&mut body, options, false).await
+    }
+
+    async fn outwait(&self, going: &Object) -> Result<(), Error> {
+        match self.wait_gone(&going.reference(), going.uid(), self.deadline()).await? {
+            Progress::Done(()) => Ok(()),
+            Progress::Pending(why) => {
+                Err(Error::Terminating(format!("{why}; it must go before it can be made anew")))
+            }
+        }
+    }
+}
+
+/// Removes the field at a path as the server spells it, such as `.spec.ports[port=80,protocol="TCP"].colour`.
+fn remove_field(value: &mut Value, path: &str) -> bool {
+    if let Some((selector, rest)) = path.strip_prefix('[').and_then(|path| path.split_once(']')) {
+        let is_selected = |item: &Value| {
+            let mut keys = selector.split(',').filter_map(|pair| pair.split_once('='));
+            keys.all(|(key, wanted)| {
+                item.get(key).is_none_or(|given| wanted.parse::<Value>().is_ok_and(|v| v == *given))
+            })
+        };
+        let index = selector.parse().ok().or_else(|| items(value).iter().position(is_selected));
+        return index
+            .and_then(|index: usize| value.get_mut(index))
+            .is_some_and(|item| remove_field(item, rest));
+    }
+    let (Some(path), Some(fields)) = (path.strip_prefix('.'), value.as_object_mut()) else { return false };
+    fields.remove(path).is_some()
+        || fields
+            .iter_mut()
+            .any(|(key, child)| path.strip_prefix(key.as_str()).is_some_and(|rest| remove_field(child, rest)))
+}

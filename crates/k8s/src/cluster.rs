@@ -1,0 +1,163 @@
+//! The connection to a cluster, and the settings that travel with it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::Error;
+use crate::discovery::Cache;
+use crate::transport::Call;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a call is retried when the caller has set no deadline.
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Supplies bearer tokens. It is asked before every request, so it should cache them.
+#[async_trait]
+pub trait TokenSource: Send + Sync {
+    /// `refresh` is set after a 401: the cached token must not be returned again.
+    async fn token(&self, refresh: bool) -> Result<String, Error>;
+
+    /// Who the tokens stand for. Asked only to explain a 401 or a 403.
+    async fn identity(&self) -> Option<String> {
+        None
+    }
+}
+
+/// Asked before every try of every write, dry runs excepted.
+#[async_trait]
+pub trait WriteGate: Send + Sync {
+    /// Returns [`Error::WriteRefused`] to stop the write for good.
+    async fn check(&self) -> Result<(), Error>;
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct KubeconfigOptions {
+    /// Defaults to the files of `KUBECONFIG`, then to `~/.kube/config`.
+    pub path: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+/// The answer of `/version`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Version {
+    pub major: String,
+    pub minor: String,
+    pub git_version: String,
+}
+
+/// A cheap handle to a cluster. Clones share connections and discovery.
+#[derive(Clone)]
+pub struct Cluster {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) gates: Vec<Arc<dyn WriteGate>>,
+    deadline: Option<Instant>,
+    namespace: String,
+}
+
+pub(crate) struct Shared {
+    pub client: kube::Client,
+    pub endpoint: String,
+    pub tokens: Option<Arc<dyn TokenSource>>,
+    pub discovery: Cache,
+}
+
+impl Cluster {
+    /// Sends nothing yet. Honours `HTTPS_PROXY` and `NO_PROXY`.
+    pub fn new(endpoint: &str, ca_pem: &[u8], tokens: Arc<dyn TokenSource>) -> Result<Self, Error> {
+        let invalid = |cause: String| Error::Config(format!("cannot use the cluster at {endpoint}: {cause}"));
+        // kube reads the proxy settings only while it loads a kubeconfig, so one is made in memory.
+        let cluster =
+            json!({"server": endpoint, "certificate-authority-data": BASE64_STANDARD.encode(ca_pem)});
+        let kubeconfig: Kubeconfig = serde_json::from_value(json!({
+            "current-context": "gco",
+            "clusters": [{"name": "gco", "cluster": cluster}],
+            "contexts": [{"name": "gco", "context": {"cluster": "gco"}}],
+        }))
+        .map_err(|error| invalid(error.to_string()))?;
+        let config = Config::try_from(kubeconfig).map_err(|error| invalid(error.to_string()))?;
+        Self::from_config(config, Some(tokens))
+    }
+
+    /// Uses a kubeconfig's context, with its default namespace. Sends nothing yet.
+    pub async fn from_kubeconfig(options: &KubeconfigOptions) -> Result<Self, Error> {
+        let invalid = |error: kube::config::KubeconfigError| {
+            // A parse error quotes the file, credentials and all.
+            let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
+            Error::Config(format!("cannot use the kubeconfig: {cause}; check KUBECONFIG and the context"))
+        };
+        let kubeconfig =
+            options.path.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(invalid)?;
+        let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
+        Self::from_config(Config::from_custom_kubeconfig(kubeconfig, &choice).await.map_err(invalid)?, None)
+    }
+
+    fn from_config(mut config: Config, tokens: Option<Arc<dyn TokenSource>>) -> Result<Self, Error> {
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let endpoint = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let namespace = config.default_namespace.clone();
+        let client = kube::Client::try_from(config)
+            .map_err(|error| Error::Config(format!("cannot use the cluster at {endpoint}: {error}")))?;
+        let shared = Arc::new(Shared { client, endpoint, tokens, discovery: Cache::default() });
+        Ok(Self { shared, gates: Vec::new(), deadline: None, namespace })
+    }
+
+    /// Transient errors are retried until `deadline`; without one, for 20 seconds a call.
+    /// A call that starts after the deadline still gets one short try.
+    #[must_use]
+    pub fn with_deadline(&self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self.clone() }
+    }
+
+    /// Adds a gate to those that this handle already has.
+    #[must_use]
+    pub fn with_write_gate(&self, gate: Arc<dyn WriteGate>) -> Self {
+        let mut cluster = self.clone();
+        cluster.gates.push(gate);
+        cluster
+    }
+
+    /// Sets the namespace of namespaced objects that name none.
+    #[must_use]
+    pub fn with_default_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn endpoint(&self) -> &str {
+        &self.shared.endpoint
+    }
+
+    pub async fn version(&self) -> Result<Version, Error> {
+        let answer = self.send(&Call::get("read the server's version", "/version".into())).await?;
+        serde_json::from_value(answer)
+            .map_err(|error| Error::Malformed(format!("cannot understand the server's version: {error}")))
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        self.deadline.unwrap_or_else(|| Instant::now() + DEFAULT_PATIENCE)
+    }
+
+    /// A handle that gives up after `patience`, or at the present deadline if that is sooner.
+    pub(crate) fn within(&self, patience: Duration) -> Self {
+        self.with_deadline(self.deadline().min(Instant::now() + patience))
+    }
+}
+
+impl std::fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Cluster({})", self.endpoint())
+    }
+}

@@ -1,0 +1,290 @@
+//! Which kinds the cluster serves, and where.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::object::{group_of, items, text};
+use crate::transport::{Call, encode};
+use crate::{Cluster, Error, Object, ObjectRef, Reason, concurrently};
+
+const AGGREGATED: &str =
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+/// How long a group that answers 503 is retried before it counts as broken.
+const GROUP_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ApiResource {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+    pub singular: String,
+    pub short_names: Vec<String>,
+    pub namespaced: bool,
+    pub verbs: Vec<String>,
+}
+
+impl ApiResource {
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    pub fn supports(&self, verb: &str) -> bool {
+        self.verbs.iter().any(|supported| supported == verb)
+    }
+
+    pub fn reference(&self, namespace: &str, name: &str) -> ObjectRef {
+        ObjectRef::new(&self.api_version, &self.kind, self.namespaced.then_some(namespace), name)
+    }
+
+    pub(crate) fn collection_url(&self, namespace: Option<&str>) -> String {
+        let root = root_url(&self.api_version);
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => format!("{root}/namespaces/{}/{}", encode(namespace), self.plural),
+            None => format!("{root}/{}", self.plural),
+        }
+    }
+
+    /// Reads an entry of either the aggregated or the plain discovery document.
+    fn decode(api_version: &str, entry: &Value) -> Self {
+        let either =
+            |plain: &Value, aggregated: &Value| plain.as_str().unwrap_or(text(aggregated)).to_owned();
+        let strings = |list: &Value| items(list).iter().map(|item| text(item).to_owned()).collect();
+        Self {
+            api_version: api_version.into(),
+            kind: either(&entry["kind"], &entry["responseKind"]["kind"]),
+            plural: either(&entry["name"], &entry["resource"]),
+            singular: either(&entry["singularName"], &entry["singularResource"]),
+            short_names: strings(&entry["shortNames"]),
+            namespaced: entry["namespaced"] == true || entry["scope"] == "Namespaced",
+            verbs: strings(&entry["verbs"]),
+        }
+    }
+
+    fn is_subresource(&self) -> bool {
+        self.plural.contains('/')
+    }
+}
+
+/// Everything that the cluster serves.
+#[derive(Debug, Clone, Default)]
+pub struct Discovery {
+    /// In the server's order of preference, without subresources.
+    pub resources: Vec<ApiResource>,
+    /// Each `group/version` and `group/version/Kind`, as Helm's `.Capabilities.APIVersions` lists them.
+    pub api_versions: BTreeSet<String>,
+    /// Group versions that are registered but do not answer.
+    pub unavailable: Vec<String>,
+}
+
+impl Discovery {
+    /// Resolves a name as kubectl does: `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`.
+    pub fn resource_named(&self, name: &str) -> Option<&ApiResource> {
+        let name = name.to_lowercase();
+        let (word, qualifier) = name.split_once('.').unwrap_or((&name, ""));
+        let versioned = qualifier.split_once('.').map(|(version, group)| join(group, version));
+        let exactly = |resource: &ApiResource| {
+            qualifier.is_empty()
+                || resource.group() == qualifier
+                || versioned.as_ref() == Some(&resource.api_version)
+        };
+        let by_prefix = |resource: &ApiResource| resource.group().starts_with(qualifier);
+        [&exactly as &dyn Fn(&ApiResource) -> bool, &by_prefix].into_iter().find_map(|in_group| {
+            let candidates = || self.resources.iter().filter(|resource| in_group(resource));
+            candidates()
+                .find(|found| {
+                    found.plural == word || found.singular == word || found.kind.to_lowercase() == word
+                })
+                .or_else(|| candidates().find(|found| found.short_names.iter().any(|short| short == word)))
+        })
+    }
+
+    fn add(&mut self, api_version: &str, resources: impl IntoIterator<Item = ApiResource>) {
+        self.api_versions.insert(api_version.into());
+        for resource in resources.into_iter().filter(|resource| !resource.kind.is_empty()) {
+            self.api_versions.insert(format!("{api_version}/{}", resource.kind));
+            if !resource.is_subresource() {
+                self.resources.push(resource);
+            }
+        }
+    }
+
+    fn add_aggregated(&mut self, group: &Value) {
+        for version in items(&group["versions"]) {
+            let api_version = join(text(&group["metadata"]["name"]), text(&version["version"]));
+            if version["freshness"] == "Stale" {
+                self.unavailable.push(api_version);
+                continue;
+            }
+            let resources = items(&version["resources"]);
+            self.add(&api_version, resources.iter().map(|entry| ApiResource::decode(&api_version, entry)));
+            let subresources = resources.iter().flat_map(|entry| items(&entry["subresources"]));
+            let kinds = subresources.filter_map(|entry| entry["responseKind"]["kind"].as_str());
+            self.api_versions.extend(kinds.map(|kind| format!("{api_version}/{kind}")));
+        }
+    }
+}
+
+/// The resources of each group version that has been asked for.
+#[derive(Default)]
+pub(crate) struct Cache(Mutex<HashMap<String, Arc<[ApiResource]>>>);
+
+impl Cache {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<[ApiResource]>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn forget(&self, api_version: &str) {
+        self.lock().remove(api_version);
+    }
+}
+
+impl Cluster {
+    /// Finds a kind, from the cache if possible. A miss always asks the server again.
+    pub async fn resolve(&self, api_version: &str, kind: &str) -> Result<ApiResource, Error> {
+        let find = |resources: &[ApiResource]| {
+            resources.iter().find(|resource| resource.kind == kind && !resource.is_subresource()).cloned()
+        };
+        let cached = self.shared.discovery.lock().get(api_version).cloned();
+        match cached.and_then(|resources| find(&resources)) {
+            Some(resource) => Ok(resource),
+            None => find(&self.fetch_resources(api_version).await?)
+                .ok_or_else(|| Error::UnknownKind { api_version: api_version.into(), kind: kind.into() }),
+        }
+    }
+
+    /// Gives a namespaced object the default namespace if it has none, and takes it from any other.
+    pub async fn scope(&self, object: &mut Object) -> Result<(), Error> {
+        let resource = self.resolve(object.api_version(), object.kind()).await?;
+        let namespace = object.namespace().unwrap_or(self.default_namespace()).to_owned();
+        object.set_namespace(resource.namespaced.then_some(&namespace));
+        Ok(())
+    }
+
+    /// The same reference in a version that is served, or `None` if the kind is gone from every version.
+    pub async fn relocate(&self, reference: &ObjectRef) -> Result<Option<ObjectRef>, Error> {
+        let resource = match self.resolve(&reference.api_version, &reference.kind).await {
+            Err(Error::UnknownKind { .. }) => self
+                .group_resources(reference.group())
+                .await?
+                .into_iter()
+                .find(|found| found.kind == reference.kind),
+            served => Some(served?),
+        };
+        let namespace = reference.namespace.as_deref().unwrap_or(self.default_namespace());
+        Ok(resource.map(|resource| resource.reference(namespace, &reference.name)))
+    }
+
+    /// Each kind of a group once, in its preferred version. Empty if the group is not served.
+    pub async fn group_resources(&self, group: &str) -> Result<Vec<ApiResource>, Error> {
+        let versions = if group.is_empty() {
+            vec!["v1".to_owned()]
+        } else {
+            let call = Call::get(format!("discover {group}"), format!("/apis/{}", encode(group)));
+            match self.send(&call).await {
+                Err(failure) if failure.error.is_not_found() => Vec::new(),
+                answer => versions_of(&answer?),
+            }
+        };
+        let mut found: Vec<ApiResource> = Vec::new();
+        for api_version in versions {
+            for resource in self.fetch_resources(&api_version).await?.iter() {
+                if !resource.is_subresource() && !found.iter().any(|known| known.kind == resource.kind) {
+                    found.push(resource.clone());
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Asks the server for everything. Broken groups are listed as such rather than failing the call.
+    pub async fn discover(&self) -> Result<Discovery, Error> {
+        let [core, named] =
+            ["/api", "/apis"].map(|root| Call::get("discover the APIs", root.into()).accept(AGGREGATED));
+        let (core, named) = futures::try_join!(self.send(&core), self.send(&named))?;
+        let mut discovery = Discovery::default();
+        for group in items(&core["items"]).iter().chain(items(&named["items"])) {
+            discovery.add_aggregated(group);
+        }
+        // A server without aggregated discovery lists only the names of its group versions.
+        let mut plain: Vec<String> =
+            items(&core["versions"]).iter().map(|version| text(version).into()).collect();
+        plain.extend(items(&named["groups"]).iter().flat_map(versions_of));
+        let answers = concurrently(plain.iter().map(|version| self.fetch_resources(version)).collect()).await;
+        for (api_version, answer) in plain.iter().zip(answers) {
+            match answer {
+                Err(Error::GroupUnavailable { api_version }) => discovery.unavailable.push(api_version),
+                answer => discovery.add(api_version, answer?.iter().cloned()),
+            }
+        }
+        Ok(discovery)
+    }
+
+    /// Resolves a name as kubectl does: see [`Discovery::resource_named`].
+    pub async fn resource_named(&self, name: &str) -> Result<ApiResource, Error> {
+        let discovery = self.discover().await?;
+        if let Some(resource) = discovery.resource_named(name) {
+            return Ok(resource.clone());
+        }
+        let qualifier = name.split_once('.').map(|(_, qualifier)| qualifier);
+        let may_hide_it =
+            |broken: &&String| qualifier.is_some_and(|qualifier| qualifier.ends_with(group_of(broken)));
+        Err(match discovery.unavailable.iter().find(may_hide_it) {
+            Some(broken) => Error::GroupUnavailable { api_version: broken.clone() },
+            None => Error::UnknownResource(name.into()),
+        })
+    }
+
+    async fn fetch_resources(&self, api_version: &str) -> Result<Arc<[ApiResource]>, Error> {
+        let call = Call::get(format!("discover {api_version}"), root_url(api_version));
+        let mut answer = self.within(GROUP_PATIENCE).send(&call).await.map_err(Error::from);
+        if let Err(error) = &answer
+            && error.is_transient()
+        {
+            // Blame the group only if the server itself is well.
+            self.send(&Call::get(format!("discover {api_version}"), "/api".into())).await?;
+            let patient = if error.reason() == Some(&Reason::Throttled) {
+                self.clone()
+            } else {
+                self.within(Duration::ZERO)
+            };
+            answer = patient.send(&call).await.map_err(Error::from);
+        }
+        let resources: Arc<[_]> = match answer {
+            Ok(list) => items(&list["resources"])
+                .iter()
+                .map(|entry| ApiResource::decode(api_version, entry))
+                .collect(),
+            Err(error) if error.is_not_found() => Arc::default(),
+            Err(error) if error.reason() == Some(&Reason::Unavailable) => {
+                return Err(Error::GroupUnavailable { api_version: api_version.into() });
+            }
+            Err(error) => return Err(error),
+        };
+        self.shared.discovery.lock().insert(api_version.into(), resources.clone());
+        Ok(resources)
+    }
+}
+
+fn versions_of(group: &Value) -> Vec<String> {
+    let preferred = &group["preferredVersion"];
+    let others = items(&group["versions"]).iter().filter(|version| *version != preferred);
+    [preferred]
+        .into_iter()
+        .chain(others)
+        .filter_map(|version| version["groupVersion"].as_str().map(Into::into))
+        .collect()
+}
+
+fn join(group: &str, version: &str) -> String {
+    if group.is_empty() { version.into() } else { format!("{group}/{version}") }
+}
+
+fn root_url(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", encode(group), encode(version)),
+        None => format!("/api/{}", encode(api_version)),
+    }
+}

@@ -1,0 +1,288 @@
+//! Finds the fields that we applied and no longer own.
+//!
+//! Comparing values cannot show drift, because the server defaults and normalises them. Ownership can: any
+//! write that changes or removes a field takes it out of our `managedFields` entry.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::managers::{Manager, unite};
+use crate::object::{child_path, child_pointer, covers, entries, is_zero, items, remove_pointer};
+use crate::{Error, Object, secret};
+
+const HPA_ANNOTATION: &str = "gco.aws/hpa-controls-replicas";
+const REPLICAS: &str = "/spec/replicas";
+/// Fields that the server sets, and that it refuses or ignores in an apply.
+const SERVER_METADATA: &[&str] = &[
+    "creationTimestamp",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+/// Fields that no manager ever owns.
+const UNOWNED: &[&str] = &["/apiVersion", "/kind", "/status", "/metadata/name", "/metadata/namespace"];
+
+/// What the caller knows of the last successful apply of an object.
+#[derive(Clone, Copy)]
+pub enum LastApplied<'a> {
+    /// Nothing, or an apply since then may have been cut short.
+    Unknown,
+    /// It was exactly the desired object.
+    Same,
+    /// It was this, which may or may not equal the desired object.
+    Was(&'a Value),
+}
+
+impl LastApplied<'_> {
+    pub(crate) fn settle(self, desired: &Object) -> Self {
+        match self {
+            Self::Was(last) if *last == **desired => Self::Same,
+            other => other,
+        }
+    }
+}
+
+/// A field of ours that someone changed or removed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Drift {
+    /// Such as `spec.template.spec.containers[name=app].image`.
+    pub path: String,
+    /// The field manager that changed it; `None` if it was removed.
+    pub manager: Option<String>,
+}
+
+impl fmt::Display for Drift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.manager {
+            Some(manager) => write!(f, "{} was changed by {manager}", self.path),
+            None => write!(f, "{} was removed", self.path),
+        }
+    }
+}
+
+/// The hand edits to `live`, given that `desired` is what `manager` last applied.
+pub fn drift(desired: &Object, live: &Object, manager: &str) -> Result<Vec<Drift>, Error> {
+    Ok(prepare(desired, Some(live), manager, LastApplied::Same)?.drift)
+}
+
+pub(crate) struct Prepared {
+    /// What to send: the desired object without the fields that are left to controllers.
+    pub body: Object,
+    /// Meaningful only if the desired object is what was last applied.
+    pub drift: Vec<Drift>,
+    /// A changed replica count that was left out, and that holds unless an autoscaler is at work.
+    pub contested_replicas: Option<Value>,
+}
+
+pub(crate) fn prepare(
+    desired: &Object,
+    live: Option<&Object>,
+    manager: &str,
+    last: LastApplied,
+) -> Result<Prepared, Error> {
+    let mut body = desired.clone();
+    for field in SERVER_METADATA {
+        body.remove(&["metadata", field]);
+    }
+    if body.is("", "Secret") {
+        secret::fold_string_data(&mut body);
+        secret::generate_keys(&mut body, live)?;
+    }
+    if body.kind() == "ClusterRole" && body["aggregationRule"].is_object() {
+        body.remove(&["rules"]);
+    }
+    let mut prepared = Prepared { body, drift: Vec::new(), contested_replicas: None };
+    let Some(live) = live else { return Ok(prepared) };
+
+    if desired.annotation(HPA_ANNOTATION) == Some("true") && live["spec"]["replicas"].is_number() {
+        // Leaving out a field that only we own would reset it to 1.
+        let owns = |entry: &Manager| entry.fields()["f:spec"].get("f:replicas").is_some();
+        if Manager::all(live).filter(owns).any(|entry| !entry.is(manager) && !entry.is_hand_tool()) {
+            prepared.body.remove(&["spec", "replicas"]);
+        } else {
+            prepared.body.set(&["spec", "replicas"], live["spec"]["replicas"].clone());
+        }
+    }
+    for lost in lost_fields(&prepared.body, live, manager) {
+        let wanted = desired.pointer(&lost.pointer);
+        let (is_new, is_changed) = match last {
+            LastApplied::Same => (false, false),
+            LastApplied::Was(last) => {
+                (last.pointer(&lost.pointer).is_none(), last.pointer(&lost.pointer) != wanted)
+            }
+            LastApplied::Unknown => (false, true),
+        };
+        let by_machine = lost.owners.iter().any(|owner| !owner.is_hand_tool());
+        let cede = if lost.pointer == REPLICAS {
+            prepared.contested_replicas = wanted.filter(|_| by_machine && is_changed && !is_new).cloned();
+            by_machine && !is_new
+        } else if lost.pointer.ends_with("/caBundle") {
+            by_machine || (!lost.owners.is_empty() && wanted.is_none_or(is_zero))
+        } else {
+            !is_changed && lost.owners.iter().any(|owner| owner.is_controller())
+        };
+        if !(cede && remove_pointer(prepared.body.value_mut(), &lost.pointer).is_some()) {
+            prepared.drift.push(Drift {
+                path: lost.path,
+                manager: lost.owners.first().map(|owner| owner.name().into()),
+            });
+        }
+    }
+    Ok(prepared)
+}
+
+/// A desired field that is not ours, and whose live value is not the desired one.
+struct Lost<'a> {
+    path: String,
+    pointer: String,
+    owners: Vec<Manager<'a>>,
+}
+
+/// One place in the live object, and in the field set of each manager.
+struct Place<'a, 'b> {
+    path: String,
+    pointer: String,
+    live: &'a Value,
+    ours: Option<&'b Value>,
+    theirs: Vec<(Manager<'a>, &'a Value)>,
+}
+
+fn lost_fields<'a>(desired: &Value, live: &'a Object, manager: &str) -> Vec<Lost<'a>> {
+    let (own, others): (Vec<_>, Vec<_>) = Manager::all(live).partition(|entry| entry.is(manager));
+    let mut ours = serde_json::json!({"f:metadata": {".": {}}});
+    for entry in &own {
+        unite(&mut ours, entry.fields());
+    }
+    let theirs = others.into_iter().map(|entry| (entry, entry.fields())).collect();
+    let mut walk = Walk { lost: Vec::new(), owns_zeros: own.iter().any(|entry| entry.applied()) };
+    walk.visit(
+        desired,
+        Place { path: String::new(), pointer: String::new(), live, ours: Some(&ours), theirs },
+    );
+    walk.lost
+}
+
+struct Walk<'a> {
+    lost: Vec<Lost<'a>>,
+    /// An apply owns even the zero values that the server drops; a client-side write does not.
+    owns_zeros: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn visit(&mut self, desired: &Value, at: Place<'a, '_>) {
+        if desired.is_null() || UNOWNED.contains(&at.pointer.as_str()) {
+            return;
+        }
+        if at.ours.is_some_and(is_leaf) {
+            // Either the value is ours as a whole, or it is a mapping that lost all our keys.
+            for (key, value) in entries(desired) {
+                let child = at.field(key);
+                if !child.theirs.is_empty() || (child.live.is_null() && !is_zero(value)) {
+                    self.visit(value, child);
+                }
+            }
+            return;
+        }
+        let taken_whole = at.ours.is_none() && at.theirs.iter().any(|(_, fields)| is_leaf(fields));
+        let itemised = at.ours.is_some() || !at.theirs.is_empty();
+        match desired {
+            Value::Object(fields) if !taken_whole && at.live.is_object() => {
+                for (key, value) in fields {
+                    self.visit(value, at.field(key));
+                }
+            }
+            Value::Object(fields) if !taken_whole && !fields.is_empty() => {
+                let before = self.lost.len();
+                for (key, value) in fields {
+                    self.visit(value, at.field(key));
+                }
+                // A removed list item is one finding, not one for each of its fields.
+                if self.lost.len() > before && at.path.ends_with(']') {
+                    self.lost.truncate(before);
+                    self.lose(at);
+                }
+            }
+            Value::Array(list) if !taken_whole && itemised => {
+                for (index, item) in list.iter().enumerate() {
+                    self.visit(item, at.item(index, item));
+                }
+            }
+            _ if at.ours.is_some()
+                || (covers(at.live, desired) && covers(desired, at.live) && !at.live.is_null()) => {}
+            _ if at.theirs.is_empty() && is_zero(desired) && !self.would_own(desired, &at) => {}
+            _ => self.lose(at),
+        }
+    }
+
+    fn would_own(&self, zero: &Value, at: &Place) -> bool {
+        self.owns_zeros
+            && !zero.is_array()
+            && !at.pointer.ends_with("/labels")
+            && !at.pointer.ends_with("/annotations")
+    }
+
+    fn lose(&mut self, at: Place<'a, '_>) {
+        let owners = at.theirs.into_iter().map(|(manager, _)| manager).collect();
+        self.lost.push(Lost { path: at.path, pointer: at.pointer, owners });
+    }
+}
+
+impl<'a, 'b> Place<'a, 'b> {
+    fn field(&self, key: &str) -> Self {
+        self.step(child_path(&self.path, key), key, &self.live[key], &format!("f:{key}"))
+    }
+
+    /// The place of a desired list item. Field sets name items by key (`k:{"name":"app"}`) or by value (`v:"x"`).
+    fn item(&self, index: usize, item: &Value) -> Self {
+        let sets = self.ours.into_iter().chain(self.theirs.iter().map(|(_, fields)| *fields));
+        let mut names = sets.flat_map(entries).filter_map(|(name, _)| {
+            let key: Value =
+                serde_json::from_str(name.strip_prefix("k:").or(name.strip_prefix("v:"))?).ok()?;
+            Some((name, key))
+        });
+        let Some((name, key)) = names.find(|(_, key)| has_key(item, key)) else {
+            let label = item["name"].as_str().map_or(index.to_string(), |name| format!("name={name}"));
+            let live = items(self.live).iter().find(|live| covers(live, item)).unwrap_or(&Value::Null);
+            return self.step(format!("{}[{label}]", self.path), &index.to_string(), live, "");
+        };
+        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let label: Vec<_> = entries(&key).map(|(field, value)| format!("{field}={}", plain(value))).collect();
+        let label = if label.is_empty() { index.to_string() } else { label.join(",") };
+        let live = items(self.live).iter().find(|live| has_key(live, &key)).unwrap_or(&Value::Null);
+        self.step(format!("{}[{label}]", self.path), &index.to_string(), live, name)
+    }
+
+    fn step(&self, path: String, key: &str, live: &'a Value, name: &str) -> Self {
+        Self {
+            path,
+            pointer: child_pointer(&self.pointer, key),
+            live,
+            ours: self.ours.and_then(|fields| fields.get(name)),
+            theirs: self
+                .theirs
+                .iter()
+                .filter_map(|(manager, fields)| Some((*manager, fields.get(name)?)))
+                .collect(),
+        }
+    }
+}
+
+fn is_leaf(fields: &Value) -> bool {
+    entries(fields).next().is_none()
+}
+
+/// A key field that the item leaves out has its default, which is known only for `protocol`.
+fn has_key(item: &Value, key: &Value) -> bool {
+    if !key.is_object() {
+        return item == key;
+    }
+    entries(key).all(|(field, value)| match &item[field] {
+        Value::Null => field != "protocol" || value == "TCP",
+        given => covers(given, value),
+    })
+}

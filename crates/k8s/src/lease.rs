@@ -1,0 +1,330 @@
+//! A lock in the cluster that outlives its holder by seconds at most.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use http::Method;
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+
+use crate::object::text;
+use crate::transport::{Backoff, Call, JSON};
+use crate::{Cluster, Error, Object, ObjectRef, Patch, Progress, Selector, WriteGate, summarize};
+
+const API_VERSION: &str = "coordination.k8s.io/v1";
+const KIND: &str = "Lease";
+/// Time for the writes of a cancelled holder to land before anyone else starts.
+const ABANDONED_WRITE_GRACE: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Clone)]
+pub struct LeaseSpec {
+    pub namespace: String,
+    pub name: String,
+    /// Says who holds it, for people. A random suffix makes each acquisition unique.
+    pub holder: String,
+    pub labels: BTreeMap<String, String>,
+    /// How long others wait for a holder that died. It stops writing after two thirds of this.
+    pub duration: Duration,
+}
+
+impl LeaseSpec {
+    /// Thirty seconds, and no labels.
+    pub fn new(namespace: &str, name: &str, holder: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+            holder: holder.into(),
+            labels: BTreeMap::new(),
+            duration: Duration::from_secs(30),
+        }
+    }
+}
+
+/// A Lease that has not expired.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LeaseHolder {
+    pub name: String,
+    pub holder: String,
+    pub labels: BTreeMap<String, String>,
+    pub remaining: Duration,
+}
+
+impl LeaseHolder {
+    fn of(lease: &Object) -> Option<Self> {
+        let spec = &lease["spec"];
+        let renewed: Timestamp = text(&spec["renewTime"]).parse().ok()?;
+        let duration = Duration::from_secs(spec["leaseDurationSeconds"].as_u64()?);
+        let expiry = renewed.checked_add(duration).ok()?;
+        Some(Self {
+            name: lease.name().into(),
+            holder: spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty())?.into(),
+            labels: serde_json::from_value(lease["metadata"]["labels"].clone()).unwrap_or_default(),
+            remaining: expiry.duration_since(Timestamp::now()).try_into().ok()?,
+        })
+    }
+
+    fn describe(&self) -> String {
+        format!("the Lease {} is held by {}", self.name, self.holder)
+    }
+}
+
+/// A held Lease, renewed in the background. Dropping it closes its gate and tries to release it.
+pub struct Lease {
+    tenure: Arc<Tenure>,
+    renewal: JoinHandle<()>,
+    released: bool,
+}
+
+struct Tenure {
+    /// Without gates: a worker that may write nothing else must still renew and release.
+    cluster: Cluster,
+    reference: ObjectRef,
+    identity: String,
+    duration: Duration,
+    /// When the last successful renewal was sent; `None` once the Lease is lost.
+    renewed: Mutex<Option<Moment>>,
+}
+
+/// A time on both clocks: the monotonic one may stand still while a process is frozen.
+#[derive(Clone, Copy)]
+struct Moment(Instant, SystemTime);
+
+impl Moment {
+    fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    fn elapsed(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+    }
+}
+
+impl Lease {
+    /// Takes the Lease, waiting until `deadline` for a live holder to release it or to expire.
+    pub async fn acquire(
+        cluster: &Cluster,
+        spec: &LeaseSpec,
+        deadline: Instant,
+    ) -> Result<Progress<Self>, Error> {
+        let cluster = cluster.with_deadline(deadline);
+        let reference = ObjectRef::new(API_VERSION, KIND, Some(&spec.namespace), &spec.name);
+        let identity = format!("{}_{:012x}", spec.holder, fastrand::u64(..1 << 48));
+        let duration = Duration::from_secs(spec.duration.as_secs().max(1));
+        let mut backoff = Backoff::new();
+        loop {
+            let current = cluster.get(&reference).await?;
+            let version = current.as_ref().and_then(Object::resource_version);
+            if let Some(rival) =
+                current.as_ref().and_then(LeaseHolder::of).filter(|held| held.holder != identity)
+            {
+                if Instant::now() >= deadline {
+                    return Ok(Progress::Pending(rival.describe()));
+                }
+                let changed =
+                    |lease: Option<&Object>| verdict(lease.and_then(Object::resource_version) != version);
+                let _ = cluster
+                    .watch_object(&reference, deadline.min(Instant::now() + rival.remaining), changed)
+                    .await?;
+                continue;
+            }
+            let sent = Moment::now();
+            let claim = Object::new(json!({
+                "apiVersion": API_VERSION,
+                "kind": KIND,
+                "metadata": {"name": spec.name, "namespace": spec.namespace, "labels": spec.labels, "resourceVersion": version},
+                "spec": {
+                    "holderIdentity": identity,
+                    "leaseDurationSeconds": duration.as_secs(),
+                    "acquireTime": micro_time(),
+                    "renewTime": micro_time(),
+                },
+            }))?;
+            match if current.is_some() { cluster.replace(&claim).await } else { cluster.create(&claim).await }
+            {
+                // Retries used up too much of the term, so claim it again.
+                Ok(_) if sent.elapsed() > duration / 3 && Instant::now() < deadline => {}
+                Ok(held) => {
+                    let mut cluster = cluster;
+                    cluster.gates.clear();
+                    let tenure = Arc::new(Tenure {
+                        cluster,
+                        reference,
+                        identity,
+                        duration,
+                        renewed: Mutex::new(Some(sent)),
+                    });
+                    return Ok(Progress::Done(Self {
+                        renewal: tokio::spawn(tenure.clone().keep(held)),
+                        released: false,
+                        tenure,
+                    }));
+                }
+                Err(error) if error.is_conflict() || (error.is_not_found() && current.is_some()) => {
+                    if !backoff.pause(deadline).await {
+                        return Ok(Progress::Pending(format!("the Lease {} is contended", spec.name)));
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Fails writes with [`Error::LeaseLost`] well before anyone else can take the Lease.
+    pub fn gate(&self) -> Arc<dyn WriteGate> {
+        self.tenure.clone()
+    }
+
+    /// Closes the gate and deletes the Lease, unless it has passed to someone else.
+    pub async fn release(mut self) -> Result<(), Error> {
+        self.renewal.abort();
+        self.tenure.record(None);
+        self.released = true;
+        self.tenure.give_up().await
+    }
+
+    /// The unexpired Leases that match a label selector.
+    pub async fn live(cluster: &Cluster, namespace: &str, labels: &str) -> Result<Vec<LeaseHolder>, Error> {
+        let leases = cluster.list(API_VERSION, KIND, Some(namespace), &Selector::labels(labels)).await?;
+        Ok(leases.iter().filter_map(LeaseHolder::of).collect())
+    }
+
+    /// Waits until no Lease that matches a label selector is live, and deletes the expired ones.
+    pub async fn wait_released(
+        cluster: &Cluster,
+        namespace: &str,
+        labels: &str,
+        deadline: Instant,
+    ) -> Result<Progress<()>, Error> {
+        let (cluster, selector) = (cluster.with_deadline(deadline), Selector::labels(labels));
+        loop {
+            let leases = cluster.list(API_VERSION, KIND, Some(namespace), &selector).await?;
+            let live: Vec<_> = leases.iter().filter_map(LeaseHolder::of).collect();
+            let Some(soonest) = live.iter().map(|held| held.remaining).min() else {
+                for expired in &leases {
+                    if let Err(error) = delete_unchanged(&cluster, expired).await {
+                        tracing::debug!(%error, "an expired Lease stays");
+                    }
+                }
+                return Ok(Progress::Done(()));
+            };
+            if Instant::now() >= deadline {
+                return Ok(Progress::Pending(summarize(
+                    &live.iter().map(LeaseHolder::describe).collect::<Vec<_>>(),
+                )));
+            }
+            let all_free =
+                |leases: &[Object]| verdict(leases.iter().all(|lease| LeaseHolder::of(lease).is_none()));
+            let until = deadline.min(Instant::now() + soonest);
+            let _ =
+                cluster.watch_list(API_VERSION, KIND, Some(namespace), &selector, until, all_free).await?;
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.renewal.abort();
+        self.tenure.record(None);
+        if let (false, Ok(runtime)) = (self.released, tokio::runtime::Handle::try_current()) {
+            let tenure = self.tenure.clone();
+            runtime.spawn(async move {
+                sleep(ABANDONED_WRITE_GRACE).await;
+                tenure.give_up().await
+            });
+        }
+    }
+}
+
+impl std::fmt::Debug for Lease {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Lease({})", self.tenure.reference.name)
+    }
+}
+
+impl Tenure {
+    async fn keep(self: Arc<Self>, mut lease: Object) {
+        loop {
+            sleep(self.duration / 6).await;
+            let sent = Moment::now();
+            if !self.is_safe() {
+                return;
+            }
+            let cluster = self.cluster.with_deadline(sent.0 + self.duration / 6);
+            // A patch, because a replace would bring a deleted Lease back.
+            let renewal = json!({"metadata": {"resourceVersion": lease.resource_version()}, "spec": {"renewTime": micro_time()}});
+            match cluster.patch(&self.reference, &Patch::Merge(renewal)).await {
+                Ok(renewed) if self.is_safe() => {
+                    lease = renewed;
+                    self.record(Some(sent));
+                }
+                Ok(_) => return,
+                Err(error) if error.is_conflict() || error.is_not_found() => {
+                    match cluster.get(&self.reference).await {
+                        Ok(Some(current)) if self.holds(&current) => lease = current,
+                        Ok(_) => return self.record(None),
+                        Err(_) => {}
+                    }
+                }
+                Err(error) => tracing::warn!(%error, "cannot renew the Lease"),
+            }
+        }
+    }
+
+    async fn give_up(&self) -> Result<(), Error> {
+        let deadline = Instant::now() + Duration::from_secs(5);
+        let (cluster, mut backoff) = (self.cluster.with_deadline(deadline), Backoff::new());
+        while let Some(lease) = cluster.get(&self.reference).await?.filter(|lease| self.holds(lease)) {
+            match delete_unchanged(&cluster, &lease).await {
+                Err(error) if error.is_conflict() && backoff.pause(deadline).await => {}
+                deleted => return deleted,
+            }
+        }
+        Ok(())
+    }
+
+    fn holds(&self, lease: &Object) -> bool {
+        lease["spec"]["holderIdentity"] == *self.identity
+    }
+
+    /// A lost Lease stays lost.
+    fn record(&self, moment: Option<Moment>) {
+        let mut renewed = self.renewed.lock().unwrap_or_else(PoisonError::into_inner);
+        *renewed = renewed.and(moment);
+    }
+
+    fn is_safe(&self) -> bool {
+        let renewed = *self.renewed.lock().unwrap_or_else(PoisonError::into_inner);
+        renewed.is_some_and(|renewed| renewed.elapsed() < self.duration * 2 / 3)
+    }
+}
+
+#[async_trait]
+impl WriteGate for Tenure {
+    async fn check(&self) -> Result<(), Error> {
+        if self.is_safe() { Ok(()) } else { Err(Error::LeaseLost(self.reference.name.clone())) }
+    }
+}
+
+/// A takeover keeps the UID, so the guard is the resource version.
+async fn delete_unchanged(cluster: &Cluster, lease: &Object) -> Result<(), Error> {
+    let reference = lease.reference();
+    let call =
+        Call::new(Method::DELETE, format!("release {reference}"), cluster.object_url(&reference).await?);
+    let options = json!({"preconditions": {"resourceVersion": lease.resource_version()}});
+    match cluster.send(&call.body(JSON, KIND, &options)).await {
+        Err(failure) if !failure.error.is_not_found() => Err(failure.error),
+        _ => Ok(()),
+    }
+}
+
+fn verdict(done: bool) -> Progress<()> {
+    if done { Progress::Done(()) } else { Progress::Pending(String::new()) }
+}
+
+fn micro_time() -> String {
+    format!("{:.6}", Timestamp::now())
+}

@@ -1,0 +1,95 @@
+//! Changes a Kubernetes cluster safely: discovery, apply, prune, readiness and leases.
+//!
+//! A [`Cluster`] sends requests and retries them. [`Cluster::apply`] converges one object, and an
+//! [`ObjectSet`] converges many and remembers them. Nothing here knows AWS or Helm.
+
+mod apply;
+mod cluster;
+mod delete;
+mod diff;
+mod discovery;
+mod drift;
+mod error;
+mod lease;
+mod managers;
+mod object;
+pub mod readiness;
+mod secret;
+mod set;
+mod status;
+mod transport;
+mod verbs;
+mod watch;
+
+pub use apply::{Action, Applied, ApplyOptions, Change, RECREATE_ANNOTATION};
+pub use async_trait::async_trait;
+pub use cluster::{Cluster, KubeconfigOptions, TokenSource, Version, WriteGate};
+pub use delete::Propagation;
+pub use diff::{FieldChange, diff};
+pub use discovery::{ApiResource, Discovery};
+pub use drift::{Drift, LastApplied, drift};
+pub use error::{ApiError, Error, Reason};
+pub use lease::{Lease, LeaseHolder, LeaseSpec};
+pub use object::{Object, ObjectKey, ObjectRef};
+pub use readiness::{Level, Readiness};
+pub use set::{Finding, ObjectFilter, ObjectSet, Outcome, Removal, Report, SetOptions, holds_data, owner_of};
+pub use verbs::{Patch, Selector};
+
+/// How far resumable work got before its deadline.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub enum Progress<T> {
+    Done(T),
+    /// Call again with the same arguments. The text says what is awaited, and why.
+    Pending(String),
+}
+
+impl<T> Progress<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Progress<U> {
+        match self {
+            Self::Done(value) => Progress::Done(convert(value)),
+            Self::Pending(awaited) => Progress::Pending(awaited),
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self, Self::Done(_))
+    }
+}
+
+/// Unwraps [`Progress::Done`], or returns `Ok(Progress::Pending(..))` from the enclosing function.
+#[macro_export]
+macro_rules! done {
+    ($progress:expr) => {
+        match $progress {
+            $crate::Progress::Done(value) => value,
+            $crate::Progress::Pending(awaited) => return Ok($crate::Progress::Pending(awaited)),
+        }
+    };
+}
+
+/// Requests that one operation keeps in flight.
+const CONCURRENCY: usize = 12;
+
+/// Runs `work` a few at a time, and returns the results in order.
+async fn concurrently<F: Future>(work: Vec<F>) -> Vec<F::Output> {
+    let permits = tokio::sync::Semaphore::new(CONCURRENCY);
+    let mut limited = Vec::new();
+    for future in work {
+        limited.push(async {
+            let _permit = permits.acquire().await;
+            future.await
+        });
+    }
+    futures::future::join_all(limited).await
+}
+
+/// Joins the first few items, and counts the rest.
+fn summarize(items: &[String]) -> String {
+    const SHOWN: usize = 5;
+    let shown = items[..items.len().min(SHOWN)].join("; ");
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown}; and {more} more"),
+    }
+}

@@ -1,0 +1,123 @@
+//! Who set which field, according to `metadata.managedFields`.
+
+use serde_json::Value;
+
+use crate::Object;
+use crate::object::{entries, items, text};
+
+/// Clients that people drive, by the start of the name that their user agent gives them.
+const HAND_TOOLS: &[&str] = &[
+    "kubectl",
+    "k9s",
+    "curl",
+    "python",
+    "openapi-generator",
+    "mozilla",
+    "node-fetch",
+    "dashboard",
+    "headlamp",
+    "lens",
+    "helm",
+    "terraform",
+    "hashicorp",
+    "pulumi",
+    "gco",
+    "before-first-apply",
+];
+const CONTROLLER_WORDS: &[&str] = &[
+    "controller",
+    "operator",
+    "injector",
+    "rotator",
+    "autoscaler",
+    "certgen",
+    "webhook",
+    "pilot-discovery",
+    "keda",
+];
+
+/// One entry of `managedFields`.
+#[derive(Clone, Copy)]
+pub(crate) struct Manager<'a>(&'a Value);
+
+impl<'a> Manager<'a> {
+    pub fn all(live: &'a Object) -> impl Iterator<Item = Self> {
+        items(&live["metadata"]["managedFields"]).iter().map(Self)
+    }
+
+    pub fn name(self) -> &'a str {
+        text(&self.0["manager"])
+    }
+
+    pub fn fields(self) -> &'a Value {
+        &self.0["fieldsV1"]
+    }
+
+    /// Whether this is `name`'s entry for the object itself, not for a subresource.
+    pub fn is(self, name: &str) -> bool {
+        self.name() == name && self.0["subresource"].is_null()
+    }
+
+    pub fn applied(self) -> bool {
+        self.0["operation"] == "Apply"
+    }
+
+    pub fn is_hand_tool(self) -> bool {
+        let name = self.name().to_lowercase();
+        !self.is_controller() && HAND_TOOLS.iter().any(|tool| name.starts_with(tool))
+    }
+
+    /// The API does not say which managers are controllers, so this goes by name.
+    pub fn is_controller(self) -> bool {
+        let name = self.name();
+        name == "manager"
+            || name.ends_with("-manager")
+            || CONTROLLER_WORDS.iter().any(|word| name.contains(word))
+    }
+}
+
+/// Adds one field set to another.
+pub(crate) fn unite(into: &mut Value, other: &Value) {
+    if let Some(into) = into.as_object_mut() {
+        for (key, fields) in entries(other) {
+            match into.get_mut(key) {
+                Some(known) => unite(known, fields),
+                None => drop(into.insert(key.clone(), fields.clone())),
+            }
+        }
+    }
+}
+
+/// `managedFields` with what `manager` and its `predecessors` set through client-side writes made part of
+/// `manager`'s apply entry, so that the next apply removes what it leaves out. `None` if nothing would change.
+pub(crate) fn migrated(live: &Object, manager: &str, predecessors: &[String]) -> Option<Vec<Value>> {
+    let inherits = |entry: &Manager| entry.is(manager) || predecessors.iter().any(|name| entry.is(name));
+    let (mut inherited, others): (Vec<_>, Vec<_>) = Manager::all(live).partition(inherits);
+    inherited.sort_by_key(|entry| !(entry.is(manager) && entry.applied()));
+    let (first, rest) = inherited.split_first()?;
+    let mut heir = first.0.as_object()?.clone();
+    let mut fields = first.fields().clone();
+    let mut kept: Vec<Value> = others.iter().map(|entry| entry.0.clone()).collect();
+    for entry in rest {
+        // Field sets of different versions cannot be united.
+        if entry.0["apiVersion"] == first.0["apiVersion"] {
+            unite(&mut fields, entry.fields());
+        } else {
+            kept.push(entry.0.clone());
+        }
+    }
+    if live.is("", "Secret")
+        && let Some(plain) = fields.as_object_mut()?.remove("f:stringData")
+    {
+        unite(&mut fields, &serde_json::json!({"f:data": plain}));
+    }
+    heir.insert("manager".into(), manager.into());
+    heir.insert("operation".into(), "Apply".into());
+    heir.insert("fieldsV1".into(), fields);
+    let heir = Value::Object(heir);
+    if heir == *first.0 && kept.len() == others.len() + rest.len() {
+        return None;
+    }
+    kept.insert(0, heir);
+    Some(kept)
+}

@@ -1,0 +1,110 @@
+//! Explains a stall to someone who has no access to the cluster.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::conditions::{condition, detail, number};
+use crate::object::{entries, items, text};
+use crate::{Cluster, Object, Selector};
+
+/// Looking for a cause usually starts at a deadline, so it has a small budget of its own.
+const BUDGET: Duration = Duration::from_secs(3);
+
+impl Cluster {
+    /// Why an object is not ready: a pod's trouble, or the last warning event. `None` if nothing shows.
+    pub async fn stall_cause(&self, object: &Object) -> Option<String> {
+        let cluster = self.with_deadline(Instant::now());
+        tokio::time::timeout(BUDGET, Box::pin(cluster.investigate(object))).await.ok()?
+    }
+
+    async fn investigate(&self, object: &Object) -> Option<String> {
+        let mut pods = match pod_selector(object) {
+            _ if object.is("", "Pod") => vec![object.clone()],
+            Some(labels) => self
+                .list("v1", "Pod", object.namespace(), &Selector::labels(labels))
+                .await
+                .unwrap_or_default(),
+            None => Vec::new(),
+        };
+        if pods.is_empty() && object.is("", "Service") {
+            return Some("no pod matches its selector".into());
+        }
+        pods.retain(|pod| {
+            condition(&pod["status"], "Ready")["status"] != "True" && pod["status"]["phase"] != "Succeeded"
+        });
+        pods.sort_by(|a, b| {
+            text(&b["metadata"]["creationTimestamp"]).cmp(text(&a["metadata"]["creationTimestamp"]))
+        });
+        if let Some(trouble) = pods.iter().find_map(pod_trouble) {
+            return Some(trouble);
+        }
+        if let Some(pod) = pods.first() {
+            let warning = self.last_warning(pod).await.unwrap_or_default();
+            let state =
+                if pod["status"]["phase"] == "Running" { "not ready" } else { text(&pod["status"]["phase"]) };
+            return Some(format!("pod {} is {state}{warning}", pod.name()));
+        }
+        let refused = condition(&object["status"], "ReplicaFailure");
+        if refused["status"] == "True" {
+            return Some(format!("pods cannot be made{}", detail(refused)));
+        }
+        self.last_warning(object).await.map(|warning| format!("last warning{warning}"))
+    }
+
+    async fn last_warning(&self, object: &Object) -> Option<String> {
+        let selector = Selector::fields(format!("type=Warning,involvedObject.uid={}", object.uid()?));
+        let events =
+            self.list("v1", "Event", Some(object.namespace().unwrap_or("default")), &selector).await.ok()?;
+        let time = |event: &&Object| text(&event["lastTimestamp"]).max(text(&event["eventTime"])).to_owned();
+        events.iter().max_by_key(time).map(|event| detail(event))
+    }
+}
+
+fn pod_selector(object: &Object) -> Option<String> {
+    let selector = &object["spec"]["selector"];
+    let labels = if object.is("", "Service") { selector } else { &selector["matchLabels"] };
+    let mut terms: Vec<_> = entries(labels).map(|(key, value)| format!("{key}={}", text(value))).collect();
+    for expression in items(&selector["matchExpressions"]) {
+        let key = text(&expression["key"]);
+        let values = items(&expression["values"]).iter().map(text).collect::<Vec<_>>().join(",");
+        terms.push(match text(&expression["operator"]) {
+            "Exists" => key.into(),
+            "DoesNotExist" => format!("!{key}"),
+            operator => format!("{key} {} ({values})", operator.to_lowercase()),
+        });
+    }
+    Some(terms.join(",")).filter(|terms| !terms.is_empty())
+}
+
+fn pod_trouble(pod: &Object) -> Option<String> {
+    let status = &pod["status"];
+    let scheduled = condition(status, "PodScheduled");
+    if scheduled["status"] == "False" {
+        return Some(format!("pod {} is not scheduled{}", pod.name(), detail(scheduled)));
+    }
+    let mut containers =
+        items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
+    containers.find_map(|container| {
+        let trouble = container_trouble(container)?;
+        Some(format!("pod {}: container {} {trouble}", pod.name(), text(&container["name"])))
+    })
+}
+
+fn container_trouble(container: &Value) -> Option<String> {
+    // A termination message is the container's own output, so only its reason is shown.
+    let exit = |state: &Value| {
+        let code = number(&state["terminated"]["exitCode"]).filter(|code| *code != 0)?;
+        Some(format!("exited with {code} ({})", state["terminated"]["reason"].as_str().unwrap_or("Error")))
+    };
+    let waiting = &container["state"]["waiting"];
+    match text(&waiting["reason"]) {
+        "" | "ContainerCreating" | "PodInitializing" => exit(&container["state"]),
+        _ => {
+            let last =
+                exit(&container["lastState"]).map(|exit| format!(" after it {exit}")).unwrap_or_default();
+            Some(format!("is waiting{}{last}", detail(waiting)))
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The small checks that rules are made of.
+
+use serde_json::Value;
+
+use super::Readiness;
+use crate::Object;
+use crate::object::{items, text};
+
+/// `Err` holds why the object is not ready, so that rules chain with `?`.
+pub(super) type Verdict = Result<(), Readiness>;
+
+pub(super) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(Readiness::Waiting(otherwise())) }
+}
+
+/// Some controllers write their numbers as strings.
+pub(super) fn number(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
+pub(super) fn count(object: &Object, field: &str) -> i64 {
+    number(&object["status"][field]).unwrap_or(0)
+}
+
+pub(super) fn replicas(object: &Object) -> i64 {
+    number(&object["spec"]["replicas"]).unwrap_or(1)
+}
+
+/// Each of these status counters equals `wanted`.
+pub(super) fn counts(object: &Object, fields: &[&str], wanted: i64) -> Verdict {
+    fields.iter().try_for_each(|field| {
+        let found = count(object, field);
+        require(found == wanted, || format!("{field} is {found}, not {wanted}"))
+    })
+}
+
+/// Whether `holder` speaks of an older generation. One that names no generation, or a hash, does not.
+pub(super) fn is_stale(object: &Object, holder: &Value) -> bool {
+    let generations = number(&holder["observedGeneration"]).zip(number(&object["metadata"]["generation"]));
+    generations.is_some_and(|(observed, current)| observed < current)
+}
+
+pub(super) fn observed(object: &Object) -> Verdict {
+    let status = &object["status"];
+    require(!status["observedGeneration"].is_null() && !is_stale(object, status), unobserved)
+}
+
+pub(super) fn unobserved() -> String {
+    "its controller has not seen the latest change".into()
+}
+
+/// The condition of this type in a status, a listener's status or a route's parent.
+pub(super) fn condition<'a>(holder: &'a Value, name: &str) -> &'a Value {
+    items(&holder["conditions"]).iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
+
+pub(super) fn describe(name: &str, condition: &Value) -> String {
+    match condition["status"].as_str() {
+        Some(status) => format!("{name} is {status}{}", detail(condition)),
+        None => format!("it has no {name} condition yet"),
+    }
+}
+
+/// ` (reason: message)`, as far as they are given.
+pub(super) fn detail(holder: &Value) -> String {
+    let parts = [text(&holder["reason"]), text(&holder["message"]).trim()];
+    let detail: String = parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(": ")
+        .chars()
+        .take(300)
+        .collect();
+    if detail.is_empty() { detail } else { format!(" ({detail})") }
+}
+
+pub(super) fn is_true(holder: &Value, name: &str) -> Verdict {
+    let condition = condition(holder, name);
+    require(condition["status"] == "True", || describe(name, condition))
+}
+
+pub(super) fn fails_if(object: &Object, name: &str, status: &str) -> Verdict {
+    let condition = condition(&object["status"], name);
+    if condition["status"] == status { Err(Readiness::Failed(describe(name, condition))) } else { Ok(()) }
+}
+
+pub(super) fn in_phase(object: &Object, phases: &[&str]) -> Verdict {
+    let phase = object["status"]["phase"].as_str().unwrap_or("Pending");
+    require(phases.contains(&phase), || format!("its phase is {phase}"))
+}
+
+pub(super) fn job_complete(job: &Object) -> Verdict {
+    fails_if(job, "Failed", "True")?;
+    require(is_true(&job["status"], "Complete").is_ok(), || "it has not completed".into())
+}
+
+pub(super) fn pod_not_failed(pod: &Object) -> Verdict {
+    match text(&pod["status"]["phase"]) {
+        "Failed" => Err(Readiness::Failed(format!("its phase is Failed{}", detail(&pod["status"])))),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn established(crd: &Object) -> Verdict {
+    fails_if(crd, "NamesAccepted", "False")?;
+    is_true(&crd["status"], "Established")
+}

@@ -1,0 +1,78 @@
+//! The rules of Helm's `--wait`, which are those of kstatus, and of its hooks.
+
+use super::Readiness;
+use super::conditions::*;
+use crate::Object;
+use crate::object::{CRD_GROUP, CRD_KIND};
+
+pub(super) fn hook(object: &Object) -> Verdict {
+    match (object.group(), object.kind()) {
+        ("batch", "Job") => job_complete(object),
+        ("", "Pod") => pod_not_failed(object).and(in_phase(object, &["Succeeded"])),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn check(object: &Object, jobs: bool) -> Verdict {
+    let status = &object["status"];
+    if object.is("apps", "Deployment") && object["spec"]["paused"] == true {
+        return Ok(());
+    }
+    require(!is_stale(object, status), unobserved)?;
+    let reconciling = condition(status, "Reconciling");
+    require(reconciling["status"] != "True", || describe("Reconciling", reconciling))?;
+    fails_if(object, "Stalled", "True")?;
+    match (object.group(), object.kind()) {
+        ("apps", "Deployment") => deployment(object),
+        ("apps", "StatefulSet") => stateful_set(object),
+        ("apps", "DaemonSet") => daemon_set(object),
+        ("apps", "ReplicaSet") => {
+            counts(object, &["readyReplicas", "availableReplicas", "replicas"], replicas(object))
+        }
+        ("batch", "Job") if jobs => job_complete(object),
+        ("batch", "Job") => {
+            fails_if(object, "Failed", "True")?;
+            require(status["startTime"].is_string() || object["spec"]["suspend"] == true, || {
+                "it has not started".into()
+            })
+        }
+        ("", "Pod") if status["phase"] == "Succeeded" => Ok(()),
+        ("", "Pod") => pod_not_failed(object).and(is_true(status, "Ready")),
+        ("", "PersistentVolumeClaim") => in_phase(object, &["Bound"]),
+        (CRD_GROUP, CRD_KIND) => established(object),
+        _ if condition(status, "Ready").is_null() => Ok(()),
+        _ => is_true(status, "Ready"),
+    }
+}
+
+fn deployment(deployment: &Object) -> Verdict {
+    observed(deployment)?;
+    let progressing = condition(&deployment["status"], "Progressing");
+    if progressing["reason"] == "ProgressDeadlineExceeded" {
+        return Err(Readiness::Failed(describe("Progressing", progressing)));
+    }
+    counts(
+        deployment,
+        &["updatedReplicas", "readyReplicas", "availableReplicas", "replicas"],
+        replicas(deployment),
+    )?;
+    is_true(&deployment["status"], "Available")
+}
+
+fn stateful_set(set: &Object) -> Verdict {
+    let strategy = &set["spec"]["updateStrategy"];
+    if strategy["type"] == "OnDelete" {
+        return Ok(());
+    }
+    observed(set)?;
+    counts(set, &["readyReplicas", "replicas"], replicas(set))?;
+    let due = replicas(set).saturating_sub(number(&strategy["rollingUpdate"]["partition"]).unwrap_or(0));
+    let updated = count(set, "updatedReplicas");
+    require(updated >= due, || format!("updatedReplicas is {updated}, not {due}"))
+}
+
+pub(super) fn daemon_set(set: &Object) -> Verdict {
+    observed(set)?;
+    let fields = ["currentNumberScheduled", "updatedNumberScheduled", "numberReady", "numberAvailable"];
+    counts(set, &fields, count(set, "desiredNumberScheduled"))
+}

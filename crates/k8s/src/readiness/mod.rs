@@ -1,0 +1,41 @@
+//! Whether objects are ready: pure rules, a wait that watches, and the cause of a stall.
+
+mod cause;
+mod conditions;
+mod helm;
+mod strict;
+mod wait;
+
+use crate::Object;
+
+/// How much is asked of an object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    /// Proof that it works: full rollouts, finished Jobs, Service endpoints, programmed Gateways.
+    Strict,
+    /// What Helm's `--wait` asks. With `jobs`, Jobs must also complete.
+    Helm { jobs: bool },
+    /// What Helm asks of a hook: Jobs and Pods run to completion, and all else is ready at once.
+    Hook,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    /// Not yet, for this reason.
+    Waiting(String),
+    /// Waiting will not help.
+    Failed(String),
+}
+
+/// Judges a live object. At [`Level::Strict`], `related` holds a Service's EndpointSlices or a
+/// Certificate's Secret.
+pub fn assess(object: &Object, related: &[Object], level: Level) -> Readiness {
+    let verdict = match level {
+        Level::Hook => helm::hook(object),
+        _ if object.is_terminating() => Err(Readiness::Waiting("it is being deleted".into())),
+        Level::Strict => strict::check(object, related),
+        Level::Helm { jobs } => helm::check(object, jobs),
+    };
+    verdict.err().unwrap_or(Readiness::Ready)
+}

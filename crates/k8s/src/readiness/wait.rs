@@ -1,0 +1,177 @@
+//! Applies the rules to the live cluster.
+
+use std::time::Duration;
+
+use futures::stream::{FuturesUnordered, StreamExt};
+use tokio::time::{Instant, sleep_until};
+
+use super::{Level, Readiness, assess, strict};
+use crate::object::text;
+use crate::{CONCURRENCY, Cluster, Error, Object, ObjectRef, Progress, Selector, concurrently, summarize};
+
+/// Causes cost requests, and a message has room for only a few.
+const MAX_CAUSES: usize = 20;
+/// How long one watch may go on before everything that is awaited gets another look.
+const ROUND: Duration = Duration::from_secs(30);
+const SLICES: (&str, &str) = ("discovery.k8s.io/v1", "EndpointSlice");
+
+/// An object as last seen, and the verdict on it.
+type Sighting = (Option<Object>, Readiness);
+
+impl Cluster {
+    /// One look at each object, in order. Those that are not ready come with their cause; a missing one is waiting.
+    pub async fn readiness(&self, objects: &[ObjectRef], level: Level) -> Result<Vec<Readiness>, Error> {
+        Ok(self.explain(self.look_at_all(objects, level).await?).await)
+    }
+
+    /// Watches until every object is ready. One that fails for good ends the wait with [`Error::Failed`].
+    pub async fn wait(
+        &self,
+        objects: &[ObjectRef],
+        level: Level,
+        deadline: Instant,
+    ) -> Result<Progress<()>, Error> {
+        let cluster = self.with_deadline(deadline);
+        let mut awaited = objects.to_vec();
+        loop {
+            let sightings = cluster.look_at_all(&awaited, level).await?;
+            let unready =
+                awaited.into_iter().zip(sightings).filter(|(_, (_, verdict))| *verdict != Readiness::Ready);
+            let (references, sightings): (Vec<_>, Vec<_>) = unready.unzip();
+            if references.is_empty() {
+                return Ok(Progress::Done(()));
+            }
+            if Instant::now() >= deadline
+                || sightings.iter().any(|(_, verdict)| matches!(verdict, Readiness::Failed(_)))
+            {
+                let mut reasons = Vec::new();
+                for (object, verdict) in references.into_iter().zip(cluster.explain(sightings).await) {
+                    match verdict {
+                        Readiness::Failed(cause) => {
+                            return Err(Error::Failed { object: Box::new(object), cause });
+                        }
+                        Readiness::Waiting(why) => reasons.push(format!("{object} is not ready: {why}")),
+                        Readiness::Ready => {}
+                    }
+                }
+                return Ok(Progress::Pending(summarize(&reasons)));
+            }
+            let until = deadline.min(Instant::now() + ROUND);
+            let mut watches = FuturesUnordered::new();
+            for (reference, (live, _)) in references.iter().zip(&sightings).take(CONCURRENCY) {
+                watches.push(cluster.watch_until_settled(reference, live.as_ref(), level, until));
+            }
+            while let Some(settled) = watches.next().await {
+                match settled {
+                    Ok(Progress::Done(Readiness::Failed(_))) => break,
+                    Err(error) if !error.is_transient() => return Err(error),
+                    _ => {}
+                }
+            }
+            drop(watches);
+            awaited = references;
+        }
+    }
+
+    async fn watch_until_settled(
+        &self,
+        reference: &ObjectRef,
+        live: Option<&Object>,
+        level: Level,
+        until: Instant,
+    ) -> Result<Progress<Readiness>, Error> {
+        let settle = |verdict| match verdict {
+            Readiness::Waiting(why) => Progress::Pending(why),
+            settled => Progress::Done(settled),
+        };
+        match live.filter(|_| level == Level::Strict) {
+            Some(service) if strict::needs_endpoints(service) => {
+                let check = |slices: &[Object]| settle(assess(service, slices, level));
+                self.watch_list(SLICES.0, SLICES.1, service.namespace(), &slices_of(service), until, check)
+                    .await
+            }
+            // Its readiness rests on two objects.
+            Some(certificate) if certificate.is(strict::CERT_MANAGER, "Certificate") => {
+                sleep_until(until.min(Instant::now() + Duration::from_secs(1))).await;
+                Ok(Progress::Pending(String::new()))
+            }
+            _ => {
+                let appeared = |now: Option<&Object>| live.is_none() && now.is_some();
+                let check = |now: Option<&Object>| match judge(now, &[], level) {
+                    verdict if appeared(now) => Progress::Done(verdict),
+                    verdict => settle(verdict),
+                };
+                self.watch_object(reference, until, check).await
+            }
+        }
+    }
+
+    async fn look_at_all(&self, objects: &[ObjectRef], level: Level) -> Result<Vec<Sighting>, Error> {
+        concurrently(objects.iter().map(|object| self.look_at(object, level)).collect())
+            .await
+            .into_iter()
+            .collect()
+    }
+
+    async fn look_at(&self, reference: &ObjectRef, level: Level) -> Result<Sighting, Error> {
+        match self.find(reference).await {
+            Err(error @ Error::GroupUnavailable { .. }) => Ok((None, Readiness::Waiting(error.to_string()))),
+            live => self.judge_live(live?, level).await,
+        }
+    }
+
+    pub(crate) async fn judge_live(&self, live: Option<Object>, level: Level) -> Result<Sighting, Error> {
+        let related = match live.as_ref().filter(|_| level == Level::Strict) {
+            Some(service) if strict::needs_endpoints(service) => {
+                self.list(SLICES.0, SLICES.1, service.namespace(), &slices_of(service)).await?
+            }
+            Some(certificate) if certificate.is(strict::CERT_MANAGER, "Certificate") => {
+                let secret = ObjectRef::new(
+                    "v1",
+                    "Secret",
+                    certificate.namespace(),
+                    text(&certificate["spec"]["secretName"]),
+                );
+                if secret.name.is_empty() {
+                    Vec::new()
+                } else {
+                    self.get(&secret).await?.into_iter().collect()
+                }
+            }
+            _ => Vec::new(),
+        };
+        let verdict = judge(live.as_ref(), &related, level);
+        Ok((live, verdict))
+    }
+
+    /// Adds the cause to the first few verdicts that need one.
+    pub(crate) async fn explain(&self, mut sightings: Vec<Sighting>) -> Vec<Readiness> {
+        let mut inquiries = Vec::new();
+        for sighting in &mut sightings {
+            if let (Some(live), Readiness::Waiting(why) | Readiness::Failed(why)) = sighting
+                && inquiries.len() < MAX_CAUSES
+            {
+                inquiries.push(async move {
+                    if let Some(cause) = self.stall_cause(live).await {
+                        *why = format!("{why}: {cause}");
+                    }
+                });
+            }
+        }
+        futures::future::join_all(inquiries).await;
+        sightings.into_iter().map(|(_, verdict)| verdict).collect()
+    }
+}
+
+fn judge(live: Option<&Object>, related: &[Object], level: Level) -> Readiness {
+    match live {
+        Some(live) => assess(live, related, level),
+        // A hook may delete itself when it is done, as a Job with a time to live does.
+        None if level == Level::Hook => Readiness::Ready,
+        None => Readiness::Waiting("it does not exist".into()),
+    }
+}
+
+fn slices_of(service: &Object) -> Selector {
+    Selector::labels(format!("kubernetes.io/service-name={}", service.name()))
+}

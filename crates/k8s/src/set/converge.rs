@@ -1,0 +1,268 @@
+//! Applying a set.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::inventory::{Inventory, is_current};
+use super::order::{Stage, batches, stage};
+use super::{ObjectSet, Outcome, Report, SetOptions, owner_of};
+use crate::object::{CRD_GROUP, CRD_KIND};
+use crate::transport::Backoff;
+use crate::{Action, Applied, Error, LastApplied, Level, Object, ObjectRef, Progress, Reason, concurrently};
+
+/// How long a changed CRD's schema may take to reach every API server.
+const SCHEMA_LAG: Duration = Duration::from_secs(5);
+
+/// One desired object on its way to the cluster.
+pub(super) struct Item {
+    pub object: Object,
+    pub reference: ObjectRef,
+    /// Why its kind cannot be used, in which case its namespace is only a guess.
+    pub unserved: Option<Error>,
+    outcome: Option<Outcome>,
+}
+
+impl Item {
+    fn finish(&mut self, result: Result<Action, Error>) {
+        self.outcome = Some(Outcome::new(self.reference.clone(), result));
+    }
+}
+
+/// An object that is recorded and about to be applied.
+struct Write<'a> {
+    item: &'a mut Item,
+    stamped: Object,
+    live: Option<Object>,
+}
+
+impl ObjectSet {
+    /// Applies `objects` in dependency order, and prunes if all succeed. A failed object does not stop the
+    /// others: see [`Report::failure`]. Pending means that only transient errors or finalizers are left.
+    pub async fn apply(
+        &self,
+        objects: &[Object],
+        options: &SetOptions,
+        deadline: Instant,
+    ) -> Result<Progress<Report>, Error> {
+        let set = self.until(deadline);
+        // Half the budget at most, so that even short calls come to a verdict on an unknown kind.
+        let kind_timeout = options.kind_timeout.min(deadline.saturating_duration_since(Instant::now()) / 2);
+        let (mut items, mut inventory) = futures::try_join!(set.scoped(objects), set.load())?;
+
+        let early =
+            |item: &&mut Item| item.unserved.is_none() && stage(&item.reference) < Stage::Interceptors;
+        set.apply_round(items.iter_mut().filter(early).collect(), &mut inventory, options).await?;
+        set.await_kinds(&mut items, Instant::now() + kind_timeout, deadline).await;
+        let unsure = items.iter().any(|item| item.unserved.is_some())
+            && Instant::now() >= deadline
+            && !kind_timeout.is_zero();
+        let late = |item: &&mut Item| item.unserved.is_none() && item.outcome.is_none();
+        set.apply_round(items.iter_mut().filter(late).collect(), &mut inventory, options).await?;
+
+        let desired: Vec<_> = items.iter().map(|item| item.reference.key()).collect();
+        inventory.members_mut().sort_by_cached_key(|member| {
+            let key = member.object.key();
+            desired.iter().position(|desired| *desired == key).unwrap_or(usize::MAX)
+        });
+        set.save(&mut inventory).await?;
+
+        let outcome =
+            |item: Item| item.outcome.or(item.unserved.map(|error| Outcome::new(item.reference, Err(error))));
+        let mut report =
+            Report { applied: items.into_iter().filter_map(outcome).collect(), removed: Vec::new() };
+        match (report.failure(), &options.prune) {
+            (Some(awaited), _) if unsure => return Ok(Progress::Pending(awaited)),
+            (None, Some(removal)) => report.removed = set.remove(&mut inventory, &desired, removal).await?,
+            _ => {}
+        }
+        report.conclude()
+    }
+
+    /// Settles each object's namespace, and refuses a set that names an object twice.
+    pub(super) async fn scoped(&self, objects: &[Object]) -> Result<Vec<Item>, Error> {
+        let mut items: Vec<Item> = Vec::new();
+        let mut seen = HashSet::new();
+        for object in objects {
+            if object.name().is_empty() {
+                let kind = object.kind();
+                return Err(Error::InvalidInput(format!(
+                    "a {kind} has only metadata.generateName; give it a name"
+                )));
+            }
+            let mut object = object.clone();
+            let alike = |item: &&Item| {
+                item.object.api_version() == object.api_version() && item.object.kind() == object.kind()
+            };
+            let unserved = match items.iter().find(alike).and_then(|item| item.unserved.clone()) {
+                Some(known) => Some(known),
+                None => match self.cluster.scope(&mut object).await {
+                    Err(error @ (Error::UnknownKind { .. } | Error::GroupUnavailable { .. })) => Some(error),
+                    scoped => scoped.map(|()| None)?,
+                },
+            };
+            let reference = object.reference();
+            let mut identity = reference.clone();
+            identity.namespace.get_or_insert_with(|| self.cluster.default_namespace().into());
+            if !seen.insert(identity.key()) {
+                return Err(Error::InvalidInput(format!("{reference} is listed twice; remove one of them")));
+            }
+            items.push(Item { object, reference, unserved, outcome: None });
+        }
+        Ok(items)
+    }
+
+    async fn await_kinds(&self, items: &mut [Item], bound: Instant, deadline: Instant) {
+        let mut backoff = Backoff::new();
+        loop {
+            let mut missing = HashSet::new();
+            for item in items.iter_mut().filter(|item| item.unserved.is_some()) {
+                let kind = (item.reference.api_version.clone(), item.reference.kind.clone());
+                if !missing.contains(&kind) {
+                    item.unserved = self.cluster.scope(&mut item.object).await.err();
+                    item.reference = item.object.reference();
+                    missing.extend(item.unserved.is_some().then_some(kind));
+                }
+            }
+            if missing.is_empty() || !backoff.pause(bound.min(deadline)).await {
+                return;
+            }
+        }
+    }
+
+    /// Reads the objects, records them, and only then writes them.
+    async fn apply_round(
+        &self,
+        items: Vec<&mut Item>,
+        inventory: &mut Inventory,
+        options: &SetOptions,
+    ) -> Result<(), Error> {
+        let lives = concurrently(items.iter().map(|item| self.cluster.get(&item.reference)).collect()).await;
+        let mut writes = Vec::new();
+        for (item, live) in items.into_iter().zip(lives) {
+            match live.and_then(|live| self.admit(&item.reference, live, inventory, options)) {
+                Ok(live) => {
+                    let stamped = inventory.stamp(&item.object);
+                    let stays = |live: &&Object| {
+                        let edited = || {
+                            !crate::drift(&stamped, live, &options.apply.manager)
+                                .is_ok_and(|drift| drift.is_empty())
+                        };
+                        is_current(&stamped, live) && !live.is_terminating() && !edited()
+                    };
+                    inventory.entry(&item.reference).uid =
+                        live.as_ref().filter(stays).and_then(Object::uid).map(Into::into);
+                    writes.push(Write { item, stamped, live });
+                }
+                Err(error) => item.finish(Err(error)),
+            }
+        }
+        if writes.is_empty() {
+            return Ok(());
+        }
+        self.save(inventory).await?;
+
+        let mut schema_settles = Instant::now();
+        let mut remaining = batches(writes, |write| &write.item.reference).into_iter();
+        while let Some(batch) = remaining.next() {
+            // An object that keeps failing must leave time for the batches after it.
+            let left = self.cluster.deadline().saturating_duration_since(Instant::now());
+            let set = self.until(Instant::now() + if remaining.len() == 0 { left } else { left / 2 });
+            let work = batch.iter().map(|write| set.write(write, inventory, options, schema_settles));
+            let results = concurrently(work.collect()).await;
+            for (Write { item, .. }, result) in batch.into_iter().zip(results) {
+                match result {
+                    Ok(Applied { action, live, drift }) => {
+                        if action != Action::Unchanged && live.is(CRD_GROUP, CRD_KIND) {
+                            schema_settles = Instant::now() + SCHEMA_LAG;
+                        }
+                        let member = inventory.entry(&item.reference);
+                        member.uid = live.uid().map(Into::into);
+                        member.replicas = item.object["spec"].get("replicas").cloned();
+                        item.outcome =
+                            Some(Outcome { object: item.reference.clone(), result: Ok(action), drift });
+                    }
+                    Err(error) if error.is_gate_closed() => return Err(error),
+                    Err(error) => item.finish(Err(error)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Decides whether the set may have an object, and notes where it came from.
+    pub(super) fn admit(
+        &self,
+        reference: &ObjectRef,
+        live: Option<Object>,
+        inventory: &mut Inventory,
+        options: &SetOptions,
+    ) -> Result<Option<Object>, Error> {
+        match &live {
+            Some(live) if inventory.member(reference).is_some_and(|member| member.is(live, &self.owner)) => {}
+            Some(live) if !live.is_terminating() => {
+                let owner = owner_of(live).map(str::to_owned);
+                let ours = owner.as_ref() == Some(&self.owner);
+                if !ours && options.adopt.as_ref().is_some_and(|may_adopt| !may_adopt(live)) {
+                    return Err(Error::NotOurs { object: Box::new(reference.clone()), owner });
+                }
+                let member = inventory.entry(reference);
+                (member.adopted, member.taken_from) = (true, owner.filter(|_| !ours));
+            }
+            _ => inventory.entry(reference).adopted = false,
+        }
+        Ok(live)
+    }
+
+    async fn write(
+        &self,
+        write: &Write<'_>,
+        inventory: &Inventory,
+        options: &SetOptions,
+        schema_settles: Instant,
+    ) -> Result<Applied, Error> {
+        let Write { item, stamped, live } = write;
+        let remembered = remembered(inventory, &item.reference);
+        let last = last_applied(stamped, live.as_ref(), remembered.as_ref());
+        let mut backoff = Backoff::new();
+        let applied = loop {
+            match self.cluster.apply_over(stamped, live.clone(), last, &options.apply).await {
+                Err(error)
+                    if error.reason() == Some(&Reason::Invalid)
+                        && stage(&item.reference) == Stage::Workloads
+                        && backoff.pause(schema_settles).await => {}
+                applied => break applied?,
+            }
+        };
+        if applied.live.is(CRD_GROUP, CRD_KIND) && applied.action != Action::Unchanged {
+            // If this takes too long, the objects of that kind say so.
+            let crd = std::slice::from_ref(&item.reference);
+            let _ = self
+                .cluster
+                .wait(crd, Level::Strict, self.cluster.within(options.kind_timeout).deadline())
+                .await?;
+        }
+        Ok(applied)
+    }
+}
+
+/// As much of the last applied object as the inventory keeps.
+pub(super) fn remembered(inventory: &Inventory, object: &ObjectRef) -> Option<serde_json::Value> {
+    match inventory.member(object)? {
+        member if member.replicas.is_some() => Some(json!({"spec": {"replicas": member.replicas}})),
+        member => (!member.adopted).then(|| json!({})),
+    }
+}
+
+pub(super) fn last_applied<'a>(
+    stamped: &Object,
+    live: Option<&Object>,
+    remembered: Option<&'a serde_json::Value>,
+) -> LastApplied<'a> {
+    match live {
+        Some(live) if is_current(stamped, live) => LastApplied::Same,
+        _ => remembered.map_or(LastApplied::Unknown, LastApplied::Was),
+    }
+}

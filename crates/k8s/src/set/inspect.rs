@@ -1,0 +1,76 @@
+//! Looking at a set without changing anything.
+
+use super::converge::{Item, last_applied, remembered};
+use super::inventory::is_current;
+use super::remove::{Fate, leaving};
+use super::{Finding, MANAGER, ObjectSet, SetOptions};
+use crate::{Action, Change, Error, Level, Object, concurrently};
+
+impl ObjectSet {
+    /// One look at each object, in the order given: is it there, as applied, and ready?
+    pub async fn verify(&self, objects: &[Object], level: Level) -> Result<Vec<Finding>, Error> {
+        let (items, inventory) = futures::try_join!(self.scoped(objects), self.load())?;
+        let lives = self.read(&items).await?;
+        let judged =
+            concurrently(lives.iter().map(|live| self.cluster.judge_live(live.clone(), level)).collect())
+                .await;
+        let verdicts = self.cluster.explain(judged.into_iter().collect::<Result<_, _>>()?).await;
+        let mut findings = Vec::new();
+        for ((item, live), readiness) in items.into_iter().zip(lives).zip(verdicts) {
+            let stamped = inventory.stamp(&item.object);
+            let current = live.as_ref().filter(|live| is_current(&stamped, live));
+            findings.push(Finding {
+                object: item.reference,
+                present: live.is_some(),
+                current: current.is_some(),
+                drift: current
+                    .map(|live| crate::drift(&stamped, live, MANAGER))
+                    .transpose()?
+                    .unwrap_or_default(),
+                readiness,
+            });
+        }
+        Ok(findings)
+    }
+
+    /// What [`Self::apply`] would do: one change for each object in the order given, then what it would prune.
+    pub async fn plan(&self, objects: &[Object], options: &SetOptions) -> Result<Vec<Change>, Error> {
+        let (items, mut inventory) = futures::try_join!(self.scoped(objects), self.load())?;
+        let mut work = Vec::new();
+        for (item, live) in items.iter().zip(self.read(&items).await?) {
+            let admitted = self.admit(&item.reference, live, &mut inventory, options);
+            let (stamped, remembered) =
+                (inventory.stamp(&item.object), remembered(&inventory, &item.reference));
+            work.push(async move {
+                match admitted {
+                    Ok(live) => {
+                        let last = last_applied(&stamped, live.as_ref(), remembered.as_ref());
+                        self.cluster.plan_over(&stamped, live, last, &options.apply).await
+                    }
+                    Err(error) => Ok(Change {
+                        refusal: Some(error.to_string()),
+                        ..Change::new(stamped.reference(), Action::Updated)
+                    }),
+                }
+            });
+        }
+        let mut changes = concurrently(work).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        if let Some(removal) = &options.prune {
+            for member in leaving(&inventory, &self.keys_to_keep(&items), removal) {
+                match self.fate(&member, removal).await? {
+                    Fate::Absent => {}
+                    Fate::Delete(_) => changes.push(Change::new(member.object, Action::Deleted)),
+                    Fate::Keep | Fate::PassTo(..) => changes.push(Change::new(member.object, Action::Kept)),
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    async fn read(&self, items: &[Item]) -> Result<Vec<Option<Object>>, Error> {
+        concurrently(items.iter().map(|item| self.cluster.find(&item.reference)).collect())
+            .await
+            .into_iter()
+            .collect()
+    }
+}

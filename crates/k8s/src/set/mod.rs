@@ -1,0 +1,208 @@
+//! Sets of objects with one owner and a recorded inventory.
+//!
+//! An object enters the inventory before it is written and leaves it only once it is gone, so a worker may
+//! die after any write. Each object names its owner in an annotation, which decides who may delete it.
+
+mod converge;
+mod inspect;
+mod inventory;
+mod order;
+mod remove;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::object::{CRD_GROUP, CRD_KIND};
+use crate::{
+    Action, ApplyOptions, Cluster, Drift, Error, Object, ObjectRef, Propagation, Readiness, summarize,
+};
+
+const OWNER_ANNOTATION: &str = "gco.io/owner";
+/// A keyed hash of the object as last applied. It lands in the same write as the object, so it cannot lie.
+pub(crate) const DIGEST_ANNOTATION: &str = "gco.io/digest";
+const MANAGER: &str = "gco";
+
+pub type ObjectFilter = Arc<dyn Fn(&ObjectRef) -> bool + Send + Sync>;
+type AdoptionRule = Arc<dyn Fn(&Object) -> bool + Send + Sync>;
+
+/// The set that last applied a live object.
+pub fn owner_of(live: &Object) -> Option<&str> {
+    live.annotation(OWNER_ANNOTATION)
+}
+
+/// Namespaces, CRDs, volumes and claims: deleting one destroys what it holds.
+pub fn holds_data(object: &ObjectRef) -> bool {
+    matches!(
+        (object.group(), object.kind.as_str()),
+        ("", "Namespace" | "PersistentVolume" | "PersistentVolumeClaim") | (CRD_GROUP, CRD_KIND)
+    )
+}
+
+/// The objects of one owner. Two workers must not change the same set at once.
+#[derive(Debug, Clone)]
+pub struct ObjectSet {
+    cluster: Cluster,
+    owner: String,
+    namespace: String,
+}
+
+#[derive(Clone)]
+pub struct SetOptions {
+    pub apply: ApplyOptions,
+    /// Whether a live object that is not this set's may be taken over. By default, any may.
+    pub adopt: Option<AdoptionRule>,
+    /// How long to wait for a kind that the cluster does not serve yet.
+    pub kind_timeout: Duration,
+    /// How to remove the objects that left the set, once all others are applied. `None` keeps them recorded.
+    pub prune: Option<Removal>,
+}
+
+impl Default for SetOptions {
+    fn default() -> Self {
+        Self {
+            apply: ApplyOptions::new(MANAGER),
+            adopt: None,
+            kind_timeout: Duration::from_secs(30),
+            prune: Some(Removal::default()),
+        }
+    }
+}
+
+/// Which members to remove, and how.
+#[derive(Clone, Default)]
+pub struct Removal {
+    /// Members that this rejects are not touched, and stay recorded.
+    pub only: Option<ObjectFilter>,
+    /// Also delete objects that hold data, rather than leave them and forget them.
+    pub delete_data: bool,
+    /// Leave every object, and only give up its ownership.
+    pub orphan: bool,
+    /// Leave the objects that existed before the set took them over, as a rollback should.
+    pub keep_adopted: bool,
+    /// Give an object back to the set that it was taken from, if that still records it.
+    pub hand_back: bool,
+    pub propagation: Propagation,
+}
+
+impl Removal {
+    pub fn only(filter: impl Fn(&ObjectRef) -> bool + Send + Sync + 'static) -> Self {
+        Self { only: Some(Arc::new(filter)), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub object: ObjectRef,
+    pub result: Result<Action, Error>,
+    /// The hand edits that were repaired.
+    pub drift: Vec<Drift>,
+}
+
+impl Outcome {
+    fn new(object: ObjectRef, result: Result<Action, Error>) -> Self {
+        Self { object, result, drift: Vec::new() }
+    }
+}
+
+/// What one call did. Work finished by an earlier call shows as unchanged, or not at all.
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    /// One for each desired object, in the order given.
+    pub applied: Vec<Outcome>,
+    pub removed: Vec<Outcome>,
+}
+
+impl Report {
+    pub fn errors(&self) -> impl Iterator<Item = (&ObjectRef, &Error)> {
+        let outcomes = self.applied.iter().chain(&self.removed);
+        outcomes.filter_map(|outcome| Some((&outcome.object, outcome.result.as_ref().err()?)))
+    }
+
+    /// The first few errors as one message, or `None` if all went well.
+    pub fn failure(&self) -> Option<String> {
+        let describe = |(object, error): (&ObjectRef, &Error)| match error.to_string() {
+            message if message.contains(&object.name) => message,
+            message => format!("{object}: {message}"),
+        };
+        let mut errors: Vec<_> = self.errors().collect();
+        errors.sort_by_key(|(_, error)| error.is_transient());
+        Some(summarize(&errors.into_iter().map(describe).collect::<Vec<_>>())).filter(|text| !text.is_empty())
+    }
+
+    /// Pending if every error may yet clear up; an error if the worker lost its right to write.
+    fn conclude(self) -> Result<crate::Progress<Self>, Error> {
+        if let Some((_, error)) = self.errors().find(|(_, error)| error.is_gate_closed()) {
+            return Err(error.clone());
+        }
+        Ok(match self.failure().filter(|_| self.errors().all(|(_, error)| error.is_transient())) {
+            Some(awaited) => crate::Progress::Pending(awaited),
+            None => crate::Progress::Done(self),
+        })
+    }
+}
+
+/// The state of one desired object.
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub object: ObjectRef,
+    pub present: bool,
+    /// The live object was last applied from this very manifest, by this set.
+    pub current: bool,
+    pub drift: Vec<Drift>,
+    pub readiness: Readiness,
+}
+
+impl Finding {
+    /// What is wrong, naming the object; `None` if nothing is.
+    pub fn problem(&self) -> Option<String> {
+        let problem = match &self.readiness {
+            Readiness::Waiting(why) | Readiness::Failed(why) => format!("is not ready: {why}"),
+            Readiness::Ready if !self.current => "was last applied from a different manifest".into(),
+            Readiness::Ready if self.drift.is_empty() => return None,
+            Readiness::Ready => {
+                format!(
+                    "has drifted: {}",
+                    summarize(&self.drift.iter().map(Drift::to_string).collect::<Vec<_>>())
+                )
+            }
+        };
+        Some(format!("{} {problem}", self.object))
+    }
+}
+
+impl ObjectSet {
+    /// `owner` is any text that tells this set from all others in the cluster.
+    pub fn new(cluster: &Cluster, owner: &str) -> Self {
+        Self { cluster: cluster.clone(), owner: owner.into(), namespace: "kube-system".into() }
+    }
+
+    /// Keeps the inventory in another namespace than kube-system.
+    #[must_use]
+    pub fn recorded_in(self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self }
+    }
+
+    /// What the inventory records, in the order of the manifests.
+    pub async fn members(&self) -> Result<Vec<ObjectRef>, Error> {
+        Ok(self.load().await?.members().iter().map(|member| member.object.clone()).collect())
+    }
+
+    /// The members that existed before this set took them over.
+    pub async fn adopted(&self) -> Result<Vec<ObjectRef>, Error> {
+        let inventory = self.load().await?;
+        Ok(inventory
+            .members()
+            .iter()
+            .filter(|member| member.adopted)
+            .map(|member| member.object.clone())
+            .collect())
+    }
+
+    pub async fn has_adopted(&self) -> Result<bool, Error> {
+        Ok(!self.adopted().await?.is_empty())
+    }
+
+    fn until(&self, deadline: tokio::time::Instant) -> Self {
+        Self { cluster: self.cluster.with_deadline(deadline), ..self.clone() }
+    }
+}

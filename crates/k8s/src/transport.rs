@@ -1,0 +1,241 @@
+//! One request: gates, token, timeout and retries.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Response, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use crate::{Cluster, Error, Reason, secret, status};
+
+/// Just above the API server's own limit of a minute.
+const LONGEST_TRY: Duration = Duration::from_secs(65);
+const SHORTEST_TRY: Duration = Duration::from_secs(5);
+const USER_AGENT: &str = concat!("gco/", env!("CARGO_PKG_VERSION"));
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+pub(crate) const JSON: &str = "application/json";
+
+pub(crate) fn encode(part: &str) -> String {
+    utf8_percent_encode(part, RESERVED).to_string()
+}
+
+pub(crate) struct Call {
+    action: String,
+    method: Method,
+    url: String,
+    accept: &'static str,
+    body: Option<(&'static str, Bytes)>,
+    dry_run: bool,
+    hidden: Vec<String>,
+}
+
+impl Call {
+    pub fn new(method: Method, action: impl Into<String>, url: String) -> Self {
+        Self {
+            action: action.into(),
+            method,
+            url,
+            accept: JSON,
+            body: None,
+            dry_run: false,
+            hidden: Vec::new(),
+        }
+    }
+
+    pub fn get(action: impl Into<String>, url: String) -> Self {
+        Self::new(Method::GET, action, url)
+    }
+
+    /// Adds a query parameter, unless its value is empty.
+    pub fn query(mut self, key: &str, value: &str) -> Self {
+        if !value.is_empty() {
+            let separator = if self.url.contains('?') { '&' } else { '?' };
+            self.url = format!("{}{separator}{key}={}", self.url, encode(value));
+        }
+        self
+    }
+
+    pub fn accept(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    /// `kind` is that of the object which the body writes to.
+    pub fn body(self, content_type: &'static str, kind: &str, body: &Value) -> Self {
+        let hidden = if kind == "Secret" { secret::values(body) } else { Vec::new() };
+        Self { body: Some((content_type, body.to_string().into())), hidden, ..self }
+    }
+
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self.query("dryRun", if dry_run { "All" } else { "" }) }
+    }
+}
+
+/// A call that failed in the end.
+pub(crate) struct Failure {
+    pub error: Error,
+    /// An earlier try got no clear answer, so the error may be that try's own doing.
+    pub may_have_landed: bool,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+/// Exponential backoff with jitter.
+pub(crate) struct Backoff(Duration);
+
+impl Backoff {
+    pub fn new() -> Self {
+        Self(Duration::from_millis(100))
+    }
+
+    /// Sleeps before another try, or returns false if the deadline has passed.
+    pub async fn pause(&mut self, deadline: Instant) -> bool {
+        self.pause_at_least(Duration::ZERO, deadline).await
+    }
+
+    async fn pause_at_least(&mut self, least: Duration, deadline: Instant) -> bool {
+        let now = Instant::now();
+        if now + least >= deadline {
+            return false;
+        }
+        sleep_until(deadline.min(now + least + self.0.mul_f64(0.5 + fastrand::f64() / 2.0))).await;
+        self.0 = (self.0 * 2).min(Duration::from_secs(4));
+        true
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn send(&self, call: &Call) -> Result<Value, Failure> {
+        let deadline = self.deadline();
+        let mut backoff = Backoff::new();
+        let mut may_have_landed = false;
+        let mut refusal = None;
+        loop {
+            let limit = deadline.saturating_duration_since(Instant::now()).clamp(SHORTEST_TRY, LONGEST_TRY);
+            let mut retry_after = Duration::ZERO;
+            let error = match timeout(limit, Box::pin(self.exchange(call, &mut retry_after))).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(error)) => error,
+                Err(_) => {
+                    may_have_landed = true;
+                    // A try that the deadline cut short says less than the one before it.
+                    refusal.take().unwrap_or_else(|| self.unreachable(call, "the request timed out".into()))
+                }
+            };
+            may_have_landed |=
+                matches!(error, Error::Unreachable { .. }) || error.reason() == Some(&Reason::Unavailable);
+            let retry =
+                error.is_transient() && !error.is_gate_closed() && error.reason() != Some(&Reason::Expired);
+            if !retry || !backoff.pause_at_least(retry_after, deadline).await {
+                return Err(Failure { error, may_have_landed });
+            }
+            tracing::debug!(%error, "retrying");
+            refusal = Some(error);
+        }
+    }
+
+    async fn exchange(&self, call: &Call, retry_after: &mut Duration) -> Result<Value, Error> {
+        let body = self.read_body(call, self.open(call, retry_after).await?).await?;
+        serde_json::from_slice(&body).map_err(|_| self.unreachable(call, "the answer is not JSON".into()))
+    }
+
+    /// One try, up to the headers of a successful answer. A 401 gets a second try, with a new token if there is one to be had.
+    pub(crate) async fn open(
+        &self,
+        call: &Call,
+        retry_after: &mut Duration,
+    ) -> Result<Response<Body>, Error> {
+        let mut response = self.dispatch(call, false).await?;
+        if response.status() == 401 {
+            response = self.dispatch(call, true).await?;
+        }
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let seconds =
+            response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        *retry_after = Duration::from_secs(seconds.unwrap_or(0).min(60));
+        let code = response.status().as_u16();
+        let mut error =
+            status::decode(&call.action, code, &self.read_body(call, response).await?, &call.hidden);
+        if let (401 | 403, Some(tokens)) = (code, &self.shared.tokens) {
+            error.identity = tokens.identity().await;
+        }
+        Err(Error::Api(Box::new(error)))
+    }
+
+    async fn dispatch(&self, call: &Call, refresh: bool) -> Result<Response<Body>, Error> {
+        let mut request = http::Request::builder()
+            .method(call.method.clone())
+            .uri(&call.url)
+            .header(header::ACCEPT, call.accept)
+            .header(header::USER_AGENT, USER_AGENT);
+        if let Some(tokens) = &self.shared.tokens {
+            let mut bearer =
+                HeaderValue::try_from(format!("Bearer {}", tokens.token(refresh).await?)).map_err(|_| {
+                    Error::Token { cause: "it is not valid in a header".into(), transient: false }
+                })?;
+            bearer.set_sensitive(true);
+            request = request.header(header::AUTHORIZATION, bearer);
+        }
+        let request = match &call.body {
+            Some((content_type, body)) => {
+                request.header(header::CONTENT_TYPE, *content_type).body(body.clone().into())
+            }
+            None => request.body(Body::empty()),
+        };
+        let request =
+            request.map_err(|error| Error::InvalidInput(format!("cannot {}: {error}", call.action)))?;
+        if call.method != Method::GET && !call.dry_run {
+            // Newest first, so that a Lease is checked after any gate that takes time to answer.
+            for gate in self.gates.iter().rev() {
+                gate.check().await?;
+            }
+        }
+        self.shared.client.send(request).await.map_err(|error| self.transport_error(call, &error))
+    }
+
+    async fn read_body(&self, call: &Call, response: Response<Body>) -> Result<Bytes, Error> {
+        let body =
+            response.into_body().collect().await.map_err(|error| self.transport_error(call, &error))?;
+        Ok(body.to_bytes())
+    }
+
+    fn transport_error(&self, call: &Call, error: &kube::Error) -> Error {
+        if let kube::Error::Auth(cause) = error {
+            return Error::Token { cause: cause.to_string(), transient: false };
+        }
+        let mut root: &(dyn std::error::Error + 'static) = error;
+        while let Some(inner) = cause_of(root) {
+            root = inner;
+        }
+        match root.downcast_ref() {
+            Some(rustls::Error::InvalidCertificate(_)) => Error::Config(format!(
+                "cannot trust {}: {root}; check the cluster's certificate authority",
+                self.endpoint()
+            )),
+            _ => self.unreachable(call, root.to_string()),
+        }
+    }
+
+    fn unreachable(&self, call: &Call, cause: String) -> Error {
+        Error::Unreachable { action: call.action.clone(), endpoint: self.endpoint().into(), cause }
+    }
+}
+
+/// `io::Error::source` skips the error that it wraps.
+fn cause_of<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> Option<&'a (dyn std::error::Error + 'static)> {
+    match error.downcast_ref::<std::io::Error>() {
+        Some(io) => io.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    }
+}

@@ -1,0 +1,288 @@
+//! Get, list, create, replace and patch, each safe to retry.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::object::{covers, items, text};
+use crate::transport::{Backoff, Call, Failure, JSON, encode};
+use crate::{Cluster, Error, Object, ObjectRef, Reason};
+
+const PAGE_SIZE: &str = "250";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
+
+/// Narrows a list. The default selects everything.
+#[derive(Debug, Clone, Default)]
+pub struct Selector {
+    pub labels: String,
+    pub fields: String,
+    /// Leave out everything but each object's metadata.
+    pub metadata_only: bool,
+}
+
+impl Selector {
+    pub fn labels(labels: impl Into<String>) -> Self {
+        Self { labels: labels.into(), ..Self::default() }
+    }
+
+    pub fn fields(fields: impl Into<String>) -> Self {
+        Self { fields: fields.into(), ..Self::default() }
+    }
+
+    #[must_use]
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
+    }
+
+    pub(crate) fn narrow(&self, call: Call) -> Call {
+        call.query("labelSelector", &self.labels).query("fieldSelector", &self.fields)
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Patch {
+    /// An array of RFC 6902 operations.
+    Json(Value),
+    Merge(Value),
+    /// Custom resources refuse this with [`Reason::UnsupportedMediaType`].
+    Strategic(Value),
+}
+
+impl Cluster {
+    /// `None` if there is no such object; [`Error::UnknownKind`] if this version of the kind is not served.
+    pub async fn get(&self, reference: &ObjectRef) -> Result<Option<Object>, Error> {
+        let call = Call::get(format!("read {reference}"), self.object_url(reference).await?);
+        match self.send_about(reference, &call).await {
+            Err(failure) if failure.error.is_not_found() => Ok(None),
+            answer => Object::new(answer?).map(Some),
+        }
+    }
+
+    /// Like [`Self::get`], but in any version that is served, and `None` if the kind is gone as well.
+    pub async fn find(&self, reference: &ObjectRef) -> Result<Option<Object>, Error> {
+        match self.get(reference).await {
+            Err(Error::UnknownKind { .. }) => match self.relocate(reference).await? {
+                Some(moved) => self.get(&moved).await,
+                None => Ok(None),
+            },
+            found => found,
+        }
+    }
+
+    /// Reads every page. No `namespace` means all of them.
+    pub async fn list(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        selector: &Selector,
+    ) -> Result<Vec<Object>, Error> {
+        Ok(self.snapshot(&ObjectRef::new(api_version, kind, namespace, ""), selector).await?.0)
+    }
+
+    /// The objects of a collection (a reference without a name), and the version to watch it from.
+    pub(crate) async fn snapshot(
+        &self,
+        collection: &ObjectRef,
+        selector: &Selector,
+    ) -> Result<(Vec<Object>, String), Error> {
+        let resource = self.resolve(&collection.api_version, &collection.kind).await?;
+        let url = resource.collection_url(collection.namespace.as_deref());
+        let (mut objects, mut next, mut limit) = (Vec::new(), String::new(), PAGE_SIZE);
+        loop {
+            let call = Call::get(format!("list {}", resource.plural), url.clone());
+            let call = selector.narrow(call).query("limit", limit).query("continue", &next);
+            let call = call.accept(if selector.metadata_only { METADATA_LIST } else { JSON });
+            let mut page = match self.send_about(collection, &call).await {
+                Err(failure) if failure.error.reason() == Some(&Reason::Expired) && !next.is_empty() => {
+                    (objects, next, limit) = (Vec::new(), String::new(), "");
+                    continue;
+                }
+                page => page?,
+            };
+            for mut item in
+                page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default()
+            {
+                if let Some(fields) = item.as_object_mut() {
+                    fields.insert("apiVersion".into(), resource.api_version.as_str().into());
+                    fields.insert("kind".into(), resource.kind.as_str().into());
+                }
+                objects.push(Object::new(item)?);
+            }
+            next = text(&page["metadata"]["continue"]).into();
+            if next.is_empty() {
+                return Ok((objects, text(&page["metadata"]["resourceVersion"]).into()));
+            }
+        }
+    }
+
+    /// Fails with [`Reason::AlreadyExists`] if another writer made the object.
+    pub async fn create(&self, object: &Object) -> Result<Object, Error> {
+        self.create_as(object, "", false).await
+    }
+
+    pub(crate) async fn create_as(
+        &self,
+        object: &Object,
+        manager: &str,
+        dry_run: bool,
+    ) -> Result<Object, Error> {
+        let mut object = object.clone();
+        self.scope(&mut object).await?;
+        if object.name().is_empty() {
+            // Were the server to choose the name, a retry could make a second object.
+            let prefix: String = text(&object["metadata"]["generateName"]).chars().take(58).collect();
+            let suffix: String = std::iter::repeat_with(fastrand::lowercase).take(5).collect();
+            object.set(&["metadata", "name"], format!("{prefix}{suffix}").into());
+        }
+        let reference = object.reference();
+        let url = self.resolve(object.api_version(), object.kind()).await?.collection_url(object.namespace());
+        let call = Call::new(Method::POST, format!("create {reference}"), url).query("fieldManager", manager);
+        self.write(&object, &call.dry_run(dry_run).body(JSON, object.kind(), &object)).await
+    }
+
+    /// Guarded by the object's `resourceVersion`, if it has one: a stale one fails with [`Reason::Conflict`].
+    pub async fn replace(&self, object: &Object) -> Result<Object, Error> {
+        let reference = object.reference();
+        let call = Call::new(Method::PUT, format!("replace {reference}"), self.object_url(&reference).await?);
+        self.write(object, &call.body(JSON, object.kind(), object)).await
+    }
+
+    /// Patches as the field manager `gco-patch`. A JSON patch takes effect once, however often it is retried.
+    pub async fn patch(&self, reference: &ObjectRef, patch: &Patch) -> Result<Object, Error> {
+        let (content_type, body) = match patch {
+            Patch::Json(operations) => return self.patch_once(reference, operations).await,
+            Patch::Merge(body) => ("application/merge-patch+json", body),
+            Patch::Strategic(body) => ("application/strategic-merge-patch+json", body),
+        };
+        match self.send_patch(reference, content_type, body).await {
+            Ok(answer) => Object::new(answer),
+            Err(failure) if failure.error.is_conflict() => self.recover(reference, failure, body).await,
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    async fn patch_once(&self, reference: &ObjectRef, operations: &Value) -> Result<Object, Error> {
+        let parsed: json_patch::Patch = serde_json::from_value(operations.clone()).map_err(|_| {
+            Error::InvalidInput(format!(
+                "a JSON patch of {reference} must be an array of operations with op and path"
+            ))
+        })?;
+        let (deadline, mut backoff) = (self.deadline(), Backoff::new());
+        let has_own_guard =
+            items(operations).iter().any(|operation| operation["path"] == "/metadata/resourceVersion");
+        loop {
+            let call = Call::get(format!("patch {reference}"), self.object_url(reference).await?);
+            let mut expected = self.send_about(reference, &call).await?;
+            let mut guarded = vec![version_guard(text(&expected["metadata"]["resourceVersion"]))];
+            guarded.extend_from_slice(items(operations));
+            let mut failure = match self.send_patch(reference, JSON_PATCH, &guarded.into()).await {
+                Ok(answer) => return Object::new(answer),
+                Err(failure) => failure,
+            };
+            failure.may_have_landed &= json_patch::patch(&mut expected, &parsed).is_ok();
+            // Removals do not show in a comparison of what is present.
+            let removed = items(operations).iter().filter(|operation| operation["op"] == "remove");
+            let removed: Vec<_> = removed.map(|operation| text(&operation["path"])).collect();
+            let conflict = failure.error.clone();
+            let error = match self.recover(reference, failure, &expected).await {
+                Ok(live)
+                    if removed
+                        .iter()
+                        .all(|path| live.pointer(path).is_some() == expected.pointer(path).is_some()) =>
+                {
+                    return Ok(live);
+                }
+                Ok(_) => conflict,
+                Err(error) => error,
+            };
+            if !error.is_conflict() || has_own_guard || !backoff.pause(deadline).await {
+                return Err(error);
+            }
+        }
+    }
+
+    pub(crate) async fn send_patch(
+        &self,
+        reference: &ObjectRef,
+        content_type: &'static str,
+        body: &Value,
+    ) -> Result<Value, Failure> {
+        let url =
+            self.object_url(reference).await.map_err(|error| Failure { error, may_have_landed: false })?;
+        let call =
+            Call::new(Method::PATCH, format!("patch {reference}"), url).query("fieldManager", "gco-patch");
+        self.send_about(reference, &call.body(content_type, &reference.kind, body)).await
+    }
+
+    async fn write(&self, object: &Object, call: &Call) -> Result<Object, Error> {
+        let reference = object.reference();
+        match self.send_about(&reference, call).await {
+            Ok(answer) => Object::new(answer),
+            Err(failure) if failure.error.is_conflict() && failure.may_have_landed => {
+                let mut expected = object.clone();
+                crate::secret::fold_string_data(&mut expected);
+                self.recover(&reference, failure, &expected).await
+            }
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    /// Succeeds if an earlier try of the failed write turns out to have landed.
+    async fn recover(
+        &self,
+        reference: &ObjectRef,
+        failure: Failure,
+        written: &Value,
+    ) -> Result<Object, Error> {
+        if failure.may_have_landed
+            && let Some(live) = self.get(reference).await?
+        {
+            let mut written = written.clone();
+            for volatile in
+                ["/status", "/metadata/resourceVersion", "/metadata/generation", "/metadata/managedFields"]
+            {
+                crate::object::remove_pointer(&mut written, volatile);
+            }
+            if covers(&live, &written) {
+                return Ok(live);
+            }
+        }
+        Err(failure.error)
+    }
+
+    pub(crate) async fn object_url(&self, reference: &ObjectRef) -> Result<String, Error> {
+        let namespace = reference
+            .namespace
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .unwrap_or(self.default_namespace());
+        for part in [&reference.name, namespace] {
+            if matches!(part, "" | "." | "..") || part.contains(['/', '%']) {
+                return Err(Error::InvalidInput(format!("{reference}: {part:?} is not a valid name")));
+            }
+        }
+        let resource = self.resolve(&reference.api_version, &reference.kind).await?;
+        Ok(format!("{}/{}", resource.collection_url(Some(namespace)), encode(&reference.name)))
+    }
+
+    /// Sends a call, and tells a missing object from a kind that vanished since it was cached.
+    pub(crate) async fn send_about(&self, reference: &ObjectRef, call: &Call) -> Result<Value, Failure> {
+        let mut answer = self.send(call).await;
+        if let Err(failure) = &mut answer
+            && matches!(&failure.error, Error::Api(api) if api.unknown_path)
+        {
+            self.shared.discovery.forget(&reference.api_version);
+            if let Err(error) = self.resolve(&reference.api_version, &reference.kind).await {
+                failure.error = error;
+            }
+        }
+        answer
+    }
+}
+
+/// A JSON patch operation that makes the patch conflict if the object has changed.
+pub(crate) fn version_guard(resource_version: &str) -> Value {
+    json!({"op": "replace", "path": "/metadata/resourceVersion", "value": resource_version})
+}

@@ -1,0 +1,221 @@
+//! Works out, without writing, what a release needs. `upgrade_install` and `plan` share it, so they agree.
+
+use std::collections::BTreeMap;
+
+use gco_k8s::Object;
+use serde_json::Value;
+
+use crate::apply::{self, MANAGER};
+use crate::history::{Head, History, merge_labels};
+use crate::journal::{Goal, Origin};
+use crate::manifest::{self, Item};
+use crate::past::Past;
+use crate::record::{Record, as_go_writes};
+use crate::render::Lookups;
+use crate::rollout::{Content, Draft};
+use crate::store::{Store, Stored};
+use crate::{Error, ReleaseSpec, Status, concurrently, render};
+
+pub enum Decision {
+    /// The deployed revision has this chart and these values.
+    Keep(Box<Kept>),
+    /// A pending revision has them.
+    Resume,
+    Start(Box<Draft>),
+}
+
+pub struct Kept {
+    pub stored: Stored,
+    pub content: Content,
+    pub crds_are_due: bool,
+    /// Whether each object is missing or edited.
+    pub damaged: Vec<bool>,
+}
+
+impl Kept {
+    pub fn needs_repair(&self) -> bool {
+        self.crds_are_due || self.damaged.contains(&true)
+    }
+}
+
+pub fn select<'a>(items: &'a [Item], chosen: &[bool]) -> Vec<&'a Item> {
+    items.iter().zip(chosen).filter_map(|(item, chosen)| chosen.then_some(item)).collect()
+}
+
+pub async fn decide(
+    store: &Store,
+    spec: &ReleaseSpec,
+    inputs: &str,
+    history: &History,
+) -> Result<Decision, Error> {
+    let newest = history.newest();
+    let is_ours = |head: &Head| {
+        head.journal.as_ref().is_some_and(|journal| matches!(journal.goal, Goal::Deploy { .. }))
+    };
+    if newest.is_some_and(|head| {
+        head.status.is_pending() && is_ours(head) && head.inputs.as_deref() == Some(inputs)
+    }) {
+        return Ok(Decision::Resume);
+    }
+    let mut crds = render::crds(&store.cluster, spec).await?;
+    if let Some(head) = newest.filter(|head| head.status == Status::Deployed && !spec.new_revision)
+        && head.inputs.as_deref().is_none_or(|stored| stored == inputs)
+    {
+        let stored = store.load(head.revision).await?;
+        if (head.inputs.is_some() || renders_alike(store, spec, &crds, &stored.record).await?)
+            && let Some(kept) = examine(store, spec, stored, &mut crds).await?
+        {
+            return Ok(Decision::Keep(Box::new(kept)));
+        }
+    }
+
+    let origin = origin(store, history).await?;
+    let (record, warnings) = render::render(
+        &store.cluster,
+        spec,
+        &crds,
+        history.next_revision(),
+        origin.is_upgrade(),
+        Lookups::Live,
+    )
+    .await?;
+    let labels = merge_labels(
+        &history.attempts().next().map(|head| head.labels.clone()).unwrap_or_default(),
+        &spec.labels,
+    );
+    let stored = Stored { head: Head { labels, inputs: Some(inputs.into()), ..Head::default() }, record };
+    let definitions = render::definitions(spec, &crds);
+    let mut draft =
+        Draft::new(store, history, stored, Goal::Deploy { origin }, (crds, definitions), &spec.rollout)
+            .await?;
+    draft.journal.warn(warnings);
+    Ok(Decision::Start(Box::new(draft)))
+}
+
+async fn origin(store: &Store, history: &History) -> Result<Origin, Error> {
+    if history.baseline().is_some() {
+        return Ok(Origin::Deployed);
+    }
+    for head in history.attempts() {
+        if store.find(head.revision).await?.is_some_and(|stored| stored.record.finished_hooks("pre-install"))
+        {
+            return Ok(Origin::FailedInstall);
+        }
+    }
+    Ok(if history.with_objects().is_empty() { Origin::Nothing } else { Origin::Fragments })
+}
+
+/// Compares the live objects with the stored manifest. `None` if the cluster no longer serves all of it,
+/// which only a new render can mend.
+async fn examine(
+    store: &Store,
+    spec: &ReleaseSpec,
+    stored: Stored,
+    crds: &mut Vec<Item>,
+) -> Result<Option<Kept>, Error> {
+    let mut definitions = render::definitions(spec, crds);
+    let items = manifest::items(&store.cluster, &store.id, &stored.record.manifest, &mut definitions).await?;
+    if items.iter().any(|item| item.require_support().is_err()) {
+        return Ok(None);
+    }
+    let checks = items.iter().map(|item| is_damaged(store, item, spec.rollout.take_ownership));
+    let (damaged, due) =
+        futures::try_join!(concurrently(checks.collect()), apply::due_crds(&store.cluster, crds, spec.crds))?;
+    let crds_are_due = !due.is_empty();
+    let content = Content { past: Past::unchanged(&items), items, crds: std::mem::take(crds) };
+    Ok(Some(Kept { stored, content, crds_are_due, damaged }))
+}
+
+async fn is_damaged(store: &Store, item: &Item, take_ownership: bool) -> Result<bool, Error> {
+    let Some(live) = item.live(&store.cluster).await?.filter(|live| !live.is_terminating()) else {
+        return Ok(!manifest::expires(&item.object));
+    };
+    if !take_ownership {
+        manifest::check_owner(&live, &store.id, true)?;
+    }
+    Ok(manifest::owner(&live).as_ref() != Some(&store.id)
+        || !gco_k8s::drift(&item.object, &live, MANAGER)?.is_empty())
+}
+
+/// Whether a record that Helm wrote came from this chart and these values. Records hold no subcharts, so the
+/// renders must agree too, apart from what differs between any two: passwords, certificates and their checksums.
+async fn renders_alike(
+    store: &Store,
+    spec: &ReleaseSpec,
+    crds: &[Item],
+    stored: &Record,
+) -> Result<bool, Error> {
+    let metadata = spec.chart.metadata();
+    if stored.chart_field("name") != metadata.name
+        || stored.chart_field("version") != metadata.version
+        || as_go_writes(&stored.config) != as_go_writes(&spec.values)
+    {
+        return Ok(false);
+    }
+    let render =
+        |lookups| render::render(&store.cluster, spec, crds, stored.version, stored.version > 1, lookups);
+    let (first, _) = render(Lookups::Live).await?;
+    if templates(&first) != templates(stored) {
+        return Ok(false);
+    }
+    let (stored, first) = (documents(stored)?, documents(&first)?);
+    if stored == first {
+        return Ok(true);
+    }
+    // A chart that looks up its password generates one only when it finds none. Some refuse to, on an upgrade.
+    let (second, _) = match render(Lookups::Empty).await {
+        Err(Error::Chart(_)) => render(Lookups::Live).await?,
+        second => second?,
+    };
+    let second = documents(&second)?;
+    Ok(same_but_generated(&stored, &first, &second) || same_but_generated(&stored, &second, &first))
+}
+
+fn templates(record: &Record) -> BTreeMap<&str, &str> {
+    record.chart_files("templates").collect()
+}
+
+/// Every object of a record by its reference, except test hooks, whose names are often random.
+fn documents(record: &Record) -> Result<Value, Error> {
+    let hooks = record.hooks.iter().filter(|hook| hook.events != ["test"]).map(|hook| &hook.manifest);
+    let mut objects: Vec<Object> = Vec::new();
+    for text in hooks.chain([&record.manifest]) {
+        objects.extend(manifest::parse(text, "the manifest")?);
+    }
+    objects.sort_by_cached_key(Object::reference);
+    Ok(objects.into_iter().map(Object::into_value).collect())
+}
+
+/// Whether `stored` equals `first` wherever `first` and `second` agree.
+fn same_but_generated(stored: &Value, first: &Value, second: &Value) -> bool {
+    match (stored, first) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.keys().eq(new.keys())
+                && new.iter().all(|(key, value)| same_but_generated(&stored[key], value, &second[key]))
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len()
+                && new
+                    .iter()
+                    .enumerate()
+                    .all(|(at, value)| same_but_generated(&stored[at], value, &second[at]))
+        }
+        _ => stored == first || first != second,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_fields_that_differ_between_renders_are_excused() {
+        let (first, second) = (json!([{"key": "b", "port": 1}]), json!([{"key": "c", "port": 1}]));
+        assert!(same_but_generated(&json!([{"key": "a", "port": 1}]), &first, &second));
+        assert!(!same_but_generated(&json!([{"key": "a", "port": 2}]), &first, &second));
+        assert!(!same_but_generated(&json!([{"port": 1}]), &first, &second));
+        assert!(!same_but_generated(&json!([]), &first, &second));
+    }
+}

@@ -1,0 +1,247 @@
+//! Runs the hooks of one event, each exactly once however often the worker dies.
+//!
+//! A hook's predecessor is removed first. Then the journal says that the hook is starting, and only then is
+//! it created. So after a crash, an object of that name is this run's, and no object means that it never ran.
+
+use std::collections::BTreeMap;
+
+use gco_k8s::{LastApplied, Level, Object, Patch, Propagation};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::Error;
+use crate::apply::{self, MANAGER};
+use crate::error::{Step, Stop, finished};
+use crate::journal::{Goal, HookRun, Journal, Phase};
+use crate::manifest;
+use crate::record::{LastRun, Record};
+use crate::work::{Work, stored_cause};
+
+pub const HOOK_ANNOTATION: &str = "helm.sh/hook";
+const BEFORE_CREATION: &str = "before-hook-creation";
+const ON_SUCCESS: &str = "hook-succeeded";
+const ON_FAILURE: &str = "hook-failed";
+/// A Job's time to live until its result is in the journal, so that it cannot vanish unobserved.
+const EVIDENCE_SECONDS: u64 = 24 * 3600;
+const TTL_FIELD: &str = "ttlSecondsAfterFinished";
+
+/// One object of one hook.
+pub struct Task {
+    key: String,
+    path: String,
+    policies: Vec<String>,
+    pub object: Object,
+}
+
+impl Task {
+    /// Deleting a CRD would delete its objects, so no policy applies to one.
+    fn deletes(&self, policy: &str) -> bool {
+        let listed = self.policies.iter().any(|listed| listed == policy);
+        !manifest::is_crd(&self.object) && (listed || (self.policies.is_empty() && policy == BEFORE_CREATION))
+    }
+
+    fn runs_to_completion(&self) -> bool {
+        self.object.is("batch", "Job") || self.object.is("", "Pod")
+    }
+
+    /// The object of a run. A generated name comes from the run's start, so that every call finds it.
+    fn instance(&self, run: &HookRun) -> Object {
+        let mut object = self.object.clone();
+        if let Some(prefix) = object["metadata"]["generateName"].as_str().filter(|_| object.name().is_empty())
+        {
+            let suffix = run.started.as_microsecond().rem_euclid(1 << 20);
+            let name = format!("{}{suffix:05x}", prefix.chars().take(58).collect::<String>());
+            object.set(&["metadata", "name"], name.into());
+        }
+        object
+    }
+}
+
+/// The objects of an event's hooks, by weight and then by name.
+pub fn tasks(record: &Record, event: &str) -> Result<Vec<Task>, Error> {
+    let mut hooks: Vec<_> = record.hooks.iter().enumerate().filter(|(_, hook)| hook.runs_on(event)).collect();
+    hooks.sort_by_key(|(_, hook)| (hook.weight, &hook.name));
+    let mut tasks = Vec::new();
+    for (index, hook) in hooks {
+        for (part, object) in manifest::parse(&hook.manifest, &hook.path)?.into_iter().enumerate() {
+            let key = format!("{event}/{index}/{part}");
+            tasks.push(Task { key, path: hook.path.clone(), policies: hook.delete_policies.clone(), object });
+        }
+    }
+    Ok(tasks)
+}
+
+/// Runs an event's hooks in turn, and then applies their delete policies.
+pub async fn run(work: &mut Work, event: &str) -> Step<()> {
+    let tasks = if work.rollout.no_hooks { Vec::new() } else { tasks(&work.stored.record, event)? };
+    if tasks.is_empty() {
+        return Ok(());
+    }
+    let mut failure = None;
+    for task in &tasks {
+        match complete(work, task).await {
+            Err(Stop::Error(error)) if error.is_verdict() => {
+                failure = Some(note_failure(work, task, event, error));
+                break;
+            }
+            other => other?,
+        }
+    }
+    // The results must be stored before the objects that prove them are deleted.
+    work.save().await?;
+    for task in tasks.iter().rev() {
+        match clean_up(work, task).await {
+            Err(error) if error.is_verdict() && failure.is_some() => {
+                tracing::warn!(%error, "a hook's object stays")
+            }
+            other => other?,
+        }
+    }
+    failure.map_or(Ok(()), |text| Err(Error::Hook(text).into()))
+}
+
+async fn complete(work: &mut Work, task: &Task) -> Step<()> {
+    while let Err(stop) = advance(work, task).await {
+        work.absorb(stop).await?;
+    }
+    Ok(())
+}
+
+fn note_failure(work: &mut Work, task: &Task, event: &str, error: Error) -> String {
+    let run = work.journal.hooks.entry(task.key.clone()).or_insert_with(new_run);
+    run.phase = Phase::Failed;
+    run.completed.get_or_insert_with(Timestamp::now);
+    run.failure.get_or_insert_with(|| format!("{event} hook {}: {}", task.path, stored_cause(&error))).clone()
+}
+
+fn new_run() -> HookRun {
+    HookRun { phase: Phase::Starting, started: Timestamp::now(), completed: None, uid: None, failure: None }
+}
+
+async fn advance(work: &mut Work, task: &Task) -> Step<()> {
+    if !work.journal.hooks.contains_key(&task.key) {
+        let reference = task.object.reference();
+        if work.journal.goal == Goal::Uninstall
+            && work
+                .cluster()
+                .relocate(&reference)
+                .await?
+                .is_none_or(|served| served.api_version != reference.api_version)
+        {
+            work.journal.warn([crate::past::vanished(&reference)]);
+            return Ok(());
+        }
+        apply::await_kind(work, &task.object).await?;
+        remove_predecessor(work, task).await?;
+        work.journal.restart_clock();
+    }
+    let mut run = work.journal.hooks.entry(task.key.clone()).or_insert_with(new_run).clone();
+    match run.phase {
+        Phase::Succeeded => return Ok(()),
+        Phase::Failed => return Err(Error::Hook(run.failure.unwrap_or_default()).into()),
+        Phase::Running => {}
+        Phase::Starting => {
+            work.save().await?;
+            run.uid = create(work, task, &run).await?.uid().map(Into::into);
+            run.phase = Phase::Running;
+            work.journal.hooks.insert(task.key.clone(), run.clone());
+        }
+    }
+    if task.runs_to_completion() {
+        work.save_waiting().await?;
+        finished(work.cluster().wait(&[task.instance(&run).reference()], Level::Hook, work.until()).await?)?;
+    }
+    let succeeded = HookRun { phase: Phase::Succeeded, completed: Some(Timestamp::now()), ..run };
+    work.journal.hooks.insert(task.key.clone(), succeeded);
+    work.journal.restart_clock();
+    Ok(())
+}
+
+async fn remove_predecessor(work: &Work, task: &Task) -> Step<()> {
+    if task.object.name().is_empty() || manifest::is_crd(&task.object) {
+        return Ok(());
+    }
+    let (cluster, reference) = (work.cluster(), task.object.reference());
+    let Some(live) = cluster.get(&reference).await? else { return Ok(()) };
+    if !live.is_terminating() {
+        if !work.rollout.take_ownership {
+            manifest::check_owner(&live, &work.store.id, came_from_a_chart(&live))?;
+        }
+        // A Job or a Pod cannot run a second time, so it is replaced whatever its policy.
+        if !task.deletes(BEFORE_CREATION) && !task.runs_to_completion() {
+            return Ok(());
+        }
+        cluster.delete(&reference, live.uid(), Propagation::Background).await?;
+    }
+    finished(cluster.wait_gone(&reference, live.uid(), work.until()).await?)
+}
+
+/// Hooks carry no owner, so this is all that tells an earlier hook from somebody's own object.
+fn came_from_a_chart(live: &Object) -> bool {
+    let mut managers = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    live.annotation(HOOK_ANNOTATION).is_some() || managers.any(|entry| entry["manager"] == MANAGER)
+}
+
+async fn create(work: &Work, task: &Task, run: &HookRun) -> Result<Object, Error> {
+    let (cluster, mut object) = (work.cluster(), task.instance(run));
+    let live = match cluster.get(&object.reference()).await? {
+        Some(started) if task.runs_to_completion() => return Ok(started),
+        live => live,
+    };
+    if has_short_life(&object) {
+        object.set(&["spec", TTL_FIELD], EVIDENCE_SECONDS.into());
+    }
+    Ok(cluster.apply_over(&object, live, LastApplied::Unknown, &apply::options(false)).await?.live)
+}
+
+fn has_short_life(object: &Object) -> bool {
+    manifest::expires(object)
+        && object["spec"][TTL_FIELD].as_u64().is_some_and(|seconds| seconds < EVIDENCE_SECONDS)
+}
+
+async fn clean_up(work: &Work, task: &Task) -> Result<(), Error> {
+    let Some(run) = work.journal.hooks.get(&task.key).filter(|run| run.uid.is_some()) else { return Ok(()) };
+    let (cluster, object) = (&work.store.cluster, task.instance(run));
+    if task.deletes(if run.phase == Phase::Succeeded { ON_SUCCESS } else { ON_FAILURE }) {
+        cluster.delete(&object.reference(), run.uid.as_deref(), Propagation::Background).await?;
+    } else if has_short_life(&object)
+        && let Some(live) = cluster.get(&object.reference()).await?
+        && live.uid() == run.uid.as_deref()
+        && !has_short_life(&live)
+    {
+        // A patch, because a retried apply would bring back a Job that its first try let expire.
+        let restore = json!({"spec": {TTL_FIELD: object["spec"][TTL_FIELD]}});
+        match cluster.patch(&live.reference(), &Patch::Merge(restore)).await {
+            Err(error) if !error.is_not_found() => return Err(error.into()),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Copies the journal's results into the record, where Helm shows them.
+pub fn record_runs(journal: &Journal, record: &mut Record) {
+    let mut latest = BTreeMap::<usize, &HookRun>::new();
+    for (key, run) in &journal.hooks {
+        if let Some(index) = key.split('/').nth(1).and_then(|index| index.parse().ok()) {
+            let known = latest.entry(index).or_insert(run);
+            *known = std::cmp::max_by_key(*known, run, |run| run.started);
+        }
+    }
+    for (index, run) in latest {
+        let Some(hook) = record.hooks.get_mut(index) else { continue };
+        let phase = match run.phase {
+            Phase::Starting | Phase::Running => "Unknown",
+            Phase::Succeeded => "Succeeded",
+            Phase::Failed => "Failed",
+        };
+        hook.last_run = LastRun {
+            started_at: Some(run.started.to_string()),
+            completed_at: run.completed.map(|time| time.to_string()),
+            phase: phase.into(),
+        };
+        if hook.delete_policies.is_empty() {
+            hook.delete_policies.push(BEFORE_CREATION.into());
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! The progress of unfinished work, kept in an annotation on the newest record.
+//!
+//! Helm drops annotations whenever it rewrites a record, so a journal never outlives Helm's own changes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::Action;
+
+const FORMAT: u32 = 1;
+const MAX_WARNINGS: usize = 30;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Journal {
+    pub format: u32,
+    pub goal: Goal,
+    pub stage: Stage,
+    /// When the present hook or wait began.
+    pub since: Timestamp,
+    /// Whether anything was awaited since then. If not, the time passed with no worker, and does not count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waiting: bool,
+    /// Keyed by `event/hook/object`, the last two being positions in the record and in the hook.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub hooks: BTreeMap<String, HookRun>,
+    /// The inputs of the failed atomic revision that this work undoes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
+    /// Kept for the call that finishes the work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// The objects that an uninstall spared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
+    /// Set by an uninstall, whose own change of status would hide it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_deployed: bool,
+}
+
+/// What the work is for. Only a call with the same goal continues it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Goal {
+    /// Roll out the chart and values that the record's inputs digest stands for.
+    Deploy {
+        origin: Origin,
+    },
+    Rollback {
+        requested: Option<u32>,
+    },
+    Uninstall,
+    /// Wait for a deployed revision that needed no successor.
+    Await {
+        repaired: bool,
+        seen: Timestamp,
+    },
+}
+
+/// What a new revision starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Origin {
+    /// Nothing, so undoing the revision can destroy nothing older.
+    Nothing,
+    /// Adopted objects, or an attempt that ended before its pre-install hooks did.
+    Fragments,
+    /// An install that got past its pre-install hooks, but never succeeded.
+    FailedInstall,
+    Deployed,
+}
+
+impl Goal {
+    /// The hook events before and after the objects change.
+    pub fn events(&self) -> [&'static str; 2] {
+        match self {
+            Self::Deploy { origin: Origin::Nothing | Origin::Fragments } => ["pre-install", "post-install"],
+            // Pre-install hooks may have made data, such as a password, that a second run would replace.
+            Self::Deploy { origin: Origin::FailedInstall } => ["pre-upgrade", "post-install"],
+            Self::Deploy { origin: Origin::Deployed } => ["pre-upgrade", "post-upgrade"],
+            Self::Rollback { .. } => ["pre-rollback", "post-rollback"],
+            Self::Uninstall => ["pre-delete", "post-delete"],
+            Self::Await { .. } => ["", ""],
+        }
+    }
+
+    pub fn action(&self) -> Action {
+        match self {
+            Self::Deploy { origin: Origin::Deployed } => Action::Upgraded,
+            Self::Deploy { .. } => Action::Installed,
+            Self::Rollback { .. } => Action::RolledBack,
+            Self::Await { repaired: true, .. } => Action::Repaired,
+            Self::Await { .. } | Self::Uninstall => Action::Unchanged,
+        }
+    }
+}
+
+impl Origin {
+    /// Whether templates see `.Release.IsUpgrade`, and pre-upgrade hooks run.
+    pub fn is_upgrade(self) -> bool {
+        matches!(self, Self::FailedInstall | Self::Deployed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    Crds,
+    PreHooks,
+    Objects,
+    Wait,
+    PostHooks,
+    Finish,
+    /// The revision failed, and being atomic has yet to be undone.
+    Undo,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HookRun {
+    pub phase: Phase,
+    pub started: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completed: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// Any predecessor is gone, so an object of the hook's name is this run's.
+    Starting,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+impl Journal {
+    pub fn new(goal: Goal) -> Self {
+        Self {
+            format: FORMAT,
+            goal,
+            stage: Stage::Crds,
+            since: Timestamp::now(),
+            waiting: false,
+            hooks: BTreeMap::new(),
+            undoes: None,
+            warnings: Vec::new(),
+            kept: Vec::new(),
+            never_deployed: false,
+        }
+    }
+
+    /// A journal in another format is as good as none: its revision is treated as Helm's own.
+    pub fn parse(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok().filter(|journal: &Self| journal.format == FORMAT)
+    }
+
+    pub fn to_text(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    pub fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
+        for warning in warnings {
+            if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+    }
+
+    pub fn restart_clock(&mut self) {
+        (self.since, self.waiting) = (Timestamp::now(), false);
+    }
+
+    pub fn enter(&mut self, stage: Stage) {
+        self.stage = stage;
+        self.restart_clock();
+    }
+}
+
+/// The instant on this process's clock at which `timeout` has passed since `start`.
+pub fn expiry(start: Timestamp, timeout: Duration) -> Instant {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+    Instant::now() + timeout.saturating_sub(age(start)).min(LONGEST)
+}
+
+/// Zero for a time in the future.
+pub fn age(time: Timestamp) -> Duration {
+    Duration::try_from(Timestamp::now().duration_since(time)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_format_stays_readable() {
+        let text = r#"{"format":1,"goal":{"type":"deploy","origin":"nothing"},"stage":"postHooks",
+            "since":"2026-01-01T00:00:00Z",
+            "hooks":{"post-install/0/0":{"phase":"Running","started":"2026-01-01T00:00:00Z","uid":"u"}}}"#;
+        let journal = Journal::parse(text).unwrap();
+        assert_eq!(journal.goal, Goal::Deploy { origin: Origin::Nothing });
+        assert_eq!(Journal::parse(&journal.to_text()), Some(journal));
+        assert_eq!(Journal::parse(&text.replace(r#""format":1"#, r#""format":2"#)), None);
+    }
+
+    #[test]
+    fn a_timeout_counts_from_the_stored_start() {
+        let start = Timestamp::now() - Duration::from_secs(100);
+        assert!(expiry(start, Duration::from_secs(99)) <= Instant::now());
+        assert!(expiry(start, Duration::MAX) > Instant::now());
+    }
+}

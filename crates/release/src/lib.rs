@@ -1,0 +1,51 @@
+//! Helm's install, upgrade, rollback and uninstall, on records that Helm shares.
+//!
+//! Every operation works until its deadline, and returns [`gco_k8s::Progress::Pending`] if it is not done. A
+//! later call with the same arguments continues it, also in another process and also after a crash.
+
+mod adoption;
+mod apply;
+mod decide;
+mod error;
+mod history;
+mod hooks;
+mod inspect;
+mod journal;
+mod manifest;
+mod outcome;
+mod past;
+mod plan;
+mod record;
+mod render;
+mod rollback;
+mod rollout;
+mod session;
+mod spec;
+mod store;
+mod uninstall;
+mod upgrade;
+mod work;
+
+pub use error::Error;
+pub use inspect::{Expected, Verification, current, history, list, objects, verify};
+pub use manifest::Definitions;
+pub use outcome::{Action, Outcome, Removal, Revision, Status};
+pub use plan::{Plan, plan};
+pub use rollback::rollback;
+pub use spec::{CrdPolicy, Labels, ReleaseId, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec};
+pub use uninstall::uninstall;
+pub use upgrade::upgrade_install;
+
+/// Requests in flight. It also bounds how many large objects, such as CRDs, are being read at once.
+const CONCURRENCY: usize = 8;
+
+/// Runs `work` a few at a time, in order. All of it ends before a failure is reported, so that no write is
+/// left in flight.
+async fn concurrently<T, E, F>(work: Vec<F>) -> Result<Vec<T>, E>
+where
+    F: Future<Output = Result<T, E>>,
+{
+    use futures::StreamExt;
+    let results: Vec<_> = futures::stream::iter(work).buffered(CONCURRENCY).collect().await;
+    results.into_iter().collect()
+}

@@ -1,0 +1,236 @@
+//! From manifest text to objects that can be applied: parsed, placed in a namespace and marked as owned.
+
+use std::collections::{BTreeMap, HashMap};
+
+use gco_k8s::{Cluster, Object, ObjectKey, ObjectRef};
+
+use crate::{Error, ReleaseId};
+
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+pub const NAME_ANNOTATION: &str = "meta.helm.sh/release-name";
+pub const NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";
+pub const POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
+
+/// An object of a manifest, with what the cluster knows of its kind.
+pub struct Item {
+    pub object: Object,
+    pub support: Support,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    Served,
+    /// Not served yet, but a CRD of the same release defines it.
+    Coming,
+    /// The kind is served, in other versions only.
+    OtherVersion,
+    Unknown,
+}
+
+impl Item {
+    pub fn key(&self) -> ObjectKey {
+        self.object.reference().key()
+    }
+
+    pub fn require_support(&self) -> Result<(), Error> {
+        match self.support {
+            Support::Served | Support::Coming => Ok(()),
+            Support::OtherVersion | Support::Unknown => {
+                let (api_version, kind) = (self.object.api_version().into(), self.object.kind().into());
+                let unknown = gco_k8s::Error::UnknownKind { api_version, kind };
+                Err(Error::Invalid(format!("{}: {unknown}", self.object.reference())))
+            }
+        }
+    }
+
+    pub async fn live(&self, cluster: &Cluster) -> Result<Option<Object>, Error> {
+        Ok(cluster.find(&self.object.reference()).await?)
+    }
+}
+
+/// The kinds that CRDs yet to be applied define: whether each is namespaced, by API version and kind.
+#[derive(Clone, Debug, Default)]
+pub struct Definitions(BTreeMap<(String, String), bool>);
+
+impl Definitions {
+    pub fn learn<'a>(&mut self, objects: impl IntoIterator<Item = &'a Object>) {
+        for spec in objects.into_iter().filter(|object| is_crd(object)).map(|crd| &crd["spec"]) {
+            let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str()) else {
+                continue;
+            };
+            let served =
+                spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+            for version in served.filter_map(|version| version["name"].as_str()) {
+                self.0.insert((format!("{group}/{version}"), kind.into()), spec["scope"] == "Namespaced");
+            }
+        }
+    }
+
+    pub(crate) fn defines(&self, object: &Object) -> bool {
+        self.0.contains_key(&type_of(object))
+    }
+
+    /// As `.Capabilities.APIVersions` lists them.
+    pub(crate) fn api_versions(&self) -> impl Iterator<Item = String> {
+        self.0.keys().flat_map(|(version, kind)| [version.clone(), format!("{version}/{kind}")])
+    }
+}
+
+/// Parses the documents of a manifest. `origin` names it in errors, unless a document names its template.
+pub fn parse(text: &str, origin: &str) -> Result<Vec<Object>, Error> {
+    let mut objects = Vec::new();
+    for document in documents(text) {
+        let source =
+            document.lines().take(2).find_map(|line| line.strip_prefix("# Source: ")).unwrap_or(origin);
+        let invalid = |problem: String| Error::Invalid(format!("{source}: {problem}"));
+        // Kubernetes' reader ends every line, which matters to a final block scalar.
+        let ending = if document.ends_with('\n') { "" } else { "\n" };
+        let value =
+            gco_yaml::from_str(&format!("{document}{ending}")).map_err(|error| invalid(error.to_string()))?;
+        objects.extend(Object::from_document(value).map_err(|error| invalid(error.to_string()))?);
+    }
+    Ok(objects)
+}
+
+/// Splits before each line that starts with `---`, keeping all white space.
+fn documents(text: &str) -> impl Iterator<Item = &str> {
+    let ends = text.match_indices("\n---").map(|(at, _)| at + 1).chain([text.len()]);
+    ends.scan(0, |start, end| text.get(std::mem::replace(start, end)..end))
+}
+
+/// Gives each object the namespace that it will have. Of two with one identity, the later stays.
+pub async fn place(
+    cluster: &Cluster,
+    objects: Vec<Object>,
+    definitions: &Definitions,
+) -> Result<Vec<Item>, Error> {
+    let samples: BTreeMap<_, _> =
+        objects.iter().map(|object| (type_of(object), object.reference())).collect();
+    let lookups = samples.values().map(|sample| cluster.relocate(sample)).collect();
+    let served: HashMap<_, _> = samples.keys().zip(crate::concurrently(lookups).await?).collect();
+
+    let (mut items, mut positions) = (Vec::<Item>::new(), HashMap::new());
+    for mut object in objects {
+        let kind = type_of(&object);
+        let (support, namespaced) =
+            match (served.get(&kind).and_then(Option::as_ref), definitions.0.get(&kind)) {
+                (Some(found), _) if found.api_version == kind.0 => {
+                    (Support::Served, found.namespace.is_some())
+                }
+                (_, Some(&namespaced)) => (Support::Coming, namespaced),
+                (Some(found), None) => (Support::OtherVersion, found.namespace.is_some()),
+                (None, None) => (Support::Unknown, true),
+            };
+        let namespace = object.namespace().unwrap_or(cluster.default_namespace()).to_owned();
+        object.set_namespace(namespaced.then_some(&namespace));
+        let item = Item { object, support };
+        let position = *positions.entry(item.key()).or_insert(items.len());
+        match items.get_mut(position) {
+            Some(earlier) => *earlier = item,
+            None => items.push(item),
+        }
+    }
+    Ok(items)
+}
+
+/// The objects of a stored manifest as they are applied. `definitions` gains the manifest's own CRDs.
+pub async fn items(
+    cluster: &Cluster,
+    id: &ReleaseId,
+    text: &str,
+    definitions: &mut Definitions,
+) -> Result<Vec<Item>, Error> {
+    owned_items(cluster, id, parse(text, "the stored manifest")?, definitions).await
+}
+
+pub async fn owned_items(
+    cluster: &Cluster,
+    id: &ReleaseId,
+    mut objects: Vec<Object>,
+    definitions: &mut Definitions,
+) -> Result<Vec<Item>, Error> {
+    // Helm 3 lets the server choose names, and never finds those objects again.
+    objects.retain(|object| !object.name().is_empty());
+    objects.iter_mut().for_each(|object| mark_owned(object, id));
+    definitions.learn(&objects);
+    place(cluster, objects, definitions).await
+}
+
+pub fn mark_owned(object: &mut Object, id: &ReleaseId) {
+    object.set_label(MANAGED_BY_LABEL, "Helm");
+    object.set_annotation(NAME_ANNOTATION, &id.name);
+    object.set_annotation(NAMESPACE_ANNOTATION, &id.namespace);
+}
+
+/// The release that a live object's annotations name.
+pub fn owner(live: &Object) -> Option<ReleaseId> {
+    Some(ReleaseId::new(live.annotation(NAME_ANNOTATION)?, live.annotation(NAMESPACE_ANNOTATION)?))
+}
+
+/// Refuses an object that another release owns, and unless it is `familiar`, one that lacks Helm's three marks.
+pub fn check_owner(live: &Object, id: &ReleaseId, familiar: bool) -> Result<(), Error> {
+    let owner = match owner(live) {
+        Some(other) if other != *id => format!("release {other}"),
+        Some(_) if live.label(MANAGED_BY_LABEL) == Some("Helm") => return Ok(()),
+        _ if familiar || is_revenant(live) => return Ok(()),
+        _ => "no Helm release".into(),
+    };
+    Err(Error::NotOwned { object: Box::new(live.reference()), owner })
+}
+
+/// An aggregated ClusterRole that the controller manager rewrote just as it was deleted, and so made anew.
+fn is_revenant(live: &Object) -> bool {
+    let managers = live["metadata"]["managedFields"].as_array().map(Vec::as_slice);
+    matches!(managers, Some([only]) if only["manager"] == "clusterrole-aggregation-controller")
+}
+
+/// Helm's order, with aggregated ClusterRoles before their sources, whose deletion would rewrite them.
+pub fn delete_order(live: &Object) -> ((usize, &str), bool) {
+    (gco_chart::uninstall_rank(live.kind()), live["aggregationRule"].is_null())
+}
+
+pub fn is_crd(object: &Object) -> bool {
+    object.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+/// A Job that deletes itself when it is done, so that its absence is no damage.
+pub fn expires(object: &Object) -> bool {
+    object.is("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
+pub fn namespace_of(id: &ReleaseId) -> ObjectRef {
+    ObjectRef::new("v1", "Namespace", None, &id.namespace)
+}
+
+fn type_of(object: &Object) -> (String, String) {
+    (object.api_version().into(), object.kind().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_final_block_scalar_keeps_its_line_break() {
+        let document = "---\n# Source: c/templates/a.yaml\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  a: |\n    x\n";
+        let objects = parse(&document.repeat(2), "manifest").unwrap();
+        assert_eq!(objects.iter().map(|object| &object["data"]["a"]).collect::<Vec<_>>(), ["x\n", "x\n"]);
+    }
+
+    #[test]
+    fn a_bad_document_is_named_by_its_template() {
+        let error = parse("---\n# Source: c/templates/a.yaml\nkind: Pod\n", "manifest").unwrap_err();
+        assert!(error.to_string().starts_with("c/templates/a.yaml: "), "{error}");
+    }
+
+    #[test]
+    fn familiarity_excuses_missing_marks_but_not_another_owner() {
+        let (ours, theirs) = (ReleaseId::new("a", "ns"), ReleaseId::new("a", "other"));
+        let mut live = parse("{apiVersion: v1, kind: Secret, metadata: {name: s}}", "").unwrap().remove(0);
+        assert!(check_owner(&live, &ours, false).is_err());
+        assert!(check_owner(&live, &ours, true).is_ok());
+        mark_owned(&mut live, &theirs);
+        assert!(check_owner(&live, &ours, true).is_err());
+        assert!(check_owner(&live, &theirs, false).is_ok());
+    }
+}

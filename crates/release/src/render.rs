@@ -1,0 +1,170 @@
+//! Renders a chart against a live cluster, on a blocking thread.
+
+use std::cell::RefCell;
+
+use gco_chart::{Capabilities, Lookup, NoCluster, RenderOptions, Rendered};
+use gco_k8s::{Cluster, Object, ObjectRef, Selector};
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+
+use crate::manifest::{self, Definitions, Item};
+use crate::record::{Hook, Record, as_go_writes};
+use crate::{CrdPolicy, Error, ReleaseSpec};
+
+/// The objects in the `crds/` folders of the chart and its enabled subcharts.
+pub async fn crds(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Vec<Item>, Error> {
+    let spec = spec.clone();
+    let objects = blocking(move || {
+        let mut objects = Vec::new();
+        for file in gco_chart::crds(&spec.chart, &spec.values)? {
+            let text = gco_yaml::decode_text(&file.data)
+                .map_err(|error| Error::Invalid(format!("{}: {error}", file.name)))?;
+            objects.extend(manifest::parse(&text, &file.name)?);
+        }
+        Ok(objects)
+    });
+    let objects = objects.await?;
+    let mut definitions = Definitions::default();
+    definitions.learn(&objects);
+    manifest::place(cluster, objects, &definitions).await
+}
+
+/// The kinds that exist once `crds` are installed.
+pub fn definitions(spec: &ReleaseSpec, crds: &[Item]) -> Definitions {
+    let mut definitions = spec.assumed.clone();
+    definitions.learn(crds.iter().map(|crd| &crd.object).filter(|_| spec.crds != CrdPolicy::Skip));
+    definitions
+}
+
+/// What the `lookup` function finds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookups {
+    Live,
+    /// Nothing, as before the release was installed.
+    Empty,
+}
+
+/// A record with the rendered chart, but without its `info`, and the render's warnings.
+///
+/// Templates see the chart's CRDs as installed, though nothing is written until the result has been checked.
+pub async fn render(
+    cluster: &Cluster,
+    spec: &ReleaseSpec,
+    crds: &[Item],
+    revision: u32,
+    is_upgrade: bool,
+    lookups: Lookups,
+) -> Result<(Record, Vec<String>), Error> {
+    let (version, discovery) = futures::try_join!(cluster.version(), cluster.discover())?;
+    let mut api_versions = discovery.api_versions;
+    api_versions.extend(definitions(spec, crds).api_versions());
+    let api_versions = api_versions.into_iter().collect();
+    let mut options = RenderOptions::new(&spec.id.name, &spec.id.namespace);
+    options.capabilities =
+        Capabilities::of_cluster(&version.git_version, &version.major, &version.minor, api_versions);
+    options.revision = revision;
+    options.is_upgrade = is_upgrade;
+    options.skip_schema_validation = spec.skip_schema_validation;
+
+    let coming =
+        crds.iter().filter(|_| spec.crds != CrdPolicy::Skip).map(|crd| crd.object.reference()).collect();
+    let bridge =
+        Bridge { cluster: cluster.clone(), runtime: Handle::current(), coming, failure: RefCell::default() };
+    let spec = spec.clone();
+    blocking(move || {
+        let lookup: &dyn Lookup = if lookups == Lookups::Live { &bridge } else { &NoCluster };
+        let rendered = gco_chart::render(&spec.chart, &spec.values, &options, lookup);
+        // The cluster's own error says whether a retry can help.
+        let rendered =
+            rendered.map_err(|error| bridge.failure.take().map_or(error.into(), Error::Cluster))?;
+        let Rendered { manifest, hooks, notes, warnings, .. } = rendered;
+        let mut record = Record {
+            name: spec.id.name,
+            namespace: spec.id.namespace,
+            version: revision,
+            chart: gco_chart::record(&spec.chart, &spec.values)?,
+            config: as_go_writes(&spec.values),
+            manifest,
+            hooks: hooks.into_iter().map(Hook::from).collect(),
+            ..Record::default()
+        };
+        record.info.notes = notes;
+        Ok((record, warnings))
+    })
+    .await
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    // A panic's message could quote values, so it is left out.
+    let stopped =
+        |_| Error::Invalid("the renderer stopped unexpectedly; please report this with the chart".into());
+    tokio::task::spawn_blocking(work).await.map_err(stopped)?
+}
+
+struct Bridge {
+    cluster: Cluster,
+    runtime: Handle,
+    /// The objects of `crds/`, which Helm installs before it renders.
+    coming: Vec<ObjectRef>,
+    failure: RefCell<Option<gco_k8s::Error>>,
+}
+
+impl Bridge {
+    async fn read(&self, wanted: &ObjectRef) -> Result<Option<Value>, gco_k8s::Error> {
+        let ObjectRef { api_version, kind, namespace, name } = wanted;
+        let namespaced = self.cluster.resolve(api_version, kind).await?.namespaced;
+        if name.is_empty() {
+            let items =
+                self.cluster.list(api_version, kind, namespace.as_deref(), &Selector::default()).await?;
+            return Ok(Some(
+                json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items}),
+            ));
+        }
+        if namespaced && namespace.is_none() {
+            return Ok(None);
+        }
+        let is_coming = self.coming.iter().any(|crd| crd.kind == *kind && crd.name == *name);
+        let promised = || {
+            is_coming.then(|| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}))
+        };
+        Ok(self.cluster.get(wanted).await?.map(Object::into_value).or_else(promised))
+    }
+}
+
+impl Lookup for Bridge {
+    fn lookup(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>, String> {
+        let wanted = ObjectRef::new(api_version, kind, Some(namespace).filter(|name| !name.is_empty()), name);
+        match self.runtime.block_on(self.read(&wanted)) {
+            Err(error) if error.is_unknown_kind() || error.is_not_found() => Ok(None),
+            found => found.map_err(|error| {
+                let text = error.to_string();
+                self.failure.replace(error.is_transient().then_some(error));
+                text
+            }),
+        }
+    }
+}
+
+impl From<gco_chart::Hook> for Hook {
+    fn from(hook: gco_chart::Hook) -> Self {
+        Self {
+            events: hook.events.iter().filter_map(|event| json!(event).as_str().map(Into::into)).collect(),
+            name: hook.name,
+            kind: hook.kind,
+            path: hook.path,
+            manifest: hook.manifest,
+            weight: hook.weight,
+            delete_policies: hook.delete_policies,
+            output_log_policies: hook.output_log_policies,
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! Takes a new revision from its checks, through its stages, to deployed or failed.
+
+use gco_k8s::Object;
+use jiff::Timestamp;
+
+use crate::adoption::Adoption;
+use crate::apply::{self, Applier};
+use crate::error::{Step, Stop};
+use crate::history::History;
+use crate::journal::{Goal, Journal, Origin, Stage};
+use crate::manifest::{self, Definitions, Item};
+use crate::past::Past;
+use crate::record::Record;
+use crate::session::Session;
+use crate::store::{Store, Stored, encode_new};
+use crate::work::{Work, stored_cause};
+use crate::{CrdPolicy, Error, Outcome, Rollout, Status, concurrently, hooks};
+
+/// Failed revisions are the only list of the objects that they added, so a failure trims no further than this.
+const HISTORY_WHILE_FAILING: usize = 10;
+
+/// A revision's objects.
+#[derive(Default)]
+pub struct Content {
+    pub crds: Vec<Item>,
+    pub items: Vec<Item>,
+    pub past: Past,
+}
+
+impl Content {
+    /// Reads back what the remaining stages of a pending revision need.
+    pub async fn resume(
+        store: &Store,
+        history: &History,
+        record: &Record,
+        stage: Stage,
+        crds: Vec<Item>,
+    ) -> Result<Self, Error> {
+        let mut content = Self { crds, ..Self::default() };
+        if stage <= Stage::Wait {
+            let mut definitions = Definitions::default();
+            definitions.learn(content.crds.iter().map(|crd| &crd.object));
+            definitions.learn(&hook_crds(record)?);
+            content.items =
+                manifest::items(&store.cluster, &store.id, &record.manifest, &mut definitions).await?;
+        }
+        if stage <= Stage::Objects {
+            content.past = Past::read(store, &history.before(record.version), &content.items).await?;
+        }
+        Ok(content)
+    }
+}
+
+fn hook_crds(record: &Record) -> Result<Vec<Object>, Error> {
+    let mut crds = Vec::new();
+    for hook in record.hooks.iter().filter(|hook| hook.kind == "CustomResourceDefinition") {
+        crds.extend(manifest::parse(&hook.manifest, &hook.path)?);
+    }
+    Ok(crds)
+}
+
+/// A revision that passed every check, and of which nothing is written yet.
+pub struct Draft {
+    pub stored: Stored,
+    pub journal: Journal,
+    pub content: Content,
+    encoded: String,
+}
+
+impl Draft {
+    /// Completes the record's `info`, and checks its size, its kinds and the owners of its objects.
+    pub async fn new(
+        store: &Store,
+        history: &History,
+        mut stored: Stored,
+        goal: Goal,
+        (crds, mut definitions): (Vec<Item>, Definitions),
+        rollout: &Rollout,
+    ) -> Result<Self, Error> {
+        let mut journal = Journal::new(goal);
+        describe(store, history, &mut stored.record, &journal.goal).await?;
+        let (record, cluster) = (&stored.record, &store.cluster);
+
+        let objects = manifest::parse(&record.manifest, "the manifest")?;
+        if let Some(nameless) = objects.iter().find(|object| object.name().is_empty()) {
+            let kind = nameless.kind();
+            return Err(Error::Invalid(format!(
+                "a {kind} has no metadata.name; only hooks can use generateName"
+            )));
+        }
+        let count = objects.len();
+        definitions.learn(&hook_crds(record)?);
+        let items = manifest::owned_items(cluster, &store.id, objects, &mut definitions).await?;
+        journal.warn(
+            (items.len() < count).then(|| "the chart renders an object twice; the later one counts".into()),
+        );
+        items.iter().try_for_each(Item::require_support)?;
+        for event in journal.goal.events().into_iter().filter(|_| !rollout.no_hooks) {
+            hooks::tasks(record, event)?;
+        }
+
+        let past = Past::read(store, history, &items).await?;
+        let checks = items.iter().map(|item| adoption(store, item, &past, rollout.take_ownership));
+        stored.record.adopted = concurrently(checks.collect()).await?.into_iter().flatten().collect();
+        let encoded = encode_new(&stored.record)?;
+        if !stored.record.adopted.is_empty() && journal.goal == (Goal::Deploy { origin: Origin::Nothing }) {
+            journal.goal = Goal::Deploy { origin: Origin::Fragments };
+        }
+        Ok(Self { stored, journal, content: Content { crds, items, past }, encoded })
+    }
+
+    /// Stores the pending record.
+    pub async fn begin(mut self, session: &Session, rollout: Rollout) -> Result<(Work, Content), Error> {
+        self.stored.head.journal = Some(self.journal.clone());
+        session.store.create(&mut self.stored, &self.encoded).await?;
+        Ok((Work::new(session, self.stored, self.journal, rollout), self.content))
+    }
+}
+
+async fn describe(store: &Store, history: &History, record: &mut Record, goal: &Goal) -> Result<(), Error> {
+    let now = Timestamp::now().to_string();
+    let earlier = match history.attempts().next() {
+        Some(head) => store.find(head.revision).await?.and_then(|stored| stored.record.info.first_deployed),
+        None => None,
+    };
+    record.apply_method = "ssa".into();
+    let info = &mut record.info;
+    info.first_deployed = earlier.or_else(|| Some(now.clone()));
+    info.last_deployed = Some(now);
+    (info.status, info.description) = match goal {
+        Goal::Deploy { origin } if origin.is_upgrade() => {
+            (Status::PendingUpgrade, "Preparing upgrade".into())
+        }
+        Goal::Deploy { .. } => (Status::PendingInstall, "Initial install underway".into()),
+        _ => (Status::PendingRollback, std::mem::take(&mut info.description)),
+    };
+    Ok(())
+}
+
+/// An object that exists and is not the release's yet is refused, unless it may be adopted.
+async fn adoption(
+    store: &Store,
+    item: &Item,
+    past: &Past,
+    take_ownership: bool,
+) -> Result<Option<Adoption>, Error> {
+    let Some(live) = item.live(&store.cluster).await?.filter(|live| !live.is_terminating()) else {
+        return Ok(None);
+    };
+    match manifest::check_owner(&live, &store.id, past.was_deployed(item)) {
+        Err(_) if take_ownership => Ok(Some(Adoption::of(&live))),
+        checked => checked.map(|()| past.unsettled_adoption(item).cloned()),
+    }
+}
+
+/// Runs the remaining stages. With `undoes`, a failure leaves a note that the revision must be undone.
+pub async fn run(mut work: Work, content: Content, crds: CrdPolicy, undoes: Option<&str>) -> Step<Outcome> {
+    match stages(&mut work, content, crds).await {
+        Err(Stop::Error(cause)) if cause.is_verdict() => {
+            return Err(fail(&mut work, cause, undoes).await.into());
+        }
+        other => other?,
+    }
+    // These come before the last write, because nothing would resume them after it.
+    trim(&work, work.rollout.history_max).await?;
+    work.supersede_others().await?;
+    let description = match work.stored.record.info.status {
+        Status::PendingInstall => "Install complete".into(),
+        Status::PendingUpgrade => "Upgrade complete".into(),
+        _ => work.stored.record.info.description.clone(),
+    };
+    work.stored.record.failure.clear();
+    work.set_status(Status::Deployed, &description, None).await?;
+    let action = work.journal.goal.action();
+    Ok(work.outcome(action))
+}
+
+async fn stages(work: &mut Work, mut content: Content, crds: CrdPolicy) -> Step<()> {
+    let [before, after] = work.journal.goal.events();
+    let mut applier = Applier::default();
+    loop {
+        let (result, next) = match work.journal.stage {
+            Stage::Crds => (applier.crds(work, &content.crds, crds).await, Stage::PreHooks),
+            Stage::PreHooks => {
+                hooks::run(work, before).await?;
+                (Ok(()), Stage::Objects)
+            }
+            Stage::Objects => (change_objects(work, &content, &mut applier).await, Stage::Wait),
+            Stage::Wait => (wait(work, &mut content).await, Stage::PostHooks),
+            Stage::PostHooks => {
+                hooks::run(work, after).await?;
+                (Ok(()), Stage::Finish)
+            }
+            Stage::Finish | Stage::Undo => return Ok(()),
+        };
+        match result {
+            Ok(()) => work.journal.enter(next),
+            Err(stop) => work.absorb(stop).await?,
+        }
+    }
+}
+
+async fn change_objects(work: &mut Work, content: &Content, applier: &mut Applier) -> Step<()> {
+    applier.objects(work, &content.items.iter().collect::<Vec<_>>(), &content.past).await?;
+    let store = Store { cluster: work.cluster(), id: work.store.id.clone() };
+    let fates = content.past.on_upgrade(&store, &content.crds, work.rollout.spare_adopted).await?;
+    fates.hand_back(&store.cluster).await?;
+    work.journal.warn(fates.warnings);
+    Ok(apply::delete(&store.cluster, &fates.doomed).await?)
+}
+
+async fn wait(work: &mut Work, content: &mut Content) -> Step<()> {
+    (content.crds, content.past) = Default::default();
+    if !work.rollout.wait {
+        return Ok(());
+    }
+    work.save_waiting().await?;
+    apply::await_ready(work, &content.items).await
+}
+
+async fn trim(work: &Work, limit: usize) -> Result<(), Error> {
+    if limit == 0 || work.stored.head.revision as usize <= limit {
+        return Ok(());
+    }
+    let history = work.store.history().await?;
+    // Until an install succeeds, its first record is what shows that the pre-install hooks have run.
+    let first = history
+        .attempts()
+        .last()
+        .filter(|_| history.baseline().is_none() && work.journal.stage != Stage::Finish);
+    for head in history.surplus(limit).into_iter().filter(|head| Some(*head) != first) {
+        work.store.delete(head).await?;
+    }
+    Ok(())
+}
+
+/// Marks the revision failed, and returns the error to report.
+async fn fail(work: &mut Work, cause: Error, undoes: Option<&str>) -> Error {
+    let (release, revision, text) = (work.store.id.clone(), work.stored.head.revision, stored_cause(&cause));
+    let operation = match work.stored.record.info.status {
+        Status::PendingInstall => "Release",
+        Status::PendingUpgrade => "Upgrade",
+        _ => "Rollback",
+    };
+    let description = format!("{operation} {:?} failed: {text}", release.name);
+    let note = undoes.map(|inputs| {
+        work.stored.record.failure = text;
+        Journal { stage: Stage::Undo, undoes: Some(inputs.into()), ..work.journal.clone() }
+    });
+    let limit = work.rollout.history_max;
+    let marked = async {
+        trim(work, if limit == 0 { 0 } else { limit.max(HISTORY_WHILE_FAILING) }).await?;
+        work.set_status(Status::Failed, &description, note).await
+    };
+    match marked.await {
+        Ok(()) => Error::Failed { release, revision, cause: Box::new(cause) },
+        Err(error) if error.is_verdict() => cause,
+        Err(error) => error,
+    }
+}

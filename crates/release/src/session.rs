@@ -1,0 +1,110 @@
+//! One call's hold on a release: its deadline, its Lease, and the right to write.
+
+use std::time::Duration;
+
+use gco_k8s::{Cluster, Lease, LeaseSpec, Object, Progress};
+use tokio::time::Instant;
+
+use crate::error::{Step, Stop, finished};
+use crate::history::{Head, History};
+use crate::journal::expiry;
+use crate::store::Store;
+use crate::{Error, ReleaseId, Status};
+
+const LEASE_LABEL: &str = "gco.io/release";
+
+pub struct Session {
+    pub store: Store,
+    pub deadline: Instant,
+    /// The Lease, and the cluster handle as it was without the Lease's gate.
+    lease: Option<(Lease, Cluster)>,
+}
+
+impl Session {
+    pub fn new(cluster: &Cluster, id: &ReleaseId, deadline: Instant) -> Result<Self, Error> {
+        Ok(Self { store: Store::new(&cluster.with_deadline(deadline), id)?, deadline, lease: None })
+    }
+
+    /// Takes the Lease. False if the records changed after `seen` was read, so that decisions are stale.
+    pub async fn lock(&mut self, seen: &History) -> Step<bool> {
+        if self.lease.is_none() {
+            let Store { cluster, id } = &self.store;
+            let mut spec = LeaseSpec::new(&id.namespace, &format!("gco.release.{}", id.name), "gco");
+            spec.labels.insert(LEASE_LABEL.into(), id.name.clone());
+            let lease = finished(Lease::acquire(cluster, &spec, self.deadline).await?)?;
+            let gated = cluster.with_write_gate(lease.gate());
+            self.lease = Some((lease, std::mem::replace(&mut self.store.cluster, gated)));
+        }
+        Ok(self.store.history().await? == *seen)
+    }
+
+    /// Waits until `deadline` for another worker's Lease, and deletes one that a dead worker left.
+    pub async fn outwait_workers(&self, deadline: Instant) -> Step<()> {
+        let Store { cluster, id } = &self.store;
+        if self.lease.is_some() {
+            return Ok(());
+        }
+        let selector = format!("{LEASE_LABEL}={}", id.name);
+        finished(Lease::wait_released(cluster, &id.namespace, &selector, deadline).await?)
+    }
+
+    /// Marks a pending newest revision failed; holding the Lease proves that no worker of ours has it.
+    /// False if Helm was at work on it and has moved on, so that decisions are stale.
+    pub async fn abandon_pending(&self, history: &History, timeout: Duration) -> Step<bool> {
+        let Some(head) = history.newest().filter(|head| head.status.is_pending()) else { return Ok(true) };
+        if head.journal.is_none() && self.helm_moves_on(head, timeout).await? {
+            return Ok(false);
+        }
+        let mut stored = self.store.load(head.revision).await?;
+        if stored.head != *head {
+            return Ok(false);
+        }
+        if let Some(journal) = stored.head.journal.take() {
+            crate::hooks::record_runs(&journal, &mut stored.record);
+        }
+        stored.record.info.status = Status::Failed;
+        stored.record.info.description = format!("Interrupted while {}: its worker is gone", head.status);
+        self.store.replace(&mut stored).await?;
+        tracing::warn!(release = %self.store.id, revision = head.revision, "marked an abandoned revision failed");
+        Ok(true)
+    }
+
+    /// Helm takes no Lease, so only silence for as long as the timeout shows that it is gone.
+    async fn helm_moves_on(&self, head: &Head, timeout: Duration) -> Step<bool> {
+        // Helm's timestamps are whole seconds.
+        let presumed_dead = expiry(head.touched, timeout.saturating_add(Duration::from_secs(1)));
+        let changed = |secret: Option<&Object>| {
+            if secret.and_then(Object::resource_version) == Some(&head.resource_version) {
+                Progress::Pending(format!(
+                    "Helm may be at work on revision {}, which is {}",
+                    head.revision, head.status
+                ))
+            } else {
+                Progress::Done(())
+            }
+        };
+        let (secret, until) = (self.store.secret(head.revision), self.deadline.min(presumed_dead));
+        match self.store.cluster.watch_object(&secret, until, changed).await? {
+            Progress::Done(()) => Ok(true),
+            Progress::Pending(_) if Instant::now() >= presumed_dead => Ok(false),
+            Progress::Pending(awaited) => Err(Stop::Pending(awaited)),
+        }
+    }
+
+    pub async fn unlock(&mut self) {
+        let Some((lease, ungated)) = self.lease.take() else { return };
+        self.store.cluster = ungated;
+        if let Err(error) = lease.release().await {
+            tracing::warn!(%error, "the release's Lease is left to expire");
+        }
+    }
+
+    pub async fn close<T>(mut self, result: Step<T>) -> Result<Progress<T>, Error> {
+        self.unlock().await;
+        match result {
+            Ok(value) => Ok(Progress::Done(value)),
+            Err(Stop::Pending(awaited)) => Ok(Progress::Pending(awaited)),
+            Err(Stop::Error(error)) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! `helm upgrade --install`.
+
+use std::time::Duration;
+
+use gco_k8s::{Cluster, LastApplied, Object, Progress};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::apply::{self, Applier};
+use crate::decide::{Decision, Kept, decide, select};
+use crate::error::{Step, Stop, finished};
+use crate::history::{Head, History, merge_labels};
+use crate::journal::{Goal, Journal, Origin, Stage, age};
+use crate::manifest::{self, Item};
+use crate::rollout::{self, Content};
+use crate::session::Session;
+use crate::store::Store;
+use crate::work::Work;
+use crate::{Error, Outcome, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec, render, rollback, uninstall};
+
+/// A wait for an unchanged release that nobody has continued for this long starts afresh.
+const ABANDONED_WAIT: Duration = Duration::from_secs(20 * 60);
+
+/// Brings a release to `spec`, by whatever that takes: an install, an upgrade, a repair or nothing at all.
+pub async fn upgrade_install(
+    cluster: &Cluster,
+    spec: &ReleaseSpec,
+    deadline: Instant,
+) -> Result<Progress<Outcome>, Error> {
+    spec.validate()?;
+    let mut session = Session::new(cluster, &spec.id, deadline)?;
+    let result = Box::pin(converge(&mut session, spec)).await;
+    session.close(result).await
+}
+
+async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Step<Outcome> {
+    let inputs = spec.inputs();
+    let owes_undo = |history: &History| {
+        let journal = history.newest().and_then(|head| head.journal.as_ref());
+        spec.atomic && journal.is_some_and(|journal| journal.undoes.as_ref() == Some(&inputs))
+    };
+    loop {
+        let history = session.store.history().await?;
+        if owes_undo(&history) {
+            if session.lock(&history).await? {
+                return Err(Box::pin(undo(session, spec, &history, &inputs)).await);
+            }
+            continue;
+        }
+        let (work, content) = match Box::pin(decide(&session.store, spec, &inputs, &history)).await? {
+            Decision::Keep(kept) => {
+                if needs_lease(&kept, spec) && !session.lock(&history).await? {
+                    continue;
+                }
+                return Box::pin(keep(session, spec, *kept)).await;
+            }
+            Decision::Resume if session.lock(&history).await? => {
+                Box::pin(resume(session, spec, &history)).await?
+            }
+            Decision::Resume => continue,
+            Decision::Start(draft) => {
+                if history.newest().is_none() {
+                    Box::pin(ensure_namespace(session, spec, &draft.content.items)).await?;
+                }
+                if !session.lock(&history).await?
+                    || !session.abandon_pending(&history, spec.rollout.timeout).await?
+                {
+                    continue;
+                }
+                draft.begin(session, spec.effective_rollout()).await?
+            }
+        };
+        let can_undo =
+            matches!(work.journal.goal, Goal::Deploy { origin: Origin::Nothing | Origin::Deployed });
+        let undoes = (spec.atomic && can_undo).then_some(inputs.as_str());
+        match Box::pin(rollout::run(work, content, spec.crds, undoes)).await {
+            Err(Stop::Error(Error::Failed { .. }))
+                if undoes.is_some() && owes_undo(&session.store.history().await?) => {}
+            ended => return ended,
+        }
+    }
+}
+
+async fn resume(session: &Session, spec: &ReleaseSpec, history: &History) -> Result<(Work, Content), Error> {
+    let (store, mut work) = (&session.store, Work::resume(session, history, spec.effective_rollout()).await?);
+    relabel(store, &mut work.stored.head, spec).await?;
+    let stage = work.journal.stage;
+    let crds = if stage <= Stage::Objects { render::crds(&store.cluster, spec).await? } else { Vec::new() };
+    let content = Content::resume(store, history, &work.stored.record, stage, crds).await?;
+    Ok((work, content))
+}
+
+async fn relabel(store: &Store, head: &mut Head, spec: &ReleaseSpec) -> Result<(), Error> {
+    let (labels, journal) = (merge_labels(&head.labels, &spec.labels), head.journal.clone());
+    store.annotate(head, &labels, journal.as_ref()).await
+}
+
+/// Whether the namespace has to be created. A caller that may not read it is left to find out by writing.
+pub async fn lacks_namespace(cluster: &Cluster, spec: &ReleaseSpec) -> Result<bool, Error> {
+    let lacks = match cluster.get(&manifest::namespace_of(&spec.id)).await {
+        Err(error) if error.is_denied() => false,
+        namespace => namespace?.is_none_or(|namespace| namespace.is_terminating()),
+    };
+    if lacks && !spec.create_namespace {
+        let name = &spec.id.namespace;
+        return Err(Error::Invalid(format!(
+            "the namespace {name} does not exist or is being deleted; create it, or have it created (--create-namespace)"
+        )));
+    }
+    Ok(lacks)
+}
+
+async fn ensure_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item]) -> Step<()> {
+    let (cluster, reference) = (&session.store.cluster, manifest::namespace_of(&spec.id));
+    if !lacks_namespace(cluster, spec).await? {
+        return Ok(());
+    }
+    let patience = crate::journal::expiry(Timestamp::now(), spec.rollout.timeout);
+    if let Some(going) = cluster.get(&reference).await?.filter(Object::is_terminating) {
+        match cluster.wait_gone(&reference, going.uid(), session.deadline.min(patience)).await? {
+            Progress::Pending(awaited) if Instant::now() >= patience => {
+                return Err(Error::Timeout { timeout: spec.rollout.timeout, awaited, webhook: None }.into());
+            }
+            progress => finished(progress)?,
+        }
+    }
+    let name = &reference.name;
+    let mut namespace = Object::new(
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}}),
+    )?;
+    // If the chart has the namespace too, a retry must recognise it as the release's own.
+    if items.iter().any(|item| item.object.reference() == reference) {
+        manifest::mark_owned(&mut namespace, &spec.id);
+    }
+    if cluster.get(&reference).await?.is_none() {
+        cluster.apply_over(&namespace, None, LastApplied::Unknown, &apply::options(false)).await?;
+    }
+    Ok(())
+}
+
+fn needs_lease(kept: &Kept, spec: &ReleaseSpec) -> bool {
+    let head = &kept.stored.head;
+    let interrupts = head.journal.as_ref().is_some_and(|journal| !matches!(journal.goal, Goal::Await { .. }));
+    kept.needs_repair() || interrupts || merge_labels(&head.labels, &spec.labels) != head.labels
+}
+
+/// Repairs and awaits the deployed revision. Its journal is stored only if that outlasts the call.
+async fn keep(session: &Session, spec: &ReleaseSpec, kept: Kept) -> Step<Outcome> {
+    let Kept { mut stored, content, mut crds_are_due, mut damaged } = kept;
+    relabel(&session.store, &mut stored.head, spec).await?;
+    let (mut repaired, since) = match &stored.head.journal {
+        Some(Journal { goal: Goal::Await { repaired, seen }, since, .. }) if age(*seen) < ABANDONED_WAIT => {
+            (*repaired, *since)
+        }
+        _ => (false, Timestamp::now()),
+    };
+    let journal =
+        Journal { since, waiting: true, ..Journal::new(Goal::Await { repaired, seen: Timestamp::now() }) };
+    let mut work = Work::new(session, stored, journal, spec.effective_rollout());
+    let mut applier = Applier::default();
+    let result = loop {
+        let attempt: Step<()> = async {
+            if crds_are_due {
+                applier.crds(&work, &content.crds, spec.crds).await?;
+            }
+            applier.objects(&work, &select(&content.items, &damaged), &content.past).await?;
+            (crds_are_due, damaged) = Default::default();
+            if work.rollout.wait { apply::await_ready(&work, &content.items).await } else { Ok(()) }
+        }
+        .await;
+        repaired |= applier.changed;
+        work.journal.goal = Goal::Await { repaired, seen: Timestamp::now() };
+        let Err(stop) = attempt else { break Ok(()) };
+        match work.absorb(stop).await {
+            Ok(()) => {}
+            Err(Stop::Error(error)) if error.is_verdict() => break Err(error),
+            Err(stop) => return Err(stop),
+        }
+    };
+    work.discard_journal().await?;
+    result?;
+    // A worker that died after its last write left a Lease that nothing else would remove.
+    let _ = session.outwait_workers(Instant::now()).await;
+    let action = work.journal.goal.action();
+    Ok(work.outcome(action))
+}
+
+/// Rolls back or uninstalls a failed atomic revision. However that goes, the call has failed.
+async fn undo(session: &mut Session, spec: &ReleaseSpec, history: &History, inputs: &str) -> Stop {
+    let cause = match session.store.load(history.next_revision() - 1).await {
+        Ok(stored) => stored.record.failure,
+        Err(error) => return error.into(),
+    };
+    let (id, rollout) = (spec.id.clone(), Rollout { spare_adopted: true, ..spec.effective_rollout() });
+    let undone = match history.baseline().map(|head| head.revision) {
+        Some(revision) => {
+            let target = RollbackSpec { id, revision: Some(revision), rollout };
+            let rolled_back = Box::pin(rollback::run(session, &target, Some((inputs, &cause)))).await;
+            rolled_back.map(|_| format!("was rolled back to revision {revision}"))
+        }
+        None => {
+            let target = UninstallSpec {
+                wait: true,
+                timeout: rollout.timeout,
+                no_hooks: rollout.no_hooks,
+                ..UninstallSpec::new(id)
+            };
+            Box::pin(uninstall::run(session, &target, Some(inputs))).await.map(|_| "was uninstalled".into())
+        }
+    };
+    let undoing = match undone {
+        Ok(undoing) => undoing,
+        Err(Stop::Error(error)) if error.is_verdict() => match give_up_undo(&session.store).await {
+            Ok(()) => format!("could not be undone ({error})"),
+            Err(error) => return error.into(),
+        },
+        Err(stop) => return stop,
+    };
+    Error::Undone { release: spec.id.clone(), undoing, cause }.into()
+}
+
+/// Lets the next call try the upgrade again, rather than an undo that cannot work.
+async fn give_up_undo(store: &Store) -> Result<(), Error> {
+    let Some(mut head) = store.history().await?.newest().cloned() else { return Ok(()) };
+    let labels = head.labels.clone();
+    store.annotate(&mut head, &labels, None).await
+}

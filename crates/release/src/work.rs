@@ -1,0 +1,142 @@
+//! Work on one revision, with a journal that lets another call continue it.
+
+use std::time::Duration;
+
+use gco_k8s::Cluster;
+use tokio::time::{Instant, sleep_until};
+
+use crate::error::{Step, Stop};
+use crate::history::History;
+use crate::journal::{Journal, expiry};
+use crate::session::Session;
+use crate::store::{Store, Stored};
+use crate::{Action, Error, Outcome, Rollout, Status};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+const MAX_CAUSE_BYTES: usize = 1500;
+
+pub struct Work {
+    pub store: Store,
+    pub stored: Stored,
+    /// Ahead of the stored journal until [`Self::save`].
+    pub journal: Journal,
+    pub rollout: Rollout,
+    pub deadline: Instant,
+}
+
+impl Work {
+    pub fn new(session: &Session, stored: Stored, mut journal: Journal, rollout: Rollout) -> Self {
+        if !journal.waiting {
+            journal.restart_clock();
+        }
+        Self { store: session.store.clone(), stored, journal, rollout, deadline: session.deadline }
+    }
+
+    /// Continues the journal of the newest record.
+    pub async fn resume(session: &Session, history: &History, rollout: Rollout) -> Result<Self, Error> {
+        let stored = session.store.load(history.newest().map_or(0, |head| head.revision)).await?;
+        let journal =
+            stored.head.journal.clone().ok_or_else(|| Error::Interrupted(session.store.id.clone()))?;
+        Ok(Self::new(session, stored, journal, rollout))
+    }
+
+    fn expiry(&self) -> Instant {
+        expiry(self.journal.since, self.rollout.timeout)
+    }
+
+    /// When the present step must stop waiting.
+    pub fn until(&self) -> Instant {
+        self.deadline.min(self.expiry())
+    }
+
+    /// A handle whose retries end with the present step.
+    pub fn cluster(&self) -> Cluster {
+        self.store.cluster.with_deadline(self.until())
+    }
+
+    pub async fn save(&mut self) -> Result<(), Error> {
+        let labels = self.stored.head.labels.clone();
+        self.store.annotate(&mut self.stored.head, &labels, Some(&self.journal)).await
+    }
+
+    /// Saves, and keeps the clock running until the next call, even if this one is killed.
+    pub async fn save_waiting(&mut self) -> Result<(), Error> {
+        self.journal.waiting = true;
+        self.save().await
+    }
+
+    pub async fn discard_journal(&mut self) -> Result<(), Error> {
+        let labels = self.stored.head.labels.clone();
+        self.store.annotate(&mut self.stored.head, &labels, None).await
+    }
+
+    /// Rewrites the record with a new status and the hooks' results, and `journal` in place of the stored one.
+    pub async fn set_status(
+        &mut self,
+        status: Status,
+        description: &str,
+        journal: Option<Journal>,
+    ) -> Result<(), Error> {
+        let mut next = Stored { head: self.stored.head.clone(), record: self.stored.record.clone() };
+        crate::hooks::record_runs(&self.journal, &mut next.record);
+        next.record.info.status = status;
+        next.record.info.description = description.into();
+        next.head.journal = journal;
+        self.store.replace(&mut next).await?;
+        self.stored = next;
+        Ok(())
+    }
+
+    /// Decides what follows a step that did not finish. `Ok` means that it should be tried again now.
+    pub async fn absorb(&mut self, stop: Stop) -> Step<()> {
+        let (awaited, webhook) = match &stop {
+            Stop::Pending(awaited) => (awaited.clone(), None),
+            Stop::Error(Error::Cluster(error)) if error.is_transient() && !error.is_gate_closed() => {
+                (error.to_string(), error.unreachable_webhook().map(String::from))
+            }
+            _ => return Err(stop),
+        };
+        sleep_until(self.until().min(Instant::now() + RETRY_PAUSE)).await;
+        if crate::journal::age(self.journal.since) >= self.rollout.timeout {
+            return Err(Error::Timeout { timeout: self.rollout.timeout, awaited, webhook }.into());
+        }
+        if Instant::now() >= self.deadline {
+            self.save_waiting().await?;
+            // A dead webhook stays a typed error, because the caller may be able to do something about it.
+            return Err(if webhook.is_some() { stop } else { Stop::Pending(awaited) });
+        }
+        Ok(())
+    }
+
+    /// Marks every other revision that counts as current superseded.
+    pub async fn supersede_others(&self) -> Result<(), Error> {
+        for head in self.store.history().await?.all() {
+            if head.revision != self.stored.head.revision
+                && matches!(head.status, Status::Deployed | Status::Uninstalling)
+                && let Some(mut other) = self.store.find(head.revision).await?
+            {
+                other.record.info.status = Status::Superseded;
+                other.head.journal = None;
+                self.store.replace(&mut other).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn outcome(self, action: Action) -> Outcome {
+        let Stored { head, record } = self.stored;
+        Outcome {
+            action,
+            release: record.summary(head.labels),
+            warnings: self.journal.warnings,
+            notes: record.info.notes,
+        }
+    }
+}
+
+/// An error's text, short enough to store.
+pub fn stored_cause(error: &Error) -> String {
+    let mut text = error.to_string();
+    text.truncate(text.floor_char_boundary(MAX_CAUSE_BYTES));
+    text
+}
