@@ -1,0 +1,41 @@
+//! The edge of every function: the CloudFormation custom-resource protocol, and plain task events.
+//!
+//! ```text
+//! fn main() -> ExitCode {
+//!     gco_cfn::serve(module_path!(), |aws| {
+//!         Provider::new()
+//!             .resource(&["Custom::Thing"], Thing::new(aws))
+//!             .tasks(|task| async move { Ok(json!({ "Action": task.action() })) })
+//!     })
+//! }
+//! ```
+//!
+//! A [`Resource`] never talks to CloudFormation. Whether it returns, fails, panics or hangs, one
+//! valid answer is sent in time. Work that is [`Outcome::pending`] continues through the waiter
+//! machine named by `WAITER_STATE_MACHINE_ARN`, with its event kept in `STATE_BUCKET`. Without
+//! those two variables it is polled for as long as the invocation lasts.
+
+mod answer;
+mod budget;
+mod direction;
+mod edge;
+mod empty_bucket;
+mod error;
+mod event;
+mod logging;
+pub mod properties;
+mod provider;
+mod resource;
+mod stack;
+mod supervisor;
+mod waiter;
+
+pub use direction::Direction;
+pub use edge::{Edge, Invocation, serve};
+pub use empty_bucket::EmptyBucket;
+pub use error::Error;
+pub use event::{Request, RequestType};
+pub use provider::{Provider, Task};
+pub use resource::{Attributes, Call, Outcome, Resource};
+pub use stack::Stack;
+pub use waiter::Waiter;

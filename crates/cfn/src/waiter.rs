@@ -1,0 +1,149 @@
+//! The function's side of `sam/waiter.asl.json`. The machine only ever sees a key.
+
+use std::time::{Duration, SystemTime};
+
+use gco_aws::{Aws, Bucket, Condition, During};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Error;
+
+const RECORD_VERSION: u32 = 1;
+/// Nine history events a poll, for an hour, must stay below the limit of 25,000.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
+
+/// A request that is under way. It has no `Debug`, because the event holds secrets.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Record {
+    version: u32,
+    /// Tells this execution from an earlier, finished one for the same event.
+    nonce: u32,
+    pub event: Value,
+    pub physical_id: String,
+    pub give_up_at: SystemTime,
+    pub progress: Option<Progress>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub state: Value,
+    pub waiting_for: String,
+    pub interval: Duration,
+}
+
+impl Record {
+    pub fn new(event: Value, physical_id: String, give_up_at: SystemTime) -> Self {
+        Self {
+            version: RECORD_VERSION,
+            nonce: fastrand::u32(..),
+            event,
+            physical_id,
+            give_up_at,
+            progress: None,
+        }
+    }
+
+    /// The pause before the next turn, shortened to leave time for a last one. `None` when time is up.
+    pub fn next_pause(&self) -> Option<Duration> {
+        let left = self.give_up_at.duration_since(SystemTime::now()).ok()?;
+        (left > SHORTEST_INTERVAL * 3 / 2).then(|| self.interval().min(left / 2).max(SHORTEST_INTERVAL))
+    }
+
+    fn interval(&self) -> Duration {
+        self.progress.as_ref().map_or(SHORTEST_INTERVAL, |progress| progress.interval)
+    }
+}
+
+/// The event that the machine sends, under the key `GcoWaiter`.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Poll {
+    pub key: String,
+    /// Why the request must fail now, without running the handler that may be crashing.
+    pub give_up: Option<String>,
+}
+
+/// The state machine and bucket through which pending requests continue.
+pub struct Waiter {
+    machines: aws_sdk_sfn::Client,
+    machine_arn: String,
+    bucket: Bucket,
+}
+
+impl Waiter {
+    pub fn new(aws: &Aws, machine_arn: &str, bucket: &str) -> Self {
+        Self {
+            machines: aws_sdk_sfn::Client::new(aws.config()),
+            machine_arn: machine_arn.to_owned(),
+            bucket: Bucket::new(aws, bucket),
+        }
+    }
+
+    pub(crate) fn from_env(aws: &Aws) -> Option<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        Some(Self::new(aws, &variable("WAITER_STATE_MACHINE_ARN")?, &variable("STATE_BUCKET")?))
+    }
+
+    pub(crate) async fn load(&self, key: &str) -> Result<Option<Record>, Error> {
+        let Some(stored) = self.bucket.get(&object_key(key)).await? else { return Ok(None) };
+        match serde_json::from_slice::<Record>(&stored.body) {
+            Ok(record) if record.version == RECORD_VERSION => Ok(Some(record)),
+            _ => Err(Error::new(format_args!(
+                "{} is not a pending request that this version can read",
+                self.bucket.url(&object_key(key))
+            ))),
+        }
+    }
+
+    pub(crate) async fn save(&self, key: &str, record: &Record) -> Result<(), Error> {
+        self.bucket.put(&object_key(key), serde_json::to_vec(record)?).await?;
+        Ok(())
+    }
+
+    /// Stores the request and starts its execution, or joins that of a duplicate which got there first.
+    pub(crate) async fn hand_over(&self, key: &str, record: &Record, function: &str) -> Result<(), Error> {
+        let body = serde_json::to_vec(record)?;
+        if self.bucket.put_if(&object_key(key), body, Condition::Absent).await?.is_some() {
+            return self.start(key, record, function).await;
+        }
+        match self.load(key).await? {
+            Some(first) => self.start(key, &first, function).await,
+            // The duplicate has been answered already, or its write is still in flight.
+            None => Ok(()),
+        }
+    }
+
+    /// Starting twice for one record is harmless, which covers a crash between storing and starting.
+    pub(crate) async fn start(&self, key: &str, record: &Record, function: &str) -> Result<(), Error> {
+        let input = json!({
+            "Function": function,
+            "Key": key,
+            "Deadline": record.give_up_at.duration_since(SystemTime::UNIX_EPOCH)?.as_secs(),
+            "WaitSeconds": record.next_pause().unwrap_or(SHORTEST_INTERVAL).as_secs(),
+        });
+        let call = self.machines.start_execution().state_machine_arn(&self.machine_arn);
+        let call = call.name(format!("{key}-{:08x}", record.nonce)).input(input.to_string());
+        match Box::pin(call.send()).await.during("states:StartExecution") {
+            Err(error) if !error.has_code("ExecutionAlreadyExists") => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes the record with its older versions, which hold the response URL too.
+    pub(crate) async fn forget(&self, key: &str) {
+        let key = object_key(key);
+        let purged = async {
+            while self.bucket.purge_some(&key).await? > 0 {}
+            Ok::<_, gco_aws::Error>(())
+        };
+        if purged.await.is_err()
+            && let Err(error) = self.bucket.delete(&key).await
+        {
+            tracing::warn!(%error, "the answered request stays in the bucket");
+        }
+    }
+}
+
+fn object_key(key: &str) -> String {
+    format!("pending/{key}.json")
+}
