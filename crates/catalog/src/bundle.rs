@@ -1,0 +1,267 @@
+//! A catalog, its manifests and its local charts, as one content-addressed unit.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{Cursor, ErrorKind, Read, Write};
+use std::path::Path;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use gco_chart::Chart;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
+
+use crate::catalog::Catalog;
+use crate::entry::Entry;
+use crate::error::{Error, error_in};
+use crate::manifests::{Manifests, Replacements};
+
+const CATALOG: &str = "charts.yaml";
+const MANIFESTS: &str = "manifests/";
+const MAX_FILES: usize = 20_000;
+const MAX_CONTENT_BYTES: usize = 64 << 20;
+
+/// The user's files, held in memory.
+#[derive(Clone)]
+pub struct Bundle {
+    catalog: Catalog,
+    files: Files,
+    warnings: Vec<String>,
+}
+
+impl Bundle {
+    /// No zip of a valid bundle is larger.
+    pub const MAX_ZIP_BYTES: usize = MAX_CONTENT_BYTES + (16 << 20);
+
+    /// Reads `charts.yaml`, the local charts that it names and, if there is one, `manifests/`.
+    pub fn from_dir(dir: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::from_paths(dir.as_ref(), None)
+    }
+
+    /// As [`Bundle::from_dir`], from a catalog file or its folder. `manifests` defaults to the folder beside it.
+    pub fn from_paths(catalog: &Path, manifests: Option<&Path>) -> Result<Self, Error> {
+        let spellings = [CATALOG, "charts.yml", "charts.json"].map(|name| catalog.join(name));
+        let in_folder = spellings.iter().find(|path| path.exists()).unwrap_or(&spellings[0]);
+        let catalog_file = if catalog.is_dir() { in_folder } else { catalog };
+        let bytes = read_file(catalog_file)?;
+        let catalog = Catalog::parse(&shown(catalog_file), &bytes)?;
+        let mut bundle = Self { warnings: catalog.warnings().to_vec(), catalog, files: Files::default() };
+        bundle.files.add(CATALOG.to_owned(), bytes)?;
+
+        let root = catalog_file.parent().unwrap_or(Path::new(""));
+        let beside = root.join("manifests");
+        // A broken link must be an error: no manifests would mean pruning them all.
+        if let Some(dir) = manifests.or_else(|| beside.symlink_metadata().is_ok().then_some(&beside)) {
+            bundle.add_manifests(dir)?;
+        }
+        for (name, path) in
+            bundle.catalog.entries().iter().filter_map(|entry| Some((&entry.name, entry.local_path()?)))
+        {
+            let refuse = |error: &dyn Display| {
+                bundle.catalog.sources[name].place.error(format_args!("{name}.chart: {error}"))
+            };
+            let location = root.join(path.replace('\\', "/"));
+            let key = storage_key(path);
+            if location.is_dir() {
+                for file in gco_chart::folder_files(&location).map_err(|error| refuse(&error))? {
+                    bundle.files.add(within(&key, &file.name), file.data)?;
+                }
+            } else {
+                bundle.files.add(key, read_file(&location).map_err(|error| refuse(&error))?)?;
+            }
+        }
+        Ok(bundle)
+    }
+
+    fn add_manifests(&mut self, dir: &Path) -> Result<(), Error> {
+        let unreadable = |error| io_error(dir, &error);
+        let mut paths = Vec::new();
+        for item in fs::read_dir(dir).map_err(unreadable)? {
+            paths.push(item.map_err(unreadable)?.path());
+        }
+        paths.sort();
+        for path in paths {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if path.is_dir() && !name.starts_with('.') {
+                self.warnings.push(format!("{}: subfolders are not read; move its files up", shown(&path)));
+            } else if is_manifest(&name) {
+                let bytes = read_file(&path)?;
+                if bytes.trim_ascii().is_empty() {
+                    self.warnings
+                        .push(format!("{}: it is empty, so any objects it had will be pruned", shown(&path)));
+                }
+                self.files.add(format!("{MANIFESTS}{name}"), bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads what [`Bundle::to_zip`] wrote, or any zip of such a folder.
+    pub fn from_zip(zip: &[u8]) -> Result<Self, Error> {
+        let broken = |error: &dyn Display| {
+            error_in(
+                "bundle",
+                format_args!("cannot read the zip ({error}); make it with `gco addons bundle`"),
+            )
+        };
+        let mut archive = ZipArchive::new(Cursor::new(zip)).map_err(|error| broken(&error))?;
+        let catalogs = archive.file_names().filter_map(|name| name.strip_suffix(CATALOG));
+        let root =
+            catalogs.filter(|root| root.is_empty() || root.ends_with('/')).min_by_key(|root| root.len());
+        let root = root.ok_or_else(|| broken(&"it has no charts.yaml"))?.to_owned();
+
+        let mut files = Files::default();
+        for index in 0..archive.len() {
+            let item = archive.by_index(index).map_err(|error| broken(&error))?;
+            let Some(name) = item.name().strip_prefix(&root).filter(|_| item.is_file()).map(str::to_owned)
+            else {
+                continue;
+            };
+            let mut bytes = Vec::new();
+            // The sizes that a zip declares can be false.
+            let room = (MAX_CONTENT_BYTES - files.bytes) as u64;
+            item.take(room + 1).read_to_end(&mut bytes).map_err(|error| broken(&error))?;
+            files.add(name, bytes)?;
+        }
+        let catalog = Catalog::parse(CATALOG, files.by_path.get(CATALOG).map_or(&[], Vec::as_slice))?;
+        Ok(Self { warnings: catalog.warnings().to_vec(), catalog, files })
+    }
+
+    /// The same files always give the same bytes.
+    pub fn to_zip(&self) -> Result<Vec<u8>, Error> {
+        // Compressed bytes would change with the compressor's version, and the address with them.
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .last_modified_time(DateTime::default())
+            .unix_permissions(0o644);
+        let write = || {
+            let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+            for (path, bytes) in &self.files.by_path {
+                zip.start_file(path, options)?;
+                zip.write_all(bytes)?;
+            }
+            zip.finish().map(Cursor::into_inner)
+        };
+        write().map_err(|error| error_in("bundle", format_args!("cannot write the zip: {error}")))
+    }
+
+    /// A zip's address: its SHA-256, in hex.
+    pub fn digest(zip: &[u8]) -> String {
+        hex::encode(digest(&SHA256, zip))
+    }
+
+    /// Where a zip is kept in a bucket: `bundles/<digest>.zip`.
+    pub fn key(zip: &[u8]) -> String {
+        format!("bundles/{}.zip", Self::digest(zip))
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// What was accepted but may be a mistake.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub fn manifests(&self, replacements: &Replacements) -> Result<Manifests, Error> {
+        Manifests::parse(self.files.under(MANIFESTS).filter(|(name, _)| is_manifest(name)), replacements)
+    }
+
+    /// The files, by path, of an entry that has a [`local_path`](Entry::local_path). A packaged chart is
+    /// one file with an empty path.
+    pub fn chart_files(&self, entry: &Entry) -> Result<Vec<(String, Vec<u8>)>, Error> {
+        let key = storage_key(&entry.chart);
+        let folder = within(&key, "");
+        let packaged = self.files.by_path.get(&key).map(|archive| ("", archive.as_slice()));
+        let files = packaged.into_iter().chain(self.files.under(&folder));
+        let files: Vec<_> = files.map(|(path, bytes)| (path.to_owned(), bytes.to_vec())).collect();
+        if files.is_empty() {
+            let remedy = "name it in charts.yaml, and run `gco addons bundle`";
+            return Err(error_in(&entry.chart, format_args!("it is not in the bundle; {remedy}")));
+        }
+        Ok(files)
+    }
+
+    /// The chart that [`Bundle::chart_files`] make.
+    pub fn local_chart(&self, entry: &Entry) -> Result<Chart, Error> {
+        let files = self.chart_files(entry)?;
+        let chart = match &files[..] {
+            [(path, zip)] if path.is_empty() && zip.starts_with(b"PK") => Chart::from_zip(zip),
+            [(path, archive)] if path.is_empty() => Chart::from_archive(archive),
+            _ => Chart::from_files(files),
+        };
+        chart.map_err(|error| error_in(&entry.chart, error))
+    }
+}
+
+#[derive(Clone, Default)]
+struct Files {
+    by_path: BTreeMap<String, Vec<u8>>,
+    bytes: usize,
+}
+
+impl Files {
+    fn add(&mut self, path: String, bytes: Vec<u8>) -> Result<(), Error> {
+        self.bytes += bytes.len();
+        self.bytes -= self.by_path.get(&path).map_or(0, Vec::len);
+        if self.bytes > MAX_CONTENT_BYTES || self.by_path.len() >= MAX_FILES {
+            return Err(error_in(
+                path,
+                format_args!(
+                    "this file takes the bundle over {} MiB or {MAX_FILES} files; publish large charts to a \
+                 repository, or list what they do not need in .helmignore",
+                    MAX_CONTENT_BYTES >> 20
+                ),
+            ));
+        }
+        self.by_path.insert(path, bytes);
+        Ok(())
+    }
+
+    fn under<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        let later = self.by_path.range(folder.to_owned()..);
+        later.map_while(move |(path, bytes)| Some((path.strip_prefix(folder)?, bytes.as_slice())))
+    }
+}
+
+/// Hidden files are editors' swap files and macOS's `._` companions.
+fn is_manifest(name: &str) -> bool {
+    let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
+    !name.starts_with('.')
+        && !name.contains('/')
+        && matches!(extension.as_deref(), Some("yaml" | "yml" | "json"))
+}
+
+/// Where a local chart is kept. A path that leaves the catalog's folder stays inside the zip.
+fn storage_key(path: &str) -> String {
+    let root = path.starts_with(['/', '\\']).then_some("_root");
+    let parts = path.split(['/', '\\']).filter(|part| !matches!(*part, "" | "."));
+    root.into_iter()
+        .chain(parts.map(|part| if part == ".." { "_parent" } else { part }))
+        .collect::<Vec<_>>()
+        .join("/")
+}
+
+fn within(folder: &str, file: &str) -> String {
+    if folder.is_empty() { file.to_owned() } else { format!("{folder}/{file}") }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_CONTENT_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| io_error(path, &error))?;
+    Ok(bytes)
+}
+
+fn io_error(path: &Path, error: &std::io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => error_in(shown(path), "no such file or folder; check the path"),
+        _ => error_in(shown(path), format_args!("cannot read it: {error}")),
+    }
+}
+
+fn shown(path: &Path) -> String {
+    path.strip_prefix(".").unwrap_or(path).display().to_string()
+}

@@ -1,0 +1,171 @@
+//! `charts.yaml`: the releases that a deployment chooses from.
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
+
+use crate::entry::{Entry, Settings};
+use crate::error::{Error, Place, error_in};
+use crate::fields::{FORMAT_VERSION, TOP_LEVEL};
+use crate::read::Reader;
+use crate::tree::{self, Node};
+
+const SHIPPED: &str = include_str!("../../../charts.yaml");
+
+/// What a file without a format `version` takes from the shipped entry of the same name.
+const INHERITED: [&str; 10] = [
+    "crds",
+    "crd_bundles",
+    "depends_on",
+    "after",
+    "role_arn_value",
+    "cluster_name_value",
+    "uninstall_timeout",
+    "drain_api_groups",
+    "strip_finalizers",
+    "uninstall_last",
+];
+
+/// A checked `charts.yaml`. [`Catalog::select`] makes a deployment's plan from it.
+#[derive(Clone)]
+pub struct Catalog {
+    pub(crate) settings: Settings,
+    pub(crate) sources: IndexMap<String, Source>,
+    entries: Vec<Entry>,
+    warnings: Vec<String>,
+}
+
+/// An entry as it was written, so that overrides can merge into it.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub place: Place,
+    pub fields: Map<String, Value>,
+    pub inherited: Map<String, Value>,
+    /// Where `depends_on` and `after` were written.
+    pub edge_places: [Option<Place>; 2],
+}
+
+pub(crate) const EDGE_KEYS: [&str; 2] = ["depends_on", "after"];
+
+impl Source {
+    pub fn new(place: Place) -> Self {
+        Self { place, fields: Map::new(), inherited: Map::new(), edge_places: [None, None] }
+    }
+
+    pub fn declares(&self, key: &str) -> bool {
+        self.fields.get(key).is_some_and(|value| !value.is_null())
+    }
+
+    pub fn declares_order(&self) -> bool {
+        EDGE_KEYS.iter().any(|key| self.declares(key))
+    }
+
+    pub fn build(&self, name: &str) -> Result<Entry, Error> {
+        let mut fields = self.inherited.clone();
+        // Leave to strip finalizers was given for the shipped groups, and for no others.
+        if self.fields.contains_key("drain_api_groups") {
+            fields.remove("strip_finalizers");
+        }
+        fields.extend(self.fields.clone());
+        Entry::build(name, fields).map_err(|message| self.place.error(format_args!("{name}: {message}")))
+    }
+}
+
+impl Catalog {
+    /// Reads a catalog. `file` names it in errors.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Error> {
+        let text = tree::decode(file, bytes)?;
+        let (mut catalog, version) = Self::read(file, &text)?;
+        if version.is_none() {
+            catalog.inherit(&Self::read("charts.yaml", SHIPPED)?.0);
+        }
+        catalog.entries =
+            catalog.sources.iter().map(|(name, source)| source.build(name)).collect::<Result<_, _>>()?;
+        Ok(catalog)
+    }
+
+    /// The catalog that comes with gco.
+    pub fn shipped() -> Result<Self, Error> {
+        Self::parse("charts.yaml", SHIPPED.as_bytes())
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The entries in file order, before overrides and with their dependencies unresolved.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// What was accepted but may be a mistake.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    fn read(file: &str, text: &str) -> Result<(Self, Option<u64>), Error> {
+        // An empty catalog uninstalls everything, so it has to be written on purpose.
+        let no_charts =
+            || error_in(file, "there is no `charts` key; write `charts: {}` if you mean to have none");
+        let root = tree::document(file, text)?.ok_or_else(no_charts)?;
+        let reader = Reader { file };
+        let members = reader.members(&root, "")?;
+        let find = |name: &str| members.iter().find(|(key, _)| key.text() == name);
+
+        // A newer format may have keys that this one would call unknown.
+        let version =
+            find("version").map(|(key, value)| reader.field(key, value, "", TOP_LEVEL)).transpose()?;
+        let version = version.and_then(|(_, value)| value.as_u64());
+        if let (Some(version), Some((key, _))) = (version.filter(|v| *v != FORMAT_VERSION), find("version")) {
+            return Err(reader.place(key).error(format_args!(
+                "this gco reads format version {FORMAT_VERSION}, not {version}; upgrade gco or correct `version`"
+            )));
+        }
+
+        let mut settings = Map::new();
+        for (key, value) in members.iter().filter(|(key, _)| !only_holds_anchors(key, text)) {
+            let (name, value) = reader.field(key, value, "", TOP_LEVEL)?;
+            settings.extend((!value.is_null()).then_some((name, value)));
+        }
+        let settings = serde_json::from_value(settings.into()).map_err(|error| error_in(file, error))?;
+
+        let mut catalog =
+            Self { settings, sources: IndexMap::new(), entries: Vec::new(), warnings: Vec::new() };
+        for (key, entry) in reader.members(&find("charts").ok_or_else(no_charts)?.1, "charts")? {
+            let mut source = Source::new(reader.place(key));
+            source.fields = reader.entry(entry, key.text())?;
+            source.edge_places = EDGE_KEYS.map(|edge| entry.get(edge).map(|node| reader.place(node)));
+            if let Some(repeated) = entry.get("values").and_then(Node::repeated_key) {
+                let (place, key) = (reader.place(repeated), repeated.text());
+                catalog
+                    .warnings
+                    .push(format!("{place}: `{key}` is repeated in values; as in Helm, the last one wins"));
+            }
+            for (name, node) in ["enabled", "version", "namespace"].map(|name| (name, entry.get(name))) {
+                let blank = node.filter(|node| node.is_null()).map(|node| reader.place(node));
+                catalog
+                    .warnings
+                    .extend(blank.map(|place| format!("{place}: `{name}` is blank, so its default applies")));
+            }
+            catalog.sources.insert(key.text().to_owned(), source);
+        }
+        Ok((catalog, version))
+    }
+
+    fn inherit(&mut self, shipped: &Self) {
+        for (name, source) in &mut self.sources {
+            let fields = shipped.sources.get(name).into_iter().flat_map(|shipped| &shipped.fields);
+            let lifecycle = fields.filter(|(key, _)| INHERITED.contains(&key.as_str()));
+            source.inherited = lifecycle.map(|(key, value)| (key.clone(), value.clone())).collect();
+        }
+    }
+}
+
+/// Whether a top-level key is there only for others to refer to: `x-anything`, or `defaults: &defaults`.
+fn only_holds_anchors(key: &Node, text: &str) -> bool {
+    let anchored = || {
+        let line = key.line.and_then(|line| text.lines().nth(line.saturating_sub(1))).unwrap_or_default();
+        line.split_once(':').is_some_and(|(_, rest)| rest.trim_start().starts_with('&'))
+    };
+    !TOP_LEVEL.iter().any(|field| field.name == key.text())
+        && (key.text().starts_with("x-") || key.text() == "$schema" || anchored())
+}

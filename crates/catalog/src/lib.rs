@@ -1,0 +1,33 @@
+//! The files that users write: charts.yaml, manifests and their bundle.
+//!
+//! A [`Bundle`] holds the files. Its [`Catalog`] and a deployment's overrides make a [`Plan`]; its
+//! manifests and the deployment's replacements make [`Manifests`]. Nothing here uses the network.
+
+mod bundle;
+mod catalog;
+mod entry;
+mod error;
+mod fields;
+mod manifests;
+mod order;
+mod plan;
+mod read;
+mod tree;
+
+pub use bundle::Bundle;
+pub use catalog::Catalog;
+pub use entry::{CrdBundle, CrdPolicy, Entry, Restart, Settings, Workload};
+pub use error::{Error, suggestion};
+pub use fields::json_schema;
+pub use manifests::{Manifest, Manifests, Pass, Replacements, Skipped, parse_replacements};
+pub use plan::{Overrides, Plan, parse_overrides};
+
+/// The names of the status rows that are not charts. No release may take one.
+pub const RESERVED_NAMES: [&str; 6] = [
+    "base-manifests",
+    "post-helm-manifests",
+    "manifest-validation",
+    "helm-validation",
+    "gateway-endpoint",
+    "gateway-teardown",
+];

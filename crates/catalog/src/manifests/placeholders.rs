@@ -1,0 +1,113 @@
+//! Finds `{{PLACEHOLDERS}}`, and tells one that was left out on purpose from one that is misspelt.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+
+use indexmap::IndexSet;
+
+use super::Replacements;
+use crate::error::{Error, Place, error_in};
+
+/// The replacements of one deployment, by bare name.
+pub(super) struct Supplied<'a> {
+    values: BTreeMap<&'a str, &'a str>,
+    /// The names that no manifest mentions.
+    unused: HashSet<&'a str>,
+}
+
+/// Each `{{name}}` or `{{ name }}` in `text`: where it is, and what is between the braces.
+pub(super) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    text.match_indices('{').filter_map(|(start, _)| {
+        let rest = text[start..].strip_prefix("{{")?;
+        let (inner, after) = rest.split_at(rest.find(|c| !is_name_char(c) && c != ' ')?);
+        (!inner.is_empty() && after.starts_with("}}")).then_some((start..start + inner.len() + 4, inner))
+    })
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.')
+}
+
+/// Only upper-case names gate a file; `{{gpu}}` in a dashboard is content.
+fn gates(name: &str) -> bool {
+    name.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_')
+}
+
+impl<'a> Supplied<'a> {
+    pub fn new<'t>(
+        replacements: &'a Replacements,
+        texts: impl Iterator<Item = &'t String>,
+    ) -> Result<Self, Error> {
+        let mut values = BTreeMap::new();
+        for (key, value) in replacements {
+            let refuse = |problem| Err(error_in("ImageReplacements", format_args!("`{key}` {problem}")));
+            let name = key.trim();
+            let name =
+                name.strip_prefix("{{").and_then(|name| name.strip_suffix("}}")).unwrap_or(name).trim();
+            if name.is_empty() || !name.chars().all(is_name_char) {
+                return refuse("is not a placeholder; write it as {{NAME}}");
+            }
+            if values.insert(name, value.as_str()).is_some() {
+                return refuse("is given twice, in two spellings; remove one");
+            }
+        }
+        let mut unused: HashSet<&str> = values.keys().copied().collect();
+        for (_, name) in texts.flat_map(|text| find(text)) {
+            unused.remove(name);
+        }
+        Ok(Self { values, unused })
+    }
+
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.values.get(name).copied()
+    }
+
+    /// The placeholders that gate this file. A misspelling is an error: skipping would prune its objects.
+    pub fn missing(&self, file: &str, text: &str) -> Result<Vec<String>, Error> {
+        let mut missing = IndexSet::new();
+        for (range, name) in find(text).filter(|(_, name)| !self.values.contains_key(name)) {
+            let written = &text[range.clone()];
+            let meant = if !gates(name) {
+                self.values.keys().find(|key| gates(key) && **key == name.trim())
+            } else if missing.insert(written) {
+                self.values.keys().find(|key| misspells(name, key, self.unused.contains(**key)))
+            } else {
+                None
+            };
+            if let Some(meant) = meant {
+                let line = text[..range.start].matches('\n').count() + 1;
+                return Err(Place::new(file, Some(line)).error(format_args!(
+                    "{written} has no replacement, but {{{{{meant}}}}} has one; correct whichever is \
+                     misspelt, or make the two names more distinct"
+                )));
+            }
+        }
+        Ok(missing.into_iter().map(str::to_owned).collect())
+    }
+}
+
+/// Whether `name` and `key` are one slip apart, rather than siblings such as MAX_CPU and MAX_GPU.
+fn misspells(name: &str, key: &str, key_is_unused: bool) -> bool {
+    let key = key.to_ascii_uppercase().replace(['-', '.'], "_");
+    if name.replace('_', "") == key.replace('_', "") {
+        return true;
+    }
+    if strsim::osa_distance(name, &key) != 1 {
+        return false;
+    }
+    let Some((a, b)) = name.split('_').zip(key.split('_')).find(|(a, b)| a != b) else { return false };
+    let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    let letters = |word: &str| word.replace(|c: char| c.is_ascii_digit(), "");
+    if letters(a) == letters(b) || name.split('_').count() != key.split('_').count() {
+        // SUBNET_1 and SUBNET_2, IPV4 and IPV6.
+        false
+    } else if short.len() == long.len() {
+        let swapped = a.bytes().zip(b.bytes()).filter(|(a, b)| a != b).count() == 2;
+        let variant = long.len() > 1 && a.as_bytes()[..a.len() - 1] == b.as_bytes()[..b.len() - 1];
+        // Acronyms differ by one letter (CPU, GPU), and so do the ends of series (ZONEA, ZONEB).
+        swapped || (long.len() > 3 && (key_is_unused || !variant))
+    } else {
+        // ID and IDS, or CPU and VCPU, can both be real; then both are in use.
+        key_is_unused || (short.len() > 3 && long.strip_suffix('S') != Some(short))
+    }
+}

@@ -1,0 +1,227 @@
+//! Reads catalog fields as people spell them, and gives each one its single canonical form.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+use jiff::SignedDuration;
+use serde_json::{Map, Value, json};
+
+use crate::error::{Error, Place, suggestion};
+use crate::fields::{ENTRY, Field, Kind};
+use crate::tree::{self, Body, Node};
+
+const LONGEST_TIMEOUT_SECONDS: f64 = 24.0 * 3600.0;
+
+/// Reads the nodes of one file or resource property.
+pub(crate) struct Reader<'a> {
+    pub file: &'a str,
+}
+
+impl Reader<'_> {
+    pub fn place(&self, node: &Node) -> Place {
+        Place::new(self.file, node.line)
+    }
+
+    fn error(&self, node: &Node, path: &str, message: impl AsRef<str>) -> Error {
+        let separator = if path.is_empty() { "" } else { ": " };
+        self.place(node).error(format_args!("{path}{separator}{}", message.as_ref()))
+    }
+
+    /// The members of a map whose keys must not repeat. Null is an empty map.
+    pub fn members<'n>(&self, node: &'n Node, path: &str) -> Result<&'n [(Node, Node)], Error> {
+        let members = match &node.body {
+            Body::Map(members) => members.as_slice(),
+            _ if node.is_null() => &[],
+            _ => {
+                return Err(self.error(
+                    node,
+                    path,
+                    format!("expected `key: value` pairs, found {}", node.shape()),
+                ));
+            }
+        };
+        let mut seen = HashMap::new();
+        for (key, _) in members {
+            if let Some(line) = seen.insert(key.text(), key.line) {
+                let first = line.map(|line| format!(" (first on line {line})")).unwrap_or_default();
+                let message = format!("`{}` is repeated{first}; merge the two or remove one", key.text());
+                return Err(self.error(key, path, message));
+            }
+        }
+        Ok(members)
+    }
+
+    /// The canonical fields of a map. A null field stays null, so that an override can unset one.
+    pub fn record(&self, node: &Node, path: &str, fields: &[Field]) -> Result<Map<String, Value>, Error> {
+        self.members(node, path)?.iter().map(|(key, value)| self.field(key, value, path, fields)).collect()
+    }
+
+    pub fn field(
+        &self,
+        key: &Node,
+        value: &Node,
+        path: &str,
+        fields: &[Field],
+    ) -> Result<(String, Value), Error> {
+        let name = key.text();
+        let Some(field) = fields.iter().find(|field| field.name == name) else {
+            let hint = suggestion(name, fields.iter().map(|field| field.name));
+            return Err(self.error(key, path, format!("unknown key `{name}`; {hint}")));
+        };
+        let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+        let value = if value.is_null() { Value::Null } else { self.value(value, &path, field.kind)? };
+        Ok((name.to_owned(), value))
+    }
+
+    /// One chart's fields, which may come as JSON or YAML text.
+    pub fn entry(&self, node: &Node, name: &str) -> Result<Map<String, Value>, Error> {
+        match self.embedded(node, name)? {
+            Some(parsed) => self.record(&parsed, name, ENTRY),
+            None => self.record(node, name, ENTRY),
+        }
+    }
+
+    /// The document inside a string: text is the only way to get types through CloudFormation.
+    fn embedded(&self, node: &Node, path: &str) -> Result<Option<Node>, Error> {
+        let Body::Scalar { value: Value::String(text), .. } = &node.body else { return Ok(None) };
+        let parsed = tree::document(path, text).map_err(|error| self.place(node).error(error))?;
+        Ok(Some(parsed.unwrap_or_else(|| Node::from_json(&Value::Null)).on_line(node.line)))
+    }
+
+    fn value(&self, node: &Node, path: &str, kind: Kind) -> Result<Value, Error> {
+        let expected = |what: &str| {
+            let found: String = node.text().trim().chars().take(80).collect();
+            self.error(node, path, format!("expected {what}, found `{found}`"))
+        };
+        Ok(match kind {
+            Kind::Verbatim | Kind::Text => {
+                if node.line.is_none() && node.to_value().is_f64() {
+                    return Err(self.error(node, path, "a number loses its final zeros; put it in quotes"));
+                }
+                let text = self.scalar(node, path)?;
+                // CloudFormation templates pass "" for a parameter that was left out.
+                match kind {
+                    _ if text.is_empty() => Value::Null,
+                    Kind::Verbatim => node.text().into(),
+                    _ => text.into(),
+                }
+            }
+            Kind::Flag => flag(self.scalar(node, path)?).ok_or_else(|| expected("true or false"))?.into(),
+            Kind::Count { min, max } => count(self.scalar(node, path)?)
+                .filter(|count| (min..=max).contains(count))
+                .ok_or_else(|| expected(&format!("a whole number from {min} to {max}")))?
+                .into(),
+            Kind::Duration => seconds(self.scalar(node, path)?)
+                .ok_or_else(|| expected("a time from 1s to 24h, such as 10m, 1h30m or 600"))?
+                .into(),
+            Kind::Sha256 => {
+                let text = self.scalar(node, path)?.to_ascii_lowercase();
+                let hex = text.strip_prefix("sha256:").unwrap_or(&text);
+                if hex.len() != 64 || !hex.bytes().all(|b| b.is_ascii_hexdigit()) {
+                    return Err(expected("64 hex digits"));
+                }
+                hex.into()
+            }
+            Kind::Choice(choices) => {
+                let text = self.scalar(node, path)?;
+                let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
+                (*choice.ok_or_else(|| expected(&format!("one of {}", choices.join(", "))))?).into()
+            }
+            Kind::Names => self.names(node, path)?.into(),
+            Kind::FlagOrNames => match flag(node.text().trim()) {
+                Some(flag) => flag.into(),
+                None => self.names(node, path)?.into(),
+            },
+            Kind::ValuesPath => match &node.body {
+                Body::List(keys) => {
+                    keys.iter().map(|key| self.scalar(key, path)).collect::<Result<_, _>>()?
+                }
+                _ => dotted(self.scalar(node, path)?).into(),
+            },
+            Kind::Values => match self.embedded(node, path)?.as_ref().unwrap_or(node).to_value() {
+                values @ (Value::Object(_) | Value::Null) => values,
+                _ => {
+                    return Err(self.error(
+                        node,
+                        path,
+                        "expected the values themselves, as `key: value` pairs",
+                    ));
+                }
+            },
+            Kind::Workloads => self
+                .names(node, path)?
+                .into_iter()
+                .map(|name| self.workload(node, path, name))
+                .collect::<Result<_, _>>()?,
+            Kind::Records(fields) => node
+                .items()
+                .iter()
+                .map(|item| self.full_record(item, path, fields))
+                .collect::<Result<_, _>>()?,
+            // The catalog reads these itself, to keep their order and lines.
+            Kind::Charts => Value::Null,
+            Kind::Unused => Value::Null,
+        })
+    }
+
+    fn scalar<'n>(&self, node: &'n Node, path: &str) -> Result<&'n str, Error> {
+        match node.body {
+            Body::Scalar { .. } => Ok(node.text().trim()),
+            _ => Err(self.error(node, path, format!("expected one value, found {}", node.shape()))),
+        }
+    }
+
+    fn names<'n>(&self, node: &'n Node, path: &str) -> Result<Vec<&'n str>, Error> {
+        let mut names = IndexSet::new();
+        for item in node.items().iter().filter(|item| !item.is_null()) {
+            names.extend(split_names(self.scalar(item, path)?));
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    fn workload(&self, node: &Node, path: &str, text: &str) -> Result<Value, Error> {
+        match text.split('/').collect::<Vec<_>>()[..] {
+            [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
+                Ok(json!({"namespace": namespace, "name": name}))
+            }
+            _ => Err(self.error(node, path, format!("expected namespace/name, found `{text}`"))),
+        }
+    }
+
+    fn full_record(&self, node: &Node, path: &str, fields: &[Field]) -> Result<Value, Error> {
+        let record = self.record(node, path, fields)?;
+        match fields.iter().find(|field| record.get(field.name).is_none_or(Value::is_null)) {
+            Some(field) => Err(self.error(node, path, format!("`{}` is missing; add it", field.name))),
+            None => Ok(record.into()),
+        }
+    }
+}
+
+/// The names in comma-separated text.
+pub(crate) fn split_names(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c == ',' || c.is_whitespace()).filter(|name| !name.is_empty())
+}
+
+fn flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" | "1" => Some(true),
+        "false" | "no" | "n" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn count(text: &str) -> Option<u64> {
+    text.strip_suffix(".0").unwrap_or(text).replace('_', "").parse().ok()
+}
+
+fn seconds(text: &str) -> Option<u64> {
+    let with_units = || text.to_ascii_lowercase().parse::<SignedDuration>().ok();
+    let seconds = text.parse::<f64>().ok().or_else(|| Some(with_units()?.as_secs_f64()))?;
+    (seconds > 0.0 && seconds <= LONGEST_TIMEOUT_SECONDS).then(|| seconds.ceil() as u64)
+}
+
+/// Splits at dots, except those written `\.`, as `--set` does.
+fn dotted(text: &str) -> Vec<String> {
+    let protected = text.replace("\\.", "\0");
+    protected.split('.').filter(|key| !key.is_empty()).map(|key| key.replace('\0', ".")).collect()
+}

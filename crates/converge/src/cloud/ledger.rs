@@ -1,0 +1,295 @@
+//! Who a deployment belongs to, and which run is its newest. No I/O.
+//!
+//! The functions that answer CloudFormation cannot reach the cluster, and SSM is eventually consistent,
+//! so they number runs here, in one S3 object that changes only by compare-and-swap.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::state::RunId;
+
+const FORMAT_VERSION: u32 = 1;
+/// CloudFormation sends one request at a time, and Lambda redelivers for six hours at most.
+const REQUESTS_REMEMBERED: usize = 50;
+
+/// A resource in a stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Holder {
+    pub stack: String,
+    pub resource: String,
+}
+
+/// A Create or Update of the resource that starts runs.
+pub(crate) struct Request<'a> {
+    pub holder: &'a Holder,
+    pub cluster: &'a str,
+    /// Equal for duplicates of one event.
+    pub digest: &'a str,
+    pub is_create: bool,
+    pub now_millis: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    pub version: u32,
+    pub run: RunId,
+    cluster: String,
+    owner: Option<Holder>,
+    /// The owner has gone and left the add-ons, so another stack may take them.
+    released: bool,
+    /// A teardown has begun.
+    pub closed: bool,
+    /// Some run has got through to the cluster, so there may be something to remove.
+    pub reached: bool,
+    /// The add-ons were there before the owner's Create, so its rollback must not remove them.
+    #[serde(default)]
+    pub inherited: bool,
+    /// The owner has gone without a teardown, and its runs may not go on.
+    #[serde(default)]
+    pub spared: bool,
+    requests: Vec<(String, RunId)>,
+    /// The teardown resources in place. There are two while a logical id is being renamed.
+    teardowns: Vec<Holder>,
+}
+
+impl Default for Ledger {
+    fn default() -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            run: RunId::default(),
+            cluster: String::new(),
+            owner: None,
+            released: false,
+            closed: false,
+            reached: false,
+            inherited: false,
+            spared: false,
+            requests: Vec::new(),
+            teardowns: Vec::new(),
+        }
+    }
+}
+
+impl Ledger {
+    pub fn is_readable(&self) -> bool {
+        self.version <= FORMAT_VERSION
+    }
+
+    pub fn is_owned_by(&self, stack: &str) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.stack == stack)
+    }
+
+    pub fn is_foreign_to(&self, stack: &str) -> bool {
+        self.owner.is_some() && !self.is_owned_by(stack)
+    }
+
+    pub fn has_owner(&self) -> bool {
+        self.owner.is_some()
+    }
+
+    /// Whether the resource that starts runs is still in its stack.
+    pub fn is_claimed(&self) -> bool {
+        self.owner.is_some() && !self.released && !self.closed
+    }
+
+    /// Gives a request the next generation, or a duplicate the one that it already has.
+    pub fn admit(&mut self, request: &Request<'_>) -> Result<RunId, Error> {
+        if let Some(&(_, run)) = self.requests.iter().find(|(digest, _)| digest == request.digest) {
+            return self.check_current(run).map(|()| run);
+        }
+        if self.closed && !request.is_create {
+            return Err(Error::fenced());
+        }
+        if let Some(owner) = self.owner.as_ref().filter(|_| self.is_claimed()) {
+            if owner.stack != request.holder.stack {
+                return Err(Error::lasting(format!(
+                    "ProjectName: this project's add-ons in this region belong to stack {}; choose another ProjectName, \
+                     or, if that stack is gone, run `gco addons unfence`",
+                    owner.stack
+                )));
+            }
+            if self.cluster != request.cluster {
+                return Err(Error::lasting(format!(
+                    "ClusterName: the add-ons are on cluster {} and cannot move; delete this stack and create it again",
+                    self.cluster
+                )));
+            }
+        }
+        if request.is_create || self.owner.is_none() {
+            self.run.epoch = request.now_millis.max(self.run.epoch + 1);
+        }
+        self.run.generation += 1;
+        self.reached &= self.cluster == request.cluster;
+        if request.is_create {
+            self.inherited = self.reached;
+        }
+        self.cluster = request.cluster.to_owned();
+        self.owner = Some(request.holder.clone());
+        (self.released, self.closed, self.spared) = (false, false, false);
+        self.requests.insert(0, (request.digest.to_owned(), self.run));
+        self.requests.truncate(REQUESTS_REMEMBERED);
+        Ok(self.run)
+    }
+
+    pub fn check_current(&self, run: RunId) -> Result<(), Error> {
+        if self.owner.is_none() {
+            Err(Error::superseded("superseded: the add-ons have been torn down"))
+        } else if self.closed {
+            Err(Error::superseded("superseded by a teardown"))
+        } else if self.spared {
+            Err(Error::superseded("superseded: the stack was rolled back"))
+        } else if run != self.run {
+            Err(Error::superseded(format!("superseded by generation {}", self.run.generation)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Notes that a run has got through to the cluster. Only the first can tell what was there before.
+    pub fn reach(&mut self, inherits: bool) {
+        self.inherited |= inherits && !self.reached;
+        self.reached = true;
+    }
+
+    pub fn release(&mut self, holder: &Holder) {
+        self.released |= self.owner.as_ref() == Some(holder);
+    }
+
+    /// An operator's word that neither the teardown nor the owner's claim stands any longer.
+    pub fn reopen(&mut self) {
+        (self.closed, self.released) = (false, true);
+    }
+
+    pub fn add_teardown(&mut self, holder: &Holder) {
+        if !self.teardowns.contains(holder) {
+            self.teardowns.push(holder.clone());
+        }
+    }
+
+    /// Decides what the deletion of a teardown resource means for the add-ons.
+    pub fn remove_teardown(&mut self, holder: &Holder, reason: Reason) -> Ending {
+        self.teardowns.retain(|other| other != holder);
+        if self.is_foreign_to(&holder.stack) || self.teardowns.iter().any(|other| other.stack == holder.stack)
+        {
+            return Ending::Untouched;
+        }
+        match reason {
+            Reason::Retain => {
+                self.released = true;
+                Ending::Untouched
+            }
+            Reason::Rollback if self.inherited || !self.reached => {
+                (self.released, self.spared) = (true, true);
+                Ending::Spared
+            }
+            Reason::Rollback | Reason::Delete => {
+                (self.closed, self.spared) = (true, false);
+                Ending::TornDown
+            }
+        }
+    }
+}
+
+/// Why a teardown resource is being deleted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Delete,
+    Rollback,
+    Retain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// They are retained, or another resource answers for them.
+    Untouched,
+    /// Runs stop, but nothing is removed: whatever is there is older than the stack.
+    Spared,
+    /// No run begins again.
+    TornDown,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holder(stack: &str, resource: &str) -> Holder {
+        Holder { stack: stack.into(), resource: resource.into() }
+    }
+
+    fn admit(ledger: &mut Ledger, stack: &str, cluster: &str, digest: &str) -> Result<u64, Error> {
+        let holder = &holder(stack, "Charts");
+        let request =
+            Request { holder, cluster, digest, is_create: digest.starts_with("create"), now_millis: 9 };
+        ledger.admit(&request).map(|run| run.generation)
+    }
+
+    fn created() -> Ledger {
+        let mut ledger = Ledger::default();
+        ledger.add_teardown(&holder("ours", "Teardown"));
+        admit(&mut ledger, "ours", "prod", "create").unwrap();
+        ledger
+    }
+
+    #[test]
+    fn each_request_takes_the_next_generation_and_a_duplicate_keeps_its_own() {
+        let mut ledger = created();
+        assert_eq!(admit(&mut ledger, "ours", "prod", "update").unwrap(), 2);
+        assert_eq!(admit(&mut ledger, "ours", "prod", "update").unwrap(), 2);
+        assert_eq!(admit(&mut ledger, "ours", "prod", "rollback").unwrap(), 3);
+        assert!(admit(&mut ledger, "ours", "prod", "update").unwrap_err().is_superseded());
+    }
+
+    #[test]
+    fn a_second_stack_neither_takes_nor_tears_down_the_add_ons() {
+        let mut ledger = created();
+        assert!(admit(&mut ledger, "theirs", "prod", "create-2").unwrap_err().to_string().contains("ours"));
+        assert_eq!(ledger.remove_teardown(&holder("theirs", "Teardown"), Reason::Delete), Ending::Untouched);
+        assert!(!ledger.closed);
+    }
+
+    #[test]
+    fn retained_add_ons_can_be_adopted() {
+        let mut ledger = created();
+        let first = ledger.run;
+        assert_eq!(ledger.remove_teardown(&holder("ours", "Teardown"), Reason::Retain), Ending::Untouched);
+        admit(&mut ledger, "theirs", "prod", "create-2").unwrap();
+        assert!(ledger.run.epoch > first.epoch && ledger.is_owned_by("theirs"));
+    }
+
+    #[test]
+    fn a_rollback_tears_down_only_what_its_own_create_began() {
+        for (first_run, ending) in
+            [(None, Ending::Spared), (Some(true), Ending::Spared), (Some(false), Ending::TornDown)]
+        {
+            let mut ledger = created();
+            if let Some(inherits) = first_run {
+                ledger.reach(inherits);
+                // A retry finds the first run's own releases.
+                ledger.reach(true);
+            }
+            assert_eq!(ledger.remove_teardown(&holder("ours", "Teardown"), Reason::Rollback), ending);
+            assert!(ledger.check_current(ledger.run).is_err());
+        }
+    }
+
+    #[test]
+    fn a_change_of_cluster_is_refused_and_its_rollback_is_not() {
+        let mut ledger = created();
+        assert!(admit(&mut ledger, "ours", "other", "update").is_err());
+        assert_eq!(admit(&mut ledger, "ours", "prod", "rollback").unwrap(), 2);
+    }
+
+    #[test]
+    fn renaming_the_teardown_resource_tears_nothing_down() {
+        let mut ledger = created();
+        ledger.add_teardown(&holder("ours", "Renamed"));
+        assert_eq!(ledger.remove_teardown(&holder("ours", "Teardown"), Reason::Delete), Ending::Untouched);
+        assert_eq!(ledger.remove_teardown(&holder("ours", "Renamed"), Reason::Delete), Ending::TornDown);
+        assert!(admit(&mut ledger, "ours", "prod", "update").is_err());
+        assert_eq!(
+            ledger.remove_teardown(&holder("ours", "Renamed"), Reason::Delete),
+            Ending::TornDown,
+            "a repeated delete resumes"
+        );
+    }
+}

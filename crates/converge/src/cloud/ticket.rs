@@ -1,0 +1,84 @@
+use std::io::{Read, Write};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::Compression;
+use serde::{Deserialize, Serialize};
+
+use super::{Deployment, Parameters, parameter};
+use crate::state::RunId;
+use crate::{Error, text};
+
+/// An execution's input. It names the stored input and holds none of it, since execution history is widely readable.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Ticket {
+    pub cluster_name: String,
+    pub region: String,
+    pub registry_region: String,
+    pub project_name: String,
+    pub epoch: u64,
+    pub generation: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployment_token: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint_group_arn: Option<String>,
+    /// The input's `s3://` address. A teardown has none: it goes by the cluster's inventory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_ref: Option<String>,
+    /// Any text that is new: finished steps are then redone too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delete_timeout_seconds: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lift_fence: Option<bool>,
+    /// The stack is rolling back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undoing: bool,
+}
+
+impl Ticket {
+    pub fn run(&self) -> RunId {
+        RunId { epoch: self.epoch, generation: self.generation }
+    }
+
+    pub fn deployment(&self) -> Deployment {
+        Deployment { project: self.project_name.clone(), region: self.region.clone() }
+    }
+
+    pub fn canonical(&self) -> String {
+        text::canonical_json(&serde_json::json!(self))
+    }
+
+    /// Keeps it for `gco addons install`, as base64 of zlib, which SSM cannot mistake for a reference.
+    pub async fn store(&self, parameters: &Parameters) -> Result<(), Error> {
+        let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), Compression::best());
+        let packed = encoder.write_all(self.canonical().as_bytes()).and_then(|()| encoder.finish());
+        let packed = packed.map_err(|error| Error::lasting(format!("cannot compress the input: {error}")))?;
+        parameters.put(parameter::INPUT, &BASE64_STANDARD.encode(packed)).await
+    }
+
+    pub async fn load(parameters: &Parameters) -> Result<Self, Error> {
+        let path = parameters.path(parameter::INPUT);
+        let value = parameters.get(parameter::INPUT).await?.ok_or_else(|| {
+            Error::lasting(format!(
+                "{path} does not exist; check the project and region, or deploy the add-ons stack"
+            ))
+        })?;
+        Self::decode(&value).ok_or_else(|| {
+            Error::lasting(format!(
+                "{path} was not written by this provider; update the add-ons stack to rewrite it"
+            ))
+        })
+    }
+
+    fn decode(value: &str) -> Option<Self> {
+        if value.trim_start().starts_with('{') {
+            return serde_json::from_str(value).ok();
+        }
+        let packed = BASE64_STANDARD.decode(value.trim()).ok()?;
+        serde_json::from_reader(flate2::read::ZlibDecoder::new(packed.as_slice()).take(256 << 10)).ok()
+    }
+}

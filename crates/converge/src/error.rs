@@ -1,0 +1,149 @@
+use std::fmt::Display;
+
+use gco_aws::Redactor;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Transient,
+    Lasting,
+    /// A newer run or a teardown has taken over.
+    Superseded,
+    /// The cluster does not exist, does not answer, or refuses this identity.
+    ClusterUnreachable,
+    /// The run or teardown ended with failed steps.
+    StepsFailed,
+}
+
+impl Class {
+    /// The name that the machines' `Retry` and `Catch` see.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Transient => "Transient",
+            Self::Lasting => "Failed",
+            Self::Superseded => "Superseded",
+            Self::ClusterUnreachable => "ClusterUnreachable",
+            Self::StepsFailed => "StepsFailed",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Transient, Self::Lasting, Self::Superseded, Self::ClusterUnreachable, Self::StepsFailed]
+            .into_iter()
+            .find(|class| class.name() == name)
+    }
+}
+
+/// Why a step, a run or a request did not succeed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    class: Class,
+    message: String,
+    /// The admission webhook that could not be called.
+    pub(crate) webhook: Option<String>,
+    /// Finished steps that validation found wanting, which a retry does again.
+    pub(crate) suspects: Vec<String>,
+}
+
+impl Error {
+    pub(crate) fn new(class: Class, message: impl Display) -> Self {
+        Self { class, message: message.to_string(), webhook: None, suspects: Vec::new() }
+    }
+
+    pub(crate) fn lasting(message: impl Display) -> Self {
+        Self::new(Class::Lasting, message)
+    }
+
+    pub(crate) fn transient(message: impl Display) -> Self {
+        Self::new(Class::Transient, message)
+    }
+
+    pub(crate) fn superseded(message: impl Display) -> Self {
+        Self::new(Class::Superseded, message)
+    }
+
+    pub(crate) fn fenced() -> Self {
+        Self::superseded(
+            "a teardown has fenced these add-ons; finish deleting the stack, or run `gco addons unfence` to keep them",
+        )
+    }
+
+    pub(crate) fn unreadable(record: impl Display) -> Self {
+        Self::lasting(format!(
+            "{record} is damaged or was written by a newer gco; upgrade gco, or restore it"
+        ))
+    }
+
+    fn classified(transient: bool, message: impl Display) -> Self {
+        Self::new(if transient { Class::Transient } else { Class::Lasting }, message)
+    }
+
+    pub(crate) fn about(self, subject: impl Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    pub(crate) fn suspecting(self, suspects: Vec<String>) -> Self {
+        Self { suspects, ..self }
+    }
+
+    pub(crate) fn redacted(self, redactor: &Redactor) -> Self {
+        Self { message: redactor.redact(&self.message), ..self }
+    }
+
+    /// Whether trying again may help.
+    pub fn is_transient(&self) -> bool {
+        self.class == Class::Transient
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.class == Class::Superseded
+    }
+
+    /// For a function's edge, which reports the class as the error's type.
+    pub fn into_task_error(self) -> gco_cfn::Error {
+        gco_cfn::Error::typed(self.class.name(), self.message)
+    }
+}
+
+macro_rules! from_classified {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                Self::classified(error.is_transient(), error)
+            }
+        }
+    )*};
+}
+from_classified!(gco_aws::Error, gco_source::Error, gco_endpoint::Error);
+
+macro_rules! from_cluster {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                let webhook = error.unreachable_webhook().map(str::to_owned);
+                Self { webhook, ..Self::classified(error.is_transient(), error) }
+            }
+        }
+    )*};
+}
+from_cluster!(gco_k8s::Error, gco_release::Error);
+
+macro_rules! from_lasting {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Error {
+            fn from(error: $source) -> Self {
+                Self::lasting(error)
+            }
+        }
+    )*};
+}
+from_lasting!(gco_catalog::Error, gco_chart::Error, gco_cfn::properties::Error);
+
+impl From<gco_eks::Error> for Error {
+    fn from(error: gco_eks::Error) -> Self {
+        match error {
+            gco_eks::Error::Aws(error) if error.is_transient() => error.into(),
+            error => Self::new(Class::ClusterUnreachable, error),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Which objects stand for a load balancer. No I/O.
+
+use gco_catalog::Manifests;
+use gco_k8s::{Object, ObjectRef};
+use serde_json::Value;
+
+use crate::Error;
+
+const API_GROUP: &str = "gateway.networking.k8s.io";
+const CONTROLLER_GROUP: &str = "gateway.k8s.aws";
+const ALB_CONTROLLER: &str = "gateway.k8s.aws/alb";
+/// For a task event that names none.
+pub(crate) const DEFAULT: &str = "gco-system/gco-gateway";
+
+/// When an object goes in the Gateway's teardown; `None` if the load balancer controller has no part in it.
+pub(crate) fn removal_tier(object: &ObjectRef) -> Option<u8> {
+    match (object.group(), object.kind.as_str()) {
+        (API_GROUP, "Gateway")
+        | ("networking.k8s.io", "Ingress")
+        | ("elbv2.k8s.aws", "TargetGroupBinding") => Some(1),
+        (API_GROUP, "GatewayClass") => Some(3),
+        (API_GROUP, _) => Some(0),
+        // An inventory does not say which Services are load balancers, so all of them wait for this step.
+        (CONTROLLER_GROUP, _) | ("", "Service") => Some(2),
+        _ => None,
+    }
+}
+
+pub(crate) const REMOVAL_TIERS: u8 = 4;
+
+pub(crate) fn is_gateway(object: &ObjectRef) -> bool {
+    object.is(API_GROUP, "Gateway")
+}
+
+pub(crate) fn reference(name: &str) -> ObjectRef {
+    let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+    ObjectRef::new(&format!("{API_GROUP}/v1"), "Gateway", Some(namespace), name)
+}
+
+/// The first host name in a Gateway's status.
+pub(crate) fn address(gateway: &Object) -> Option<String> {
+    let addresses = gateway["status"]["addresses"].as_array()?;
+    let hostnames =
+        addresses.iter().filter(|address| address["type"].as_str().is_none_or(|kind| kind == "Hostname"));
+    hostnames
+        .filter_map(|address| address["value"].as_str())
+        .find(|value| !value.is_empty())
+        .map(str::to_owned)
+}
+
+/// The Gateway that the setting names, else the only one in the manifests whose class makes an ALB.
+pub(crate) fn choose(setting: Option<&str>, manifests: &Manifests) -> Result<Option<String>, Error> {
+    if let Some(setting) = setting {
+        let parts: Vec<_> = setting.split('/').collect();
+        if parts.len() != 2 || parts.contains(&"") {
+            return Err(Error::lasting("Gateway: write it as NAMESPACE/NAME"));
+        }
+        return Ok(Some(setting.to_owned()));
+    }
+    let objects =
+        || manifests.base.objects.iter().chain(&manifests.post_helm.objects).map(|found| &found.object);
+    let makes_an_alb = |gateway: &&Value| {
+        objects().any(|class| {
+            class["spec"]["controllerName"] == ALB_CONTROLLER
+                && class["metadata"]["name"] == gateway["spec"]["gatewayClassName"]
+        })
+    };
+    let name = |gateway: &Value| {
+        let field = |key: &str| gateway["metadata"][key].as_str().unwrap_or("default").to_owned();
+        format!("{}/{}", field("namespace"), field("name"))
+    };
+    let mut found: Vec<_> =
+        objects().filter(|object| object["kind"] == "Gateway").filter(makes_an_alb).map(name).collect();
+    if found.len() > 1 {
+        return Err(Error::lasting(format!("Gateway: name the one to publish, out of {}", found.join(", "))));
+    }
+    Ok(found.pop())
+}

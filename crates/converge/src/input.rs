@@ -1,0 +1,146 @@
+use std::collections::BTreeMap;
+
+use gco_cfn::properties::{self, Timeout};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use crate::Error;
+use crate::cloud::Deployment;
+
+const FORMAT_VERSION: u64 = 1;
+
+/// What a deployment asks for: the properties of `Custom::HelmInstallCharts`.
+///
+/// It has no `Debug`, since chart values and replacements may be secret.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "PascalCase")]
+#[non_exhaustive]
+pub struct Input {
+    pub cluster_name: String,
+    pub region: String,
+    pub registry_region: String,
+    pub project_name: String,
+    #[serde(alias = "DeploymentTimestamp")]
+    pub deployment_token: String,
+    /// The `s3://` address of the catalog, manifests and local charts.
+    pub bundle: Option<String>,
+    /// `None` leaves the choice to the catalog.
+    pub enabled_charts: Option<Vec<String>>,
+    /// Overrides by release name: a map, or one JSON or YAML text.
+    pub charts: Value,
+    pub image_replacements: BTreeMap<String, String>,
+    pub keda_operator_role_arn: Option<String>,
+    pub mirror: Option<String>,
+    pub endpoint_group_arn: Option<String>,
+    /// `NAMESPACE/NAME`. By default, the one Gateway in the manifests.
+    pub gateway: Option<String>,
+    pub ga_health_check_path: Option<String>,
+    pub ga_health_check_interval: Option<i32>,
+    pub ga_health_check_threshold: Option<i32>,
+    /// Remove every other endpoint from the group, not only our own stale ones.
+    pub ga_exclusive: Option<bool>,
+    #[serde(serialize_with = "as_seconds")]
+    pub validation_timeout: Option<Timeout>,
+    pub wait_for_convergence: Option<bool>,
+}
+
+fn as_seconds<S: Serializer>(timeout: &Option<Timeout>, serializer: S) -> Result<S::Ok, S::Error> {
+    timeout.map(|timeout| timeout.0.as_secs_f64()).serialize(serializer)
+}
+
+impl Input {
+    /// Reads the fields that it knows out of an event that has others too.
+    pub(crate) fn from_event(event: &Map<String, Value>) -> Result<Self, Error> {
+        let known = json!(Self::default());
+        let fields = event.iter().filter(|(key, value)| known.get(key).is_some() && !value.is_null());
+        Ok(properties::from_value(fields.map(|(key, value)| (key.clone(), value.clone())).collect())?)
+    }
+
+    pub(crate) fn deployment(&self) -> Deployment {
+        Deployment { project: self.project_name.clone(), region: self.region.clone() }
+    }
+
+    pub(crate) fn registry_region(&self) -> &str {
+        or_else(&self.registry_region, &self.region)
+    }
+
+    pub(crate) fn encode(&self) -> String {
+        json!({"Version": FORMAT_VERSION, "Input": self}).to_string()
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
+        let stored: Value = serde_json::from_slice(bytes).ok()?;
+        stored.get("Version")?.as_u64().filter(|&version| version <= FORMAT_VERSION)?;
+        Self::from_event(stored.get("Input")?.as_object()?).ok()
+    }
+}
+
+pub(crate) fn or_else<'a>(text: &'a str, fallback: &'a str) -> &'a str {
+    if text.is_empty() { fallback } else { text }
+}
+
+pub(crate) fn check_cluster_name(name: &str) -> Result<(), Error> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    if (1..=100).contains(&name.len()) && name.bytes().all(legal) {
+        return Ok(());
+    }
+    Err(Error::lasting("ClusterName: give the EKS cluster's name, not its ARN or address"))
+}
+
+/// The project names SSM paths, ConfigMaps, Leases and labels, so it has to suit them all.
+pub(crate) fn check_project_name(name: &str) -> Result<(), Error> {
+    let reserved = name.starts_with("aws") || name.starts_with("ssm");
+    if name.len() <= 40 && is_label(name) && !reserved {
+        return Ok(());
+    }
+    Err(Error::lasting(
+        "ProjectName: give 1 to 40 lower-case letters, digits and inner hyphens, not starting with aws or ssm",
+    ))
+}
+
+pub(crate) fn check_region(field: &str, region: &str) -> Result<(), Error> {
+    if is_label(region) && region.contains('-') {
+        return Ok(());
+    }
+    Err(Error::lasting(format!("{field}: give an AWS region, such as us-east-1")))
+}
+
+fn is_label(text: &str) -> bool {
+    let legal = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    !text.is_empty() && text.bytes().all(legal) && !text.starts_with('-') && !text.ends_with('-')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stringified_properties_are_coerced_and_survive_storage() {
+        let input: Input = properties::from_value(json!({
+            "DeploymentTimestamp": 7,
+            "EnabledCharts": "keda, kueue",
+            "Bundle": "",
+            "Charts": "{keda: {values: {on: false, text: 'false'}}}",
+            "WaitForConvergence": "False",
+            "ValidationTimeout": "2m",
+        }))
+        .unwrap();
+        let input = Input::decode(input.encode().as_bytes()).unwrap();
+        assert_eq!(input.deployment_token, "7");
+        assert_eq!(input.enabled_charts.unwrap(), ["keda", "kueue"]);
+        assert_eq!((input.bundle, input.wait_for_convergence), (None, Some(false)));
+        assert_eq!(input.charts, "{keda: {values: {on: false, text: 'false'}}}");
+        assert_eq!(input.validation_timeout.unwrap().0.as_secs(), 120);
+    }
+
+    #[test]
+    fn a_misspelt_property_is_refused() {
+        let error = properties::from_value::<Input>(json!({"EnabledChart": "keda"})).err().unwrap();
+        assert!(error.to_string().contains("EnabledChart"), "{error}");
+    }
+
+    #[test]
+    fn an_input_of_a_later_format_is_not_misread() {
+        assert!(Input::decode(br#"{"Version":2,"Input":{}}"#).is_none());
+    }
+}

@@ -1,0 +1,72 @@
+//! The three custom resources of an add-ons stack. They run outside the VPC and never dial the cluster.
+
+mod guard;
+mod teardown;
+mod trigger;
+
+use std::time::Duration;
+
+use gco_aws::Aws;
+use gco_cfn::{Outcome, Request};
+use serde::Deserialize;
+
+pub use self::guard::Guard;
+pub use self::teardown::Teardown;
+pub(crate) use self::teardown::stop_runs;
+pub use self::trigger::Trigger;
+use crate::Error;
+use crate::cloud::{Deployment, Holder, Ledger, Parameters};
+use crate::input::or_else;
+use crate::status::RunInfo;
+
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum DeletionPolicy {
+    #[default]
+    Delete,
+    Retain,
+}
+
+fn holder(request: &Request) -> Holder {
+    Holder { stack: request.stack_id.clone(), resource: request.logical_id.clone() }
+}
+
+/// Checks the names that every resource has. `RegistryRegion` may be blank.
+fn check_names(deployment: &Deployment, registry_region: &str) -> Result<(), Error> {
+    crate::input::check_project_name(&deployment.project)?;
+    crate::input::check_region("Region", &deployment.region)?;
+    crate::input::check_region("RegistryRegion", or_else(registry_region, &deployment.region))
+}
+
+/// The machine of another provider stack that runs this project. Its ledger is in its own bucket, but SSM is shared.
+async fn other_provider(
+    ledger: &Ledger,
+    parameters: &Parameters,
+    machine: &str,
+) -> Result<Option<String>, Error> {
+    if ledger.has_owner() {
+        return Ok(None);
+    }
+    let run = RunInfo::read(parameters).await?.filter(|run| run.generation > 0);
+    Ok(run.map(|run| run.state_machine_arn).filter(|other| other != machine))
+}
+
+/// What is still under way, for the answer if time runs out.
+async fn awaited(aws: &Aws, deployment: &Deployment, whole: &str) -> String {
+    let report = crate::status::read(aws, deployment).await.unwrap_or_default();
+    let running = report.rows.iter().filter(|row| row.status == "running");
+    let steps = running.map(|row| format!("{} {}", row.name, row.message));
+    crate::text::list([format!("{whole} to end")].into_iter().chain(steps), 5, "; ")
+}
+
+/// A passing fault must not fail a stack: the waiter calls again with the same state.
+pub(crate) fn outlast_faults<S>(
+    result: Result<Outcome<S>, Error>,
+    state: S,
+) -> Result<Outcome<S>, gco_cfn::Error> {
+    match result {
+        Err(error) if error.is_transient() => Ok(Outcome::pending(state, error.to_string(), POLL_INTERVAL)),
+        other => Ok(other?),
+    }
+}

@@ -1,0 +1,210 @@
+use std::time::Duration;
+
+use gco_aws::Aws;
+use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource};
+use tokio::time::Instant;
+
+use super::{POLL_INTERVAL, awaited, check_names, holder, other_provider, outlast_faults};
+use crate::cloud::{self, Machine, Parameters, Records, Ticket, Verdict, parameter};
+use crate::status::RunInfo;
+use crate::{Desired, Error, Input, clock, desired, input, text};
+
+/// With this little of the request left, another poll may not come.
+const LAST_POLL: Duration = POLL_INTERVAL.saturating_mul(2);
+
+/// `Custom::HelmInstallCharts`: each Create or Update starts a run, and by default does not wait for it.
+pub struct Trigger {
+    pub aws: Aws,
+}
+
+/// The execution, once it has been started.
+type Started = Option<String>;
+
+impl Resource for Trigger {
+    type Properties = Input;
+    type State = Started;
+
+    fn validate(&self, _: &Request, input: &Input) -> Result<(), gco_cfn::Error> {
+        input::check_cluster_name(&input.cluster_name)?;
+        check_names(&input.deployment(), &input.registry_region)?;
+        Ok(desired::target(input).validate()?)
+    }
+
+    fn physical_id(&self, _: &Request, _: &Input) -> String {
+        "helm-install-charts".to_owned()
+    }
+
+    async fn create(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
+        let execution = match call.state.clone().flatten() {
+            Some(execution) => execution,
+            None => match self.start(&call).await {
+                Ok(execution) => execution,
+                Err(error) => return outlast_faults(Err(error), None),
+            },
+        };
+        outlast_faults(self.follow(&call, &execution).await, Some(execution))
+    }
+
+    async fn update(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
+        self.create(call).await
+    }
+
+    /// Removal is the teardown resource's work. This only gives up the claim, in case that one is retained.
+    async fn delete(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
+        let holder = holder(&call.request);
+        let records = Records::new(&self.aws, &call.properties.deployment())?;
+        let released = records.update(|ledger| {
+            ledger.release(&holder);
+            Ok(Outcome::done())
+        });
+        outlast_faults(released.await, None)
+    }
+}
+
+impl Trigger {
+    fn machine(&self) -> Result<Machine, Error> {
+        Ok(Machine::new(&self.aws, cloud::setting("STATE_MACHINE_ARN")?))
+    }
+
+    async fn follow(&self, call: &Call<Self>, execution: &str) -> Result<Outcome<Started>, Error> {
+        let done = Outcome::Done(Attributes::new().with("ExecutionArn", execution));
+        if call.properties.wait_for_convergence != Some(true) {
+            return Ok(done);
+        }
+        match cloud::verdict(&self.aws, execution).await? {
+            Verdict::Succeeded => Ok(done),
+            Verdict::Running if Instant::now() + LAST_POLL < call.give_up_at => {
+                Ok(Outcome::pending(Some(execution.to_owned()), execution, POLL_INTERVAL))
+            }
+            // The stack is about to fail, and with rollback disabled nothing else would end the run.
+            Verdict::Running => {
+                let awaited = awaited(&self.aws, &call.properties.deployment(), "the run").await;
+                self.machine()?.stop(execution, "the stack stopped waiting for it").await?;
+                Err(Error::lasting(format!(
+                    "time ran out while waiting for {awaited}. The run was stopped; deploy again to go on"
+                )))
+            }
+            Verdict::Failed { cause, .. } => Err(Error::lasting(cause)),
+        }
+    }
+
+    async fn start(&self, call: &Call<Self>) -> Result<String, Error> {
+        let deployment = call.properties.deployment();
+        let (records, parameters) =
+            (Records::new(&self.aws, &deployment)?, Parameters::new(&self.aws, &deployment));
+        let is_create = call.request.request_type == RequestType::Create;
+        match is_create {
+            true => self.check_create(&records, &parameters).await?,
+            false => self.check_update(call, &records, &parameters).await?,
+        }
+        let input = self.complete(call.properties.clone(), &records).await?;
+        let input_ref = records.store_input(&input).await?;
+        let request = cloud::Request {
+            holder: &holder(&call.request),
+            cluster: &input.cluster_name,
+            digest: &text::short_digest(&format!("{}|{input_ref}", call.request.digest()), 32),
+            is_create,
+            now_millis: clock::now_millis(),
+        };
+        let run = records.update(|ledger| ledger.admit(&request)).await?;
+        if is_create {
+            parameters.delete(parameter::FENCE).await?;
+            parameters.delete(parameter::ABANDON).await?;
+        }
+        let ticket = Ticket {
+            cluster_name: input.cluster_name,
+            region: input.region,
+            registry_region: input.registry_region,
+            project_name: input.project_name,
+            epoch: run.epoch,
+            generation: run.generation,
+            deployment_token: Some(input.deployment_token),
+            endpoint_group_arn: input.endpoint_group_arn,
+            input_ref: Some(input_ref),
+            undoing: !is_create
+                && Direction::or_rollback(&self.aws, &call.request.stack_id).await == Direction::RollingBack,
+            ..Ticket::default()
+        };
+        self.launch(&ticket, &call.request, &parameters).await
+    }
+
+    async fn check_create(&self, records: &Records, parameters: &Parameters) -> Result<(), Error> {
+        match other_provider(&records.ledger().await?, parameters, &self.machine()?.arn).await? {
+            None => Ok(()),
+            Some(machine) => Err(Error::lasting(format!(
+                "ProjectName: another provider stack runs this project's add-ons in this region, with {machine}; \
+                 choose another ProjectName, or, if that stack is gone, delete the parameter {}",
+                parameters.path(parameter::EXECUTION)
+            ))),
+        }
+    }
+
+    async fn check_update(
+        &self,
+        call: &Call<Self>,
+        records: &Records,
+        parameters: &Parameters,
+    ) -> Result<(), Error> {
+        if parameters.get(parameter::FENCE).await?.is_some() {
+            return Err(Error::fenced());
+        }
+        let moved =
+            call.old_properties.as_ref().is_some_and(|old| old.deployment() != call.properties.deployment());
+        // The rollback of a refused move returns to a deployment that this stack does own.
+        if moved && !records.ledger().await?.is_owned_by(&call.request.stack_id) {
+            return Err(Error::lasting(
+                "ProjectName and Region cannot change; delete this stack and create it again",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Fills in the defaults, and refuses a bad catalog, override or manifest before anything changes.
+    async fn complete(&self, mut input: Input, records: &Records) -> Result<Input, Error> {
+        input.registry_region = input.registry_region().to_owned();
+        input.mirror = input.mirror.or_else(desired::provider_mirror);
+        if input.bundle.is_none() {
+            // Nobody has chosen the shipped catalog's charts, so none is installed unless it is named.
+            input.enabled_charts.get_or_insert_default();
+        }
+        let desired = Desired::load(&self.aws, &input).await?;
+        if input.bundle.is_none() {
+            input.bundle = Some(records.store_bundle(desired.bundle()).await?);
+        }
+        Ok(input)
+    }
+
+    async fn launch(
+        &self,
+        ticket: &Ticket,
+        request: &Request,
+        parameters: &Parameters,
+    ) -> Result<String, Error> {
+        let machine = self.machine()?;
+        let name = format!("helm-install-{}", text::short_digest(&request.request_id, 48));
+        let canonical = ticket.canonical();
+        let info = |execution_arn| RunInfo {
+            cluster_name: ticket.cluster_name.clone(),
+            deployment_token: ticket.deployment_token.clone().unwrap_or_default(),
+            execution_arn,
+            input_sha256: text::sha256(&canonical),
+            region: ticket.region.clone(),
+            started_at: clock::now_millis() / 1000,
+            state_machine_arn: machine.arn.clone(),
+            teardown_state_machine_arn: cloud::optional_setting("TEARDOWN_STATE_MACHINE_ARN")
+                .unwrap_or_default(),
+            generation: ticket.generation,
+            epoch: ticket.epoch,
+        };
+        // Both records come before the start, so there is never a run that readers cannot see.
+        ticket.store(parameters).await?;
+        let expected = machine.execution_arn(&name);
+        info(expected.clone()).write(parameters).await?;
+        let execution = machine.start_or_join(&name, &canonical).await?;
+        if execution != expected {
+            info(execution.clone()).write(parameters).await?;
+        }
+        tracing::info!(execution, generation = ticket.generation, "run started");
+        Ok(execution)
+    }
+}

@@ -1,0 +1,272 @@
+//! The workers as custom resources of their own, with no machine: the stack waits while they work.
+
+use gco_aws::Aws;
+use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource};
+use gco_k8s::{Progress, done};
+use gco_release::ReleaseId;
+use serde_json::{Map, Value};
+
+use crate::graph::Scope;
+use crate::stack::{POLL_INTERVAL, outlast_faults};
+use crate::state::{Attempt, Kind, State, Step, StepState};
+use crate::steps::Job;
+use crate::steps::manifests::Phase;
+use crate::tasks::direct::Inline;
+use crate::{Desired, Engine, Error, desired, local, text};
+
+type Answer = Result<Outcome<()>, gco_cfn::Error>;
+
+fn answer(progress: Result<Progress<Attributes>, Error>) -> Answer {
+    let outcome = progress.map(|progress| match progress {
+        Progress::Done(attributes) => Outcome::Done(attributes),
+        Progress::Pending(awaited) => Outcome::pending((), awaited, POLL_INTERVAL),
+    });
+    outlast_faults(outcome, ())
+}
+
+/// A task's result as attributes, which can only be scalars.
+fn scalars(result: Value) -> Attributes {
+    let fields = result.as_object().into_iter().flatten().filter(|(_, value)| !value.is_array());
+    fields.fold(Attributes::new(), |attributes, (name, value)| match value {
+        Value::String(text) => attributes.with(name, text::shorten(text, 400)),
+        Value::Null => attributes.with(name, ""),
+        other => attributes.with(name, other.clone()),
+    })
+}
+
+fn check(aws: &Aws, properties: &Value) -> Result<(), gco_cfn::Error> {
+    Ok(crate::input::check_cluster_name(&Inline::read(aws, properties)?.input.cluster_name)?)
+}
+
+/// Installs the enabled charts, and uninstalls them on Delete.
+pub struct Charts {
+    pub aws: Aws,
+}
+
+impl Resource for Charts {
+    type Properties = Value;
+    type State = ();
+
+    fn validate(&self, _: &Request, properties: &Value) -> Result<(), gco_cfn::Error> {
+        check(&self.aws, properties)
+    }
+
+    fn physical_id(&self, request: &Request, _: &Value) -> String {
+        format!("helm-{}", request.logical_id)
+    }
+
+    async fn create(&self, call: Call<Self>) -> Answer {
+        let connected = async {
+            let inline = self.inline(&call)?;
+            if let Some(old) = &call.old_properties {
+                self.check_cluster(&call, old, &inline).await?;
+            }
+            Ok((
+                Desired::load(&self.aws, &inline.input).await?,
+                inline.engine(&self.aws, call.deadline).await?,
+            ))
+        };
+        match Box::pin(connected).await {
+            Ok((desired, engine)) => answer(Box::pin(self.install(&call, &desired, &engine)).await),
+            // Whatever kept a Create from the cluster would fail its Delete too, and so wedge the rollback.
+            Err(error) if call.request.request_type == RequestType::Create && call.state.is_none() => {
+                Err(gco_cfn::Error::from(error).nothing_created())
+            }
+            Err(error) => answer(Err(error)),
+        }
+    }
+
+    async fn update(&self, call: Call<Self>) -> Answer {
+        self.create(call).await
+    }
+
+    async fn delete(&self, call: Call<Self>) -> Answer {
+        answer(Box::pin(self.uninstall(&call)).await)
+    }
+}
+
+impl Charts {
+    /// Each such resource is a project of its own, so that it never touches another's releases.
+    fn inline(&self, call: &Call<Self>) -> Result<Inline, Error> {
+        let mut inline = Inline::read(&self.aws, &call.properties)?;
+        inline.input.project_name = format!("helm-{}", call.request.resource_digest());
+        inline.input.enabled_charts.take_if(|charts| charts.is_empty());
+        Ok(inline.unreported())
+    }
+
+    /// This request's attempt, and whether an earlier turn has begun it.
+    async fn attempt(engine: &Engine, request: &Request) -> Result<(Attempt, bool), Error> {
+        let attempt = local::attempt(engine, format!("request-{}", request.digest())).await?;
+        let state = engine.store().read().await?;
+        let begun =
+            state.attempt == attempt && state.steps.iter().any(|step| step.state == StepState::Running);
+        Ok((attempt, begun))
+    }
+
+    /// The id names no cluster, so a move would strand the releases. The rollback of a refused move is let through.
+    async fn check_cluster(&self, call: &Call<Self>, old: &Value, inline: &Inline) -> Result<(), Error> {
+        let Ok(Inline { input: old, .. }) = Inline::read(&self.aws, old) else { return Ok(()) };
+        if (&old.cluster_name, &old.region) == (&inline.input.cluster_name, &inline.input.region)
+            || Direction::or_rollback(&self.aws, &call.request.stack_id).await == Direction::RollingBack
+        {
+            return Ok(());
+        }
+        Err(Error::lasting("ClusterName and Region cannot change; give the resource a new logical id"))
+    }
+
+    async fn install(
+        &self,
+        call: &Call<Self>,
+        desired: &Desired,
+        engine: &Engine,
+    ) -> Result<Progress<Attributes>, Error> {
+        let (attempt, begun) = Self::attempt(engine, &call.request).await?;
+        if !begun {
+            engine.lift_fence().await?;
+            let undoing = has_adopted(engine).await?
+                && Direction::or_rollback(&self.aws, &call.request.stack_id).await == Direction::RollingBack;
+            done!(
+                local::begin(engine, &attempt, desired, (Scope::Charts(&[]), undoing), call.deadline).await?
+            );
+        }
+        done!(local::in_lanes(engine, &attempt, Some(desired), Kind::Chart, call.deadline).await?);
+        let state = engine.store().read().await?;
+        match state.causes() {
+            Some(causes) => {
+                Err(Error::lasting(format!("Failed charts: {}. {causes}", names(&state, Step::went_wrong))))
+            }
+            None => Ok(Progress::Done(results(&state, call.room_for_attributes()))),
+        }
+    }
+
+    async fn uninstall(&self, call: &Call<Self>) -> Result<Progress<Attributes>, Error> {
+        let inline = self.inline(call)?;
+        if gco_eks::is_gone(&self.aws.in_region(&inline.input.region), &inline.input.cluster_name).await? {
+            return Ok(Progress::Done(Attributes::new()));
+        }
+        let engine = Engine { aws: None, ..inline.engine(&self.aws, call.deadline).await? };
+        let (attempt, begun) = Self::attempt(&engine, &call.request).await?;
+        if !begun {
+            let undoing = has_adopted(&engine).await?
+                && Direction::of(&self.aws, &call.request.stack_id).await.map_err(Error::lasting)?
+                    == Direction::RollingBack;
+            done!(engine.begin_teardown(&attempt, undoing, async { Ok(()) }, call.deadline).await?);
+        }
+        Ok(local::tear_down(&engine, &attempt, call.deadline).await?.map(|()| Attributes::new()))
+    }
+}
+
+/// Only then is it worth a call to CloudFormation, to which a VPC may have no route.
+async fn has_adopted(engine: &Engine) -> Result<bool, Error> {
+    for (name, release) in engine.store().read().await?.releases {
+        let newest = gco_release::current(&engine.cluster, &ReleaseId::new(name, release.namespace)).await?;
+        if release.adopted || newest.is_some_and(|newest| newest.has_adopted) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn names(state: &State, chosen: impl Fn(&Step) -> bool) -> String {
+    state
+        .steps
+        .iter()
+        .filter(|step| chosen(step))
+        .map(|step| step.name.as_str())
+        .collect::<Vec<_>>()
+        .join(",")
+}
+
+/// `Results` gives each chart's message, or where those do not fit the answer, its status alone.
+fn results(state: &State, room: usize) -> Attributes {
+    let status =
+        |step: &Step| step.settlement.as_ref().map(|settled| settled.status.clone()).unwrap_or_default();
+    let with_results = |describe: &dyn Fn(&Step) -> String| {
+        let results: Map<_, _> =
+            state.steps.iter().map(|step| (step.name.clone(), describe(step).into())).collect();
+        Attributes::new()
+            .with("Results", Value::Object(results).to_string())
+            .with("InstalledCharts", names(state, |step| status(step) == "installed"))
+            .with("FailedCharts", "")
+    };
+    let full = with_results(&|step| step.message.clone());
+    if full.encoded_len() <= room { full } else { with_results(&status) }
+}
+
+/// Applies one pass of manifests. Its Delete removes nothing.
+pub struct Manifests {
+    pub aws: Aws,
+}
+
+impl Resource for Manifests {
+    type Properties = Value;
+    type State = ();
+
+    fn validate(&self, _: &Request, properties: &Value) -> Result<(), gco_cfn::Error> {
+        check(&self.aws, properties)
+    }
+
+    fn physical_id(&self, request: &Request, _: &Value) -> String {
+        format!("kubectl-{}", request.logical_id)
+    }
+
+    async fn create(&self, call: Call<Self>) -> Answer {
+        let apply = async {
+            let inline = Inline::read(&self.aws, &call.properties)?;
+            let post_helm: Option<bool> =
+                gco_cfn::properties::from_value(call.properties["PostHelm"].clone())?;
+            let desired = Desired::load(&self.aws, &inline.input).await?;
+            let job = Job::Apply(&desired, Phase::of(post_helm));
+            Ok(inline
+                .engine(&self.aws, call.deadline)
+                .await?
+                .perform(&job, call.deadline)
+                .await?
+                .map(scalars))
+        };
+        answer(Box::pin(apply).await)
+    }
+
+    async fn update(&self, call: Call<Self>) -> Answer {
+        self.create(call).await
+    }
+
+    async fn delete(&self, _: Call<Self>) -> Answer {
+        Ok(Outcome::done())
+    }
+}
+
+/// Publishes the Gateway's endpoint, and withdraws it on Delete.
+pub struct Endpoint {
+    pub aws: Aws,
+}
+
+impl Resource for Endpoint {
+    type Properties = Value;
+    type State = ();
+
+    fn validate(&self, _: &Request, properties: &Value) -> Result<(), gco_cfn::Error> {
+        check(&self.aws, properties)
+    }
+
+    fn physical_id(&self, _: &Request, properties: &Value) -> String {
+        format!("ga-reg-{}", properties["ClusterName"].as_str().unwrap_or_default())
+    }
+
+    async fn create(&self, call: Call<Self>) -> Answer {
+        let inline = Inline::read(&self.aws, &call.properties)?;
+        answer(Box::pin(inline.publish(&self.aws, call.deadline)).await.map(|progress| progress.map(scalars)))
+    }
+
+    async fn update(&self, call: Call<Self>) -> Answer {
+        self.create(call).await
+    }
+
+    async fn delete(&self, call: Call<Self>) -> Answer {
+        let target = desired::target(&Inline::read(&self.aws, &call.properties)?.input);
+        let forgotten = gco_endpoint::forget(&self.aws, &target, call.deadline).await.map_err(Error::from);
+        answer(
+            forgotten.map(|progress| crate::steps::endpoint::progress(progress).map(|()| Attributes::new())),
+        )
+    }
+}

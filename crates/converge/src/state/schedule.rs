@@ -1,0 +1,99 @@
+//! Which step may start next, and what a failure holds back. No I/O.
+
+use std::collections::HashMap;
+
+use super::{Kind, State, Step, StepState};
+use crate::text;
+
+const CAUSES_SHOWN: usize = 8;
+const CAUSE_CHARS: usize = 600;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Claim {
+    Step(String),
+    /// Steps remain, but they wait for others.
+    NotYet,
+    NoneLeft,
+}
+
+impl State {
+    /// The step that `lane` is in the middle of, else the first that is free to start.
+    pub fn next_for(&self, kind: Kind, lane: u32) -> Claim {
+        let open = || self.steps.iter().filter(|step| step.kind == kind && !step.has_ended());
+        if let Some(own) = open().find(|step| step.lane == Some(lane)) {
+            return Claim::Step(own.name.clone());
+        }
+        let unfinished: HashMap<_, _> =
+            self.steps.iter().filter(|step| !step.has_ended()).map(|step| (&step.name, step.stage)).collect();
+        let current_stage = unfinished.values().copied().min().unwrap_or_default();
+        let mut unclaimed = open().filter(|step| step.lane.is_none()).peekable();
+        if unclaimed.peek().is_none() {
+            return Claim::NoneLeft;
+        }
+        unclaimed
+            .find(|step| {
+                step.stage == current_stage
+                    && !step.needs.iter().chain(&step.after).any(|name| unfinished.contains_key(name))
+            })
+            .map_or(Claim::NotYet, |step| Claim::Step(step.name.clone()))
+    }
+
+    /// The prerequisite of `step` that ended last.
+    pub fn last_prerequisite(&self, step: &Step) -> Option<String> {
+        self.steps
+            .iter()
+            .filter(|other| {
+                other.stage < step.stage
+                    || step.needs.contains(&other.name)
+                    || step.after.contains(&other.name)
+            })
+            .filter_map(|other| other.started_at.and(other.finished_at).map(|at| (at, &other.name)))
+            .max_by(|left, right| left.0.total_cmp(&right.0))
+            .map(|(_, name)| name.clone())
+    }
+
+    /// Blocks every waiting step that can no longer succeed, naming the failure behind it. Returns their names.
+    pub fn block_dependants(&mut self, now: f64) -> Vec<String> {
+        // Each step that went wrong, with the failed step at the root of it.
+        let mut roots: HashMap<String, String> = HashMap::new();
+        let mut first_failure: Option<(u8, String)> = None;
+        let mut blocked = Vec::new();
+        for step in &mut self.steps {
+            let earlier = first_failure.as_ref().filter(|(stage, _)| step.strict && *stage < step.stage);
+            let root = step.needs.iter().find_map(|name| roots.get(name)).or(earlier.map(|(_, name)| name));
+            let root = root.cloned();
+            if let (StepState::Waiting, Some(root)) = (step.state, &root) {
+                step.end(StepState::Blocked, &format!("blocked by {root}, which failed"), now);
+                blocked.push(step.name.clone());
+            }
+            if step.state == StepState::Failed {
+                first_failure.get_or_insert_with(|| (step.stage, step.name.clone()));
+                roots.insert(step.name.clone(), step.name.clone());
+            } else if let (StepState::Blocked, Some(root)) = (step.state, root) {
+                roots.insert(step.name.clone(), root);
+            }
+        }
+        blocked
+    }
+
+    /// Why the attempt has not succeeded, in a bounded text; `None` if it has.
+    pub fn causes(&self) -> Option<String> {
+        if self.steps.iter().all(|step| step.state == StepState::Done) {
+            return None;
+        }
+        let in_state = |state| self.steps.iter().filter(move |step| step.state == state);
+        let failures = in_state(StepState::Failed)
+            .map(|step| format!("{}: {}", step.name, text::shorten(&step.message, CAUSE_CHARS)));
+        let mut parts = vec![text::list(failures, CAUSES_SHOWN, "; ")];
+        for (label, state) in [
+            ("blocked", StepState::Blocked),
+            ("still running", StepState::Running),
+            ("not started", StepState::Waiting),
+        ] {
+            let names = text::list(in_state(state).map(|step| step.name.clone()), CAUSES_SHOWN, ", ");
+            parts.extend((!names.is_empty()).then(|| format!("{label}: {names}")));
+        }
+        parts.retain(|part| !part.is_empty());
+        Some(parts.join("; "))
+    }
+}

@@ -1,0 +1,131 @@
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// Keeps a record of hundreds of failed steps well inside a ConfigMap.
+const MESSAGE_CHARS: usize = 1024;
+
+/// Who takes a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    /// A named task of the machine.
+    Phase,
+    /// A named task that every attempt repeats, because it vouches for the run.
+    Check,
+    /// Any free lane.
+    Chart,
+    /// Any free lane, once the load balancer has gone.
+    Controller,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StepState {
+    Waiting,
+    Running,
+    Done,
+    Failed,
+    Blocked,
+}
+
+/// How a step ended well.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Settlement {
+    /// The status row's word for it, such as `installed`.
+    pub status: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Step {
+    pub name: String,
+    pub kind: Kind,
+    /// A step waits for every lower stage to end.
+    pub stage: u8,
+    /// Whether every lower stage must also have succeeded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strict: bool,
+    /// Steps that must succeed first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs: Vec<String>,
+    /// Steps that must end first, in any way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<String>,
+    pub state: StepState,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lane: Option<u32>,
+    /// Invocations in a row that started this step and never reported back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unreported: u8,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settlement: Option<Settlement>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started_at: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finished_at: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waited_for: Option<String>,
+    /// The finished steps that this failed check puts in doubt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspects: Vec<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Step {
+    pub fn new(name: &str, kind: Kind, stage: u8) -> Self {
+        Self {
+            name: name.to_owned(),
+            kind,
+            stage,
+            strict: false,
+            needs: Vec::new(),
+            after: Vec::new(),
+            state: StepState::Waiting,
+            lane: None,
+            unreported: 0,
+            message: String::new(),
+            settlement: None,
+            started_at: None,
+            finished_at: None,
+            waited_for: None,
+            suspects: Vec::new(),
+        }
+    }
+
+    pub fn strict(self) -> Self {
+        Self { strict: true, ..self }
+    }
+
+    pub fn needing(mut self, name: &str) -> Self {
+        self.needs.push(name.to_owned());
+        self
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !matches!(self.state, StepState::Waiting | StepState::Running)
+    }
+
+    pub fn went_wrong(&self) -> bool {
+        matches!(self.state, StepState::Failed | StepState::Blocked)
+    }
+
+    pub fn report(&mut self, message: &str) {
+        self.unreported = 0;
+        self.message = text::shorten(message, MESSAGE_CHARS);
+    }
+
+    pub fn end(&mut self, state: StepState, message: &str, now: f64) {
+        self.state = state;
+        self.finished_at = Some(now);
+        self.report(message);
+    }
+}

@@ -1,0 +1,135 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::state::{Kind, RunId, Step, StepState};
+use crate::{clock, names, text};
+
+const MESSAGE_CHARS: usize = 1024;
+/// SSM's limit for a standard parameter.
+const VALUE_BYTES: usize = 4096;
+
+/// One step's status.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Row {
+    #[serde(skip)]
+    pub name: String,
+    pub status: String,
+    pub message: String,
+    /// Unix seconds, as are the other times.
+    pub updated_at: u64,
+    /// The generation of the run that wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<f64>,
+    /// The step whose end let this one start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waited_for: Option<String>,
+    #[serde(skip)]
+    pub is_chart: bool,
+}
+
+impl Row {
+    pub(crate) fn new(name: &str, status: &str, message: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            status: status.to_owned(),
+            message: message.to_owned(),
+            updated_at: clock::now_millis() / 1000,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn in_run(self, run: Option<RunId>) -> Self {
+        Self { run: run.map(|run| run.generation), epoch: run.map(|run| run.epoch), ..self }
+    }
+
+    pub(crate) fn of(step: &Step, run: Option<RunId>) -> Self {
+        let settlement = step.settlement.clone().unwrap_or_default();
+        let status = match step.state {
+            StepState::Waiting => "pending",
+            StepState::Running => "running",
+            StepState::Done => &settlement.status,
+            StepState::Failed => "failed",
+            StepState::Blocked => "blocked",
+        };
+        let row = Self::new(&step.name, status, &step.message).in_run(run);
+        Self {
+            version: settlement.version,
+            revision: settlement.revision,
+            started_at: step.started_at,
+            finished_at: step.started_at.and(step.finished_at),
+            waited_for: step.waited_for.clone(),
+            is_chart: matches!(step.kind, Kind::Chart | Kind::Controller),
+            ..row
+        }
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        matches!(
+            self.status.as_str(),
+            "installed" | "uninstalled" | "absent" | "applied" | "validated" | "deleted" | "quiesced"
+        )
+    }
+
+    pub fn is_settled(&self) -> bool {
+        !matches!(self.status.as_str(), "pending" | "running")
+    }
+
+    /// The parameter's value. SSM refuses `{{ }}` and more than 4 KB, and template errors bring both.
+    pub(crate) fn encode(&self) -> String {
+        let name_key = if self.is_chart || self.name == names::HELM_VALIDATION { "chart" } else { "phase" };
+        let mut chars = MESSAGE_CHARS;
+        loop {
+            let mut fields =
+                serde_json::json!(Self { message: text::shorten(&self.message, chars), ..self.clone() });
+            fields[name_key] = Value::from(self.name.as_str());
+            let value = super::board::without_double_braces(&fields.to_string());
+            if value.len() <= VALUE_BYTES || chars == 0 {
+                return value;
+            }
+            chars /= 2;
+        }
+    }
+
+    pub(crate) fn decode(name: &str, value: &str) -> Self {
+        let fields = serde_json::from_str::<Value>(value).ok().filter(Value::is_object).unwrap_or_default();
+        match Self::deserialize(&fields) {
+            Ok(row) if !row.status.is_empty() => {
+                let is_chart = fields.get("chart").is_some() && name != names::HELM_VALIDATION;
+                Self { name: name.to_owned(), is_chart, ..row }
+            }
+            _ => Self { updated_at: 0, ..Self::new(name, "unknown", &text::shorten(value, MESSAGE_CHARS)) },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_template_error_fits_a_parameter_and_reads_back() {
+        let message = format!("at <{{{{ .Values.x }}}}>: {}", "{{{\u{1}}}}".repeat(900));
+        let value = Row::new("web", "failed", &message).encode();
+        assert!(value.len() <= VALUE_BYTES && !value.contains("{{") && !value.contains("}}"), "{value}");
+        assert!(Row::decode("web", &value).message.starts_with("at <{{ .Values.x }}>"));
+    }
+
+    #[test]
+    fn a_row_without_a_run_still_reads() {
+        let row =
+            Row::decode("keda", r#"{"chart":"keda","status":"installed","message":"ok","updated_at":7}"#);
+        assert!(row.is_healthy() && row.is_chart && row.run.is_none());
+        assert_eq!(Row::decode("junk", "[1]").status, "unknown");
+    }
+}

@@ -1,0 +1,84 @@
+//! Deletes a controller's custom resources while the controller is still there to clear their finalizers.
+
+use std::time::Duration;
+
+use gco_k8s::{Cluster, Object, Patch, Progress, Propagation, Selector};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::Context;
+use crate::Error;
+use crate::installed::Installed;
+
+const LONGEST_STALL: Duration = Duration::from_secs(45);
+
+/// Objects that existed at `spare_until` stay.
+pub(super) async fn custom_resources(
+    context: &Context<'_>,
+    release: &Installed,
+    spare_until: Option<Timestamp>,
+) -> Result<Progress<()>, Error> {
+    let cluster = &context.engine.cluster;
+    let timeout = Duration::from_secs(release.uninstall_timeout_seconds);
+    // Namespaced objects hold finalizers on the cluster-scoped ones that they use.
+    for namespaced in [true, false] {
+        let mut objects = list(cluster, &release.drain_api_groups, namespaced).await?;
+        objects.retain(|object| spare_until.is_none() || time(object, "creationTimestamp") > spare_until);
+        for object in objects.iter().filter(|object| !object.is_terminating()) {
+            cluster.delete(&object.reference(), object.uid(), Propagation::Background).await?;
+        }
+        let stall = LONGEST_STALL.min(timeout / 2);
+        if cluster.wait_all_gone(&objects, context.deadline.min(Instant::now() + stall)).await?.is_done() {
+            continue;
+        }
+        for object in list(cluster, &release.strip_finalizers, namespaced).await? {
+            if terminating_for(&object) >= stall {
+                strip_finalizers(cluster, &object).await?;
+            }
+        }
+        let until = context.deadline.min(Instant::now() + timeout.saturating_sub(stall));
+        match cluster.wait_all_gone(&objects, until).await? {
+            Progress::Done(()) => {}
+            Progress::Pending(awaited) if until < context.deadline => return Err(Error::lasting(awaited)),
+            pending => return Ok(pending),
+        }
+    }
+    Ok(Progress::Done(()))
+}
+
+pub(crate) async fn list(
+    cluster: &Cluster,
+    groups: &[String],
+    namespaced: bool,
+) -> Result<Vec<Object>, Error> {
+    let mut objects = Vec::new();
+    for group in groups {
+        for resource in cluster.group_resources(group).await? {
+            if resource.namespaced == namespaced && resource.supports("list") && resource.supports("delete") {
+                objects.extend(
+                    cluster.list(&resource.api_version, &resource.kind, None, &Selector::default()).await?,
+                );
+            }
+        }
+    }
+    Ok(objects)
+}
+
+fn time(object: &Object, field: &str) -> Option<Timestamp> {
+    object["metadata"][field].as_str()?.parse().ok()
+}
+
+fn terminating_for(object: &Object) -> Duration {
+    let since = time(object, "deletionTimestamp");
+    since.and_then(|since| Timestamp::now().duration_since(since).try_into().ok()).unwrap_or_default()
+}
+
+async fn strip_finalizers(cluster: &Cluster, object: &Object) -> Result<(), Error> {
+    tracing::warn!(object = %object.reference(), finalizers = ?object.finalizers(), "removing stalled finalizers");
+    let patch = Patch::Merge(json!({"metadata": {"uid": object.uid(), "finalizers": null}}));
+    match cluster.patch(&object.reference(), &patch).await {
+        Err(error) if !error.is_not_found() => Err(error.into()),
+        _ => Ok(()),
+    }
+}

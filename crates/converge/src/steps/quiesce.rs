@@ -1,0 +1,67 @@
+//! Stops the workloads that would publish the endpoint again after teardown has withdrawn it.
+
+use gco_k8s::{Object, ObjectRef, Patch, Progress, done};
+use serde_json::json;
+
+use super::{Context, Finished, Phase, Work, restart};
+use crate::Error;
+
+pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -> Work {
+    let cluster = &context.engine.cluster;
+    let writers = match writers {
+        Some(writers) => writers.to_vec(),
+        None => context.engine.store().read().await?.endpoint_writers,
+    };
+    let mut stopped = Vec::new();
+    for writer in &writers {
+        let (namespace, name) = writer.split_once('/').unwrap_or(("default", writer));
+        let reference = ObjectRef::new("apps/v1", "Deployment", Some(namespace), name);
+        let Some(deployment) = cluster.get(&reference).await? else { continue };
+        // Every catalog has the same default writer, which may be another project's on a shared cluster.
+        if gco_k8s::owner_of(&deployment).is_some_and(|owner| !context.engine.owns(owner)) {
+            continue;
+        }
+        if context.is_undoing().await? && outlives_rollback(context, &deployment).await? {
+            continue;
+        }
+        if deployment["spec"]["replicas"] != 0 {
+            cluster.patch(&reference, &Patch::Merge(json!({"spec": {"replicas": 0}}))).await?;
+        }
+        if let Some(selector) = restart::pod_selector(&deployment) {
+            let none_running = |pods: &[Object]| match pods.iter().find(|pod| is_running(pod)) {
+                Some(pod) => Progress::Pending(format!("{} has not stopped", pod.reference())),
+                None => Progress::Done(()),
+            };
+            done!(
+                cluster
+                    .watch_list("v1", "Pod", Some(namespace), &selector, context.deadline, none_running)
+                    .await?
+            );
+        }
+        stopped.push(writer.as_str());
+    }
+    let message = if stopped.is_empty() {
+        "no writer is running".into()
+    } else {
+        format!("stopped {}", stopped.join(", "))
+    };
+    let result = json!({"status": "quiesced", "message": message});
+    Ok(Progress::Done(Finished::new("quiesced", message, result)))
+}
+
+async fn outlives_rollback(context: &Context<'_>, deployment: &Object) -> Result<bool, Error> {
+    if let Some(name) = deployment.annotation("meta.helm.sh/release-name") {
+        return Ok(!context.engine.store().read().await?.releases.contains_key(name));
+    }
+    for phase in Phase::BOTH {
+        if phase.set(context.engine).adopted().await?.contains(&deployment.reference()) {
+            return Ok(true);
+        }
+    }
+    Ok(gco_k8s::owner_of(deployment).is_none())
+}
+
+/// Evicted and completed pods linger, but write nothing.
+fn is_running(pod: &Object) -> bool {
+    !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
+}

@@ -1,0 +1,188 @@
+//! Publishing and withdrawing. Every attempt starts from what AWS reports, so none depends on the last.
+
+use std::collections::BTreeSet;
+
+use gco_aws::Aws;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use crate::accelerator::Group;
+use crate::plan::{Wanted, next_change};
+use crate::record::{Parameter, Record};
+use crate::{Error, Gateway, Progress, Target, load_balancer, poll};
+
+/// The load balancer that is published. Serialises as `AlbArn` and `AlbHostname`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Published {
+    pub alb_arn: String,
+    pub alb_hostname: String,
+}
+
+/// Publishes the Gateway's load balancer, and withdraws whatever was published before it.
+///
+/// With no Gateway there is nothing to publish, so it only withdraws what is recorded, and gives `None`.
+pub async fn publish(
+    aws: &Aws,
+    target: &Target,
+    gateway: Option<&Gateway>,
+    deadline: Instant,
+) -> Result<Progress<Option<Published>>, Error> {
+    target.validate()?;
+    let Some(gateway) = gateway else {
+        return poll::until(deadline, || withdraw_recorded(aws, target)).await;
+    };
+    let home = aws.in_region(&target.region);
+    match poll::until(deadline, || load_balancer::find(&home, gateway)).await? {
+        Progress::Done(found) => poll::until(deadline, || announce(aws, target, &found)).await,
+        Progress::Pending(awaited) => Ok(Progress::Pending(awaited)),
+    }
+}
+
+/// Deletes the hostname, removes our endpoints and waits until their accelerators are deployed.
+/// What is already gone is fine. The record stays, so that [`forget`] can check again.
+pub async fn cleanup(aws: &Aws, target: &Target, deadline: Instant) -> Result<Progress<()>, Error> {
+    poll::until(deadline, || withdraw_all(aws, target)).await
+}
+
+/// Runs [`cleanup`], and only once that has succeeded deletes the record of our endpoints.
+pub async fn forget(aws: &Aws, target: &Target, deadline: Instant) -> Result<Progress<()>, Error> {
+    let attempt = || async {
+        let progress = withdraw_all(aws, target).await?;
+        if progress == Progress::Done(()) {
+            Parameter::record(aws, target).delete().await?;
+        }
+        Ok(progress)
+    };
+    poll::until(deadline, attempt).await
+}
+
+/// Waits until no load balancer in `aws`'s region carries the Gateway's ownership tags, whatever its
+/// address. While pending, it names those that do.
+pub async fn load_balancers_left(
+    aws: &Aws,
+    gateway: &Gateway,
+    deadline: Instant,
+) -> Result<Progress<()>, Error> {
+    let attempt = || async {
+        let left: Vec<String> =
+            load_balancer::owned(aws, gateway, None).await?.iter().map(load_balancer::arn).collect();
+        Ok(match left.is_empty() {
+            true => Progress::Done(()),
+            false => Progress::Pending(format!("the load balancer controller to delete {}", left.join(", "))),
+        })
+    };
+    poll::until(deadline, attempt).await
+}
+
+async fn announce(
+    aws: &Aws,
+    target: &Target,
+    found: &Published,
+) -> Result<Progress<Option<Published>>, Error> {
+    let store = Parameter::record(aws, target);
+    let mut record = store.read().await?;
+
+    let mut grown = record.clone();
+    grown.registry_regions.insert(target.registry_region.clone());
+    store.update(&mut record, grown).await?;
+    let hostname = Parameter::hostname(aws, target, &target.registry_region);
+    if hostname.get().await?.as_ref() != Some(&found.alb_hostname) {
+        hostname.put(&found.alb_hostname).await?;
+    }
+
+    let mut settled = Record::default();
+    settled.registry_regions.insert(target.registry_region.clone());
+    if let Some(arn) = target.group() {
+        let group = Group::new(aws, arn);
+        let seen = group.describe().await?;
+        let seen = seen.ok_or_else(|| Error::invalid("EndpointGroupArn", format!("{arn} does not exist")))?;
+        if let Some(region) = seen.endpoint_group_region().filter(|region| *region != target.region) {
+            let problem = format!("{arn} is for {region}; give the listener's group for {}", target.region);
+            return Err(Error::invalid("EndpointGroupArn", problem));
+        }
+        let mut grown = record.clone();
+        let ours = grown.groups.entry(arn.to_owned()).or_default();
+        ours.insert(found.alb_arn.clone());
+        let ours = ours.clone();
+        store.update(&mut record, grown).await?;
+
+        let member = Some((found.alb_arn.as_str(), &target.health_check));
+        if let Some(change) = next_change(&seen, &Wanted { member, ours: &ours, exclusive: target.exclusive })
+        {
+            group.apply(&change, &seen).await?;
+            return Ok(Progress::Pending(format!("endpoint group {arn} to show the last change")));
+        }
+        settled.groups.insert(arn.to_owned(), BTreeSet::from([found.alb_arn.clone()]));
+    }
+
+    let mut former = record.clone();
+    former.registry_regions.remove(&target.registry_region);
+    former.groups.retain(|arn, _| Some(arn.as_str()) != target.group());
+    if let Some(awaited) = withdraw(aws, target, &former, None).await? {
+        return Ok(Progress::Pending(awaited));
+    }
+    if let Some(awaited) = deploying(aws, &settled).await? {
+        return Ok(Progress::Pending(awaited));
+    }
+    store.update(&mut record, settled).await?;
+    Ok(Progress::Done(Some(found.clone())))
+}
+
+async fn withdraw_recorded(aws: &Aws, target: &Target) -> Result<Progress<Option<Published>>, Error> {
+    let store = Parameter::record(aws, target);
+    let mut record = store.read().await?;
+    if let Some(awaited) = withdraw(aws, target, &record, None).await? {
+        return Ok(Progress::Pending(awaited));
+    }
+    store.update(&mut record, Record::default()).await?;
+    Ok(Progress::Done(None))
+}
+
+async fn withdraw_all(aws: &Aws, target: &Target) -> Result<Progress<()>, Error> {
+    let mut record = Parameter::record(aws, target).read().await?;
+    record.registry_regions.insert(target.registry_region.clone());
+    let owned_whole = target.group().filter(|_| target.exclusive);
+    if let Some(arn) = owned_whole {
+        record.groups.entry(arn.to_owned()).or_default();
+    }
+    Ok(withdraw(aws, target, &record, owned_whole).await?.map_or(Progress::Done(()), Progress::Pending))
+}
+
+/// Takes back all that `record` lists, and empties the group `owned_whole`. Says what is still awaited.
+async fn withdraw(
+    aws: &Aws,
+    target: &Target,
+    record: &Record,
+    owned_whole: Option<&str>,
+) -> Result<Option<String>, Error> {
+    for region in &record.registry_regions {
+        Parameter::hostname(aws, target, region).delete().await?;
+    }
+    let mut awaited = None;
+    for (arn, ours) in &record.groups {
+        let group = Group::new(aws, arn);
+        let wanted = Wanted { member: None, ours, exclusive: owned_whole == Some(arn) };
+        if let Some(seen) = group.describe().await?
+            && let Some(change) = next_change(&seen, &wanted)
+        {
+            group.apply(&change, &seen).await?;
+            awaited = Some(format!("our endpoints to leave endpoint group {arn}"));
+        }
+    }
+    match awaited {
+        Some(_) => Ok(awaited),
+        None => deploying(aws, record).await,
+    }
+}
+
+/// Until it is deployed, an accelerator keeps network interfaces in a removed endpoint's subnets.
+async fn deploying(aws: &Aws, record: &Record) -> Result<Option<String>, Error> {
+    for arn in record.groups.keys() {
+        let group = Group::new(aws, arn);
+        if !group.is_settled().await? {
+            return Ok(Some(format!("accelerator {} to be DEPLOYED", group.accelerator())));
+        }
+    }
+    Ok(None)
+}
