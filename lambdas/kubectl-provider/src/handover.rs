@@ -1,0 +1,102 @@
+//! Which resource a release belongs to, kept in the labels of its newest record.
+
+use gco_k8s::{ObjectRef, Patch};
+use gco_release::{Labels, Revision, Status};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::digest;
+use crate::failure::Failure;
+use crate::turn::Turn;
+
+const RESOURCE: &str = "gco.io/resource";
+const STACK: &str = "gco.io/stack";
+/// Present on a release that existed before its resource: the earlier resource, or `none`.
+const TAKEN_FROM: &str = "gco.io/taken-from";
+const TAKEN_FROM_STACK: &str = "gco.io/taken-from-stack";
+/// The revision that was deployed at that time.
+const TAKEN_AT: &str = "gco.io/taken-at";
+const NONE: &str = "none";
+
+/// How a release was before a resource took it over.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Origin {
+    pub resource: Option<String>,
+    stack: Option<String>,
+    pub revision: Option<u32>,
+}
+
+impl Origin {
+    pub fn of(release: &Revision) -> Option<Self> {
+        let label = |key| release.labels.get(key).filter(|value| *value != NONE).cloned();
+        release.labels.contains_key(TAKEN_FROM).then(|| Self {
+            resource: label(TAKEN_FROM),
+            stack: label(TAKEN_FROM_STACK),
+            revision: label(TAKEN_AT).and_then(|revision| revision.parse().ok()),
+        })
+    }
+}
+
+pub fn ownership(turn: &Turn) -> Labels {
+    [(RESOURCE.into(), turn.id.resource.clone())].into()
+}
+
+pub fn is_ours(turn: &Turn, release: &Revision) -> bool {
+    release.labels.get(RESOURCE) == Some(&turn.id.resource)
+}
+
+/// The labels that make a release this resource's. Another stack's release is refused without `overwrite`.
+pub fn claim(turn: &Turn, current: Option<&Revision>, overwrite: bool) -> Result<Labels, Failure> {
+    let stack = digest(turn.request.stack_name());
+    let mut labels = ownership(turn);
+    if let Some(release) = current.filter(|release| release.status != Status::Uninstalled) {
+        if !overwrite
+            && release.labels.get(STACK).is_some_and(|other| *other != stack)
+            && !is_ours(turn, release)
+        {
+            return Err(Failure::new(format_args!(
+                "the release {}/{} belongs to another stack. Choose another name, or set Overwrite to take it over",
+                release.namespace, release.name
+            )));
+        }
+        let label = |key| release.labels.get(key).cloned();
+        if is_ours(turn, release) {
+            labels.extend(
+                [TAKEN_FROM, TAKEN_FROM_STACK, TAKEN_AT]
+                    .into_iter()
+                    .filter_map(|key| Some((key.into(), label(key)?))),
+            );
+        } else {
+            let deployed = (release.status == Status::Deployed).then(|| release.revision.to_string());
+            let origin =
+                [(TAKEN_FROM, label(RESOURCE)), (TAKEN_FROM_STACK, label(STACK)), (TAKEN_AT, deployed)];
+            labels.extend(origin.map(|(key, value)| (key.into(), value.unwrap_or_else(|| NONE.into()))));
+        }
+    }
+    labels.insert(STACK.into(), stack);
+    Ok(labels)
+}
+
+/// Passes a release to the resource that it came from, or with `None` to nobody.
+pub async fn pass_on(turn: &Turn<'_>, release: &Revision, heir: Option<&Origin>) -> Result<(), Failure> {
+    let (resource, stack) =
+        heir.map(|heir| (heir.resource.as_ref(), heir.stack.as_ref())).unwrap_or_default();
+    let labels =
+        json!({RESOURCE: resource, STACK: stack, TAKEN_FROM: null, TAKEN_FROM_STACK: null, TAKEN_AT: null});
+    relabel(turn, release, labels).await
+}
+
+/// Notes that this resource, from which the release was taken, is gone and cannot have it back.
+pub async fn renounce(turn: &Turn<'_>, release: &Revision) -> Result<(), Failure> {
+    if release.labels.get(TAKEN_FROM) == Some(&turn.id.resource) {
+        relabel(turn, release, json!({TAKEN_FROM: NONE, TAKEN_FROM_STACK: NONE})).await?;
+    }
+    Ok(())
+}
+
+async fn relabel(turn: &Turn<'_>, release: &Revision, labels: serde_json::Value) -> Result<(), Failure> {
+    let name = format!("sh.helm.release.v1.{}.v{}", release.name, release.revision);
+    let record = ObjectRef::new("v1", "Secret", Some(&release.namespace), &name);
+    turn.cluster.patch(&record, &Patch::Merge(json!({"metadata": {"labels": labels}}))).await?;
+    Ok(())
+}

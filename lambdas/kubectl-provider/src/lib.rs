@@ -1,0 +1,46 @@
+//! The four resources of CDK's kubectl provider, under CDK's type names and under short ones.
+
+mod chart;
+mod failure;
+mod handover;
+mod jsonpath;
+mod lifecycle;
+mod manifest;
+mod patch;
+mod properties;
+mod turn;
+mod value;
+
+use gco_aws::Aws;
+use gco_cfn::Provider;
+
+use crate::lifecycle::Lifecycle;
+
+pub fn provider(aws: &Aws) -> Provider {
+    Provider::new()
+        .resource(
+            &[
+                "Custom::AWSCDK-EKS-KubernetesResource",
+                "Custom::KubernetesManifest",
+                "Custom::KubernetesResource",
+            ],
+            Lifecycle::<manifest::Manifest>::new(aws),
+        )
+        .resource(
+            &["Custom::AWSCDK-EKS-HelmChart", "Custom::HelmChart"],
+            Lifecycle::<chart::HelmChart>::new(aws),
+        )
+        .resource(
+            &["Custom::AWSCDK-EKS-KubernetesPatch", "Custom::KubernetesPatch"],
+            Lifecycle::<patch::ObjectPatch>::new(aws),
+        )
+        .resource(
+            &["Custom::AWSCDK-EKS-KubernetesObjectValue", "Custom::KubernetesObjectValue"],
+            Lifecycle::<value::ObjectValue>::new(aws),
+        )
+}
+
+/// 32 hex digits that stand for `text`.
+fn digest(text: &str) -> String {
+    hex::encode(&aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes()).as_ref()[..16])
+}

@@ -1,0 +1,215 @@
+//! A set of Kubernetes objects.
+
+use std::sync::Arc;
+
+use gco_cfn::{Attributes, Direction, RequestType};
+use gco_k8s::{
+    ApplyOptions, Cluster, Error, Level, Object, ObjectSet, Progress, RECREATE_ANNOTATION, Reason, Removal,
+    Report, SetOptions, done, owner_of,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::failure::Failure;
+use crate::lifecycle::{Kind, Step};
+use crate::properties::{documents, is_cdk};
+use crate::turn::Turn;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Manifest {
+    manifest: Value,
+    namespace: Option<String>,
+    prune_label: Option<String>,
+    prune: Option<bool>,
+    prune_data: Option<bool>,
+    overwrite: Option<bool>,
+    skip_validation: Option<bool>,
+    recreate: Option<bool>,
+    wait: Option<bool>,
+}
+
+impl Kind for Manifest {
+    const PROPERTIES: &'static [&'static str] = &[
+        "Manifest",
+        "Namespace",
+        "PruneLabel",
+        "Prune",
+        "PruneData",
+        "Overwrite",
+        "SkipValidation",
+        "Recreate",
+        "Wait",
+    ];
+    /// Whether the objects are applied, and only their readiness is awaited.
+    type Memory = bool;
+
+    fn check(&self) -> Result<Value, Failure> {
+        let parsed = self.parse()?;
+        objects(parsed.clone())?;
+        Ok(parsed)
+    }
+
+    fn target(&self) -> String {
+        "manifest".into()
+    }
+
+    async fn converge(&self, old: Option<&Self>, turn: &Turn<'_>, applied: &mut bool) -> Step<Attributes> {
+        let objects = objects(turn.resolve(self.parse()?).await?)?;
+        let cluster = self.cluster(turn);
+        if !*applied {
+            let set = self.set(turn, &cluster).await?;
+            let mut options = self.options(turn);
+            if let Some(old) = old.filter(|old| old.recreates_more_than(self))
+                && matches!(turn.direction().await, Ok(Direction::RollingBack))
+            {
+                options.apply.recreate |= old.recreate == Some(true);
+                options.apply.undoing = true;
+            }
+            checked(done!(set.apply(&objects, &options, turn.deadline).await?))?;
+            if set.members().await?.len() > objects.len() {
+                checked(done!(set.prune(&objects, &self.pruning(turn, &set).await?, turn.deadline).await?))?;
+            }
+            *applied = true;
+        }
+        let mut references = Vec::new();
+        for mut object in objects {
+            cluster.scope(&mut object).await?;
+            references.push(object.reference());
+        }
+        if self.wait == Some(true) {
+            done!(cluster.wait(&references, Level::Strict, turn.deadline).await?);
+        }
+        let first = references.into_iter().next();
+        let (name, namespace) =
+            first.map(|first| (first.name, first.namespace.unwrap_or_default())).unwrap_or_default();
+        Ok(Progress::Done(Attributes::new().with("Name", name).with("Namespace", namespace)))
+    }
+
+    async fn remove(&self, turn: &Turn<'_>, _: &mut bool) -> Step<()> {
+        let set = self.set(turn, &self.cluster(turn)).await?;
+        let orphan = turn.common.retains();
+        let direction =
+            if !orphan && set.has_adopted().await? { turn.direction().await? } else { Direction::Forward };
+        let removal = Removal { orphan, delete_data: true, ..sparing(direction) };
+        checked(done!(set.delete(&removal, turn.deadline).await?)).map(Progress::Done)
+    }
+}
+
+impl Manifest {
+    /// Every document, with the items of top-level arrays as documents of their own.
+    fn parse(&self) -> Result<Value, Failure> {
+        let text = self.manifest.as_str().ok_or_else(|| {
+            Failure::new("Manifest must be one YAML or JSON text (write `Manifest: |`), or its numbers would become strings")
+        })?;
+        let spread = documents("Manifest", text)?.into_iter().flat_map(|document| match document {
+            Value::Array(items) => items,
+            single => vec![single],
+        });
+        Ok(spread.collect())
+    }
+
+    /// Whether it may have recreated an object that `other`, as its rollback, could not.
+    fn recreates_more_than(&self, other: &Self) -> bool {
+        let annotated = self.manifest.as_str().is_some_and(|text| text.contains(RECREATE_ANNOTATION));
+        annotated || (self.recreate == Some(true) && other.recreate != Some(true))
+    }
+
+    fn cluster(&self, turn: &Turn) -> Cluster {
+        turn.cluster.with_default_namespace(self.namespace.as_deref().unwrap_or("default"))
+    }
+
+    /// A role that may not read kube-system keeps its inventory beside its first object.
+    async fn set(&self, turn: &Turn<'_>, cluster: &Cluster) -> Result<ObjectSet, Failure> {
+        let set = ObjectSet::new(cluster, &owner(turn));
+        let denial = match set.members().await {
+            Err(error) if error.reason() == Some(&Reason::Forbidden) => error,
+            other => return Ok(other.map(|_| set)?),
+        };
+        let objects = objects(self.parse()?)?;
+        let set = set
+            .recorded_in(objects.iter().find_map(Object::namespace).unwrap_or(cluster.default_namespace()));
+        // Objects of ours without an inventory here mean that it is in kube-system after all.
+        if set.members().await?.is_empty() {
+            for object in objects.iter().filter(|object| !object.name().is_empty()) {
+                let live = cluster.find(&object.reference()).await?;
+                if live.as_ref().and_then(owner_of) == Some(&owner(turn)) {
+                    return Err(denial.into());
+                }
+            }
+        }
+        Ok(set)
+    }
+
+    fn options(&self, turn: &Turn) -> SetOptions {
+        let (overwrite, stack) = (self.overwrite == Some(true), stack_prefix(turn));
+        // CDK's updates are a `kubectl apply`, which takes whatever it finds.
+        let takes_strays = is_cdk(turn.request) && turn.request.request_type == RequestType::Update;
+        let may_adopt = move |live: &Object| {
+            overwrite
+                || owner_of(live)
+                    .map_or_else(|| takes_strays || is_inheritable(live), |owner| owner.starts_with(&stack))
+        };
+        let defaults = SetOptions::default();
+        let (strict, recreate) = (self.skip_validation != Some(true), self.recreate == Some(true));
+        SetOptions {
+            apply: ApplyOptions { strict, recreate, ..defaults.apply },
+            adopt: Some(Arc::new(may_adopt)),
+            prune: None,
+            ..defaults
+        }
+    }
+
+    async fn pruning(&self, turn: &Turn<'_>, set: &ObjectSet) -> Result<Removal, Failure> {
+        let prunes = self.prune.unwrap_or(self.prune_label.is_some() || !is_cdk(turn.request));
+        let direction = match set.has_adopted().await? {
+            true => turn.update_direction().await,
+            false => Direction::Forward,
+        };
+        Ok(Removal { orphan: !prunes, delete_data: self.prune_data == Some(true), ..sparing(direction) })
+    }
+}
+
+fn objects(parsed: Value) -> Result<Vec<Object>, Failure> {
+    let mut objects = Vec::new();
+    for (index, document) in parsed.as_array().into_iter().flatten().enumerate() {
+        let numbered = |error| Failure::new(format_args!("document {} of Manifest: {error}", index + 1));
+        objects.extend(Object::from_document(document.clone()).map_err(numbered)?);
+    }
+    Ok(objects)
+}
+
+fn sparing(direction: Direction) -> Removal {
+    Removal {
+        hand_back: direction != Direction::Forward,
+        keep_adopted: direction == Direction::RollingBack,
+        ..Removal::default()
+    }
+}
+
+fn checked(report: Report) -> Result<(), Failure> {
+    let taken = report.errors().any(|(_, error)| matches!(error, Error::NotOurs { .. }));
+    let remedy = if taken { ". Choose another name, or set Overwrite to take it over" } else { "" };
+    report.failure().map_or(Ok(()), |failure| Err(Failure::new(format_args!("{failure}{remedy}"))))
+}
+
+fn stack_prefix(turn: &Turn) -> String {
+    format!("cloudformation/{}/", turn.request.stack_name())
+}
+
+fn owner(turn: &Turn) -> String {
+    format!("{}{}/{}", stack_prefix(turn), turn.request.logical_id, turn.id.resource)
+}
+
+/// Whether an object without an owner was made by CDK's provider, or given up by one of our resources.
+fn is_inheritable(live: &Object) -> bool {
+    let metadata = &live["metadata"];
+    let managed_by = |name: &str| {
+        metadata["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == name)
+    };
+    // CDK labels the objects that it may prune, and makes the others with `kubectl create --save-config`.
+    metadata["labels"].as_object().into_iter().flatten().any(|(key, _)| key.starts_with("aws.cdk.eks/prune-"))
+        || (managed_by("kubectl-create")
+            && live.annotation("kubectl.kubernetes.io/last-applied-configuration").is_some())
+        || managed_by(&SetOptions::default().apply.manager)
+}

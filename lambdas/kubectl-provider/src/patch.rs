@@ -1,0 +1,263 @@
+//! A patch to an object that belongs to someone else.
+//!
+//! Each patch also sets an annotation on its target, in the same write. That marker is the truth about
+//! whether the patch is in effect, so it is never applied twice nor undone without having been applied.
+
+use gco_cfn::{Attributes, Direction};
+use gco_k8s::{Error, Object, ObjectRef, Patch, Progress, Reason, diff, done};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::digest;
+use crate::failure::Failure;
+use crate::lifecycle::{Kind, Step};
+use crate::properties::documents;
+use crate::turn::Turn;
+
+const MARKER_PREFIX: &str = "patch.gco.io/";
+/// Ends the marker of a patch that was in effect before its resource existed.
+const FOUND: &str = "-found";
+const CONFLICT_TRIES: usize = 8;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct ObjectPatch {
+    resource_name: String,
+    resource_namespace: Option<String>,
+    #[serde(alias = "ApplyPatch")]
+    apply_patch_json: String,
+    #[serde(alias = "RestorePatch")]
+    restore_patch_json: Option<String>,
+    patch_type: Option<PatchType>,
+    wait: Option<bool>,
+    already_applied: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum PatchType {
+    Strategic,
+    Merge,
+    Json,
+}
+
+/// One write to the target: a patch, if any, and the marker's new value.
+struct Edit {
+    kind: PatchType,
+    body: Option<Value>,
+    marker: Option<String>,
+}
+
+impl Kind for ObjectPatch {
+    #[rustfmt::skip]
+    const PROPERTIES: &'static [&'static str] = &[
+        "ResourceName", "ResourceNamespace", "ApplyPatch", "RestorePatch", "ApplyPatchJson", "RestorePatchJson",
+        "PatchType", "Wait", "AlreadyApplied",
+    ];
+    type Memory = ();
+
+    fn check(&self) -> Result<Value, Failure> {
+        self.type_and_name()?;
+        Ok(json!([self.apply_patch()?, self.restore_patch()?]))
+    }
+
+    fn target(&self) -> String {
+        format!("{}/{}", self.namespace(), self.resource_name)
+    }
+
+    async fn converge(&self, old: Option<&Self>, turn: &Turn<'_>, (): &mut ()) -> Step<Attributes> {
+        let (resource_type, name) = self.type_and_name()?;
+        let target = turn.cluster.resource_named(resource_type).await?.reference(self.namespace(), name);
+        if self.wait == Some(true) {
+            let exists = |live: Option<&Object>| match live {
+                Some(_) => Progress::Done(()),
+                None => Progress::Pending(format!("{target} does not exist")),
+            };
+            done!(turn.cluster.watch_object(&target, turn.deadline, exists).await?);
+        }
+        let fingerprint = self.fingerprint()?;
+        if let Some(old) = old
+            && old.fingerprint()? != fingerprint
+        {
+            old.undo(turn, &target, false).await?;
+        }
+        let body = turn.resolve(self.apply_patch()?).await?;
+        let (kind, adopting) = (self.kind(), self.already_applied == Some(true) && old.is_none());
+        let edited = edit(turn, &target, |live| {
+            let own = marker(turn, live).filter(|own| own.starts_with(&fingerprint));
+            let in_effect = adopting || own.is_some() || is_shared(turn, live, &fingerprint);
+            // Only a JSON patch could take effect twice; the others also repair a hand edit.
+            let body = Some(body.clone()).filter(|_| !(in_effect && kind == PatchType::Json));
+            Some(Edit { kind, body, marker: Some(own.unwrap_or(&fingerprint).into()) })
+        });
+        let Some((before, after)) = edited.await? else {
+            return Err(Failure::new(format_args!("{target} does not exist; create it first, or set Wait")));
+        };
+        let only_marked =
+            diff(Some(&before), Some(&after)).iter().all(|change| change.path.contains(MARKER_PREFIX));
+        if old.is_none() && only_marked && marker(turn, &before).is_none() {
+            let found =
+                || Edit { kind: PatchType::Merge, body: None, marker: Some(format!("{fingerprint}{FOUND}")) };
+            edit(turn, &target, |_| Some(found())).await?;
+        }
+        Ok(Progress::Done(Attributes::new()))
+    }
+
+    async fn remove(&self, turn: &Turn<'_>, (): &mut ()) -> Step<()> {
+        let (resource_type, name) = self.type_and_name()?;
+        let target = match turn.cluster.resource_named(resource_type).await {
+            Err(error) if error.is_unknown_kind() => return Ok(Progress::Done(())),
+            resource => resource?.reference(self.namespace(), name),
+        };
+        let Some(live) = turn.cluster.find(&target).await? else { return Ok(Progress::Done(())) };
+        let found = marker(turn, &live).is_some_and(|marker| marker.ends_with(FOUND));
+        let keep = turn.common.retains()
+            || is_shared(turn, &live, &self.fingerprint()?)
+            || (found && turn.direction().await? == Direction::RollingBack);
+        self.undo(turn, &target, keep).await.map(Progress::Done)
+    }
+}
+
+impl ObjectPatch {
+    /// Removes this patch's marker, and unless told to `keep` its effect, sends the restore patch.
+    async fn undo(&self, turn: &Turn<'_>, target: &ObjectRef, keep: bool) -> Result<(), Failure> {
+        let fingerprint = self.fingerprint()?;
+        let body = match self.restore_patch()? {
+            Some(body) if !keep => Some(turn.resolve(body).await?),
+            _ => None,
+        };
+        let restore = |live: &Object| {
+            let applied = marker(turn, live)?.starts_with(&fingerprint);
+            applied.then(|| Edit { kind: self.kind(), body: body.clone(), marker: None })
+        };
+        edit(turn, target, restore).await.map(drop)
+    }
+
+    fn type_and_name(&self) -> Result<(&str, &str), Failure> {
+        let parts =
+            self.resource_name.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
+        parts.ok_or_else(|| Failure::new("ResourceName must be TYPE/NAME, such as deployment/coredns"))
+    }
+
+    fn namespace(&self) -> &str {
+        self.resource_namespace.as_deref().unwrap_or("default")
+    }
+
+    fn kind(&self) -> PatchType {
+        self.patch_type.unwrap_or(PatchType::Strategic)
+    }
+
+    fn apply_patch(&self) -> Result<Value, Failure> {
+        self.parse("ApplyPatch", &self.apply_patch_json)
+    }
+
+    fn restore_patch(&self) -> Result<Option<Value>, Failure> {
+        self.restore_patch_json.as_ref().map(|text| self.parse("RestorePatch", text)).transpose()
+    }
+
+    fn parse(&self, property: &str, text: &str) -> Result<Value, Failure> {
+        match (<[Value; 1]>::try_from(documents(property, text)?), self.kind()) {
+            (Ok([body @ Value::Array(_)]), PatchType::Json) => Ok(body),
+            // CDK's types make `{}` the natural way to restore nothing.
+            (Ok([Value::Object(body)]), PatchType::Json) if body.is_empty() => Ok(json!([])),
+            (_, PatchType::Json) => {
+                Err(Failure::new(format_args!("{property} must be a list of operations")))
+            }
+            (Ok([body @ Value::Object(_)]), _)
+                if body["metadata"].is_null() || body["metadata"].is_object() =>
+            {
+                Ok(body)
+            }
+            _ => Err(Failure::new(format_args!("{property} must be one mapping, unless PatchType is json"))),
+        }
+    }
+
+    fn fingerprint(&self) -> Result<String, Failure> {
+        Ok(digest(&format!("{:?} {}", self.kind(), self.apply_patch()?)))
+    }
+}
+
+fn marker_key(turn: &Turn) -> String {
+    format!("{MARKER_PREFIX}{}", digest(&turn.id.to_string()))
+}
+
+fn marker<'a>(turn: &Turn, live: &'a Object) -> Option<&'a str> {
+    live.annotation(&marker_key(turn))
+}
+
+/// Whether another resource holds the same patch, as both do while a logical id is renamed.
+fn is_shared(turn: &Turn, live: &Object, fingerprint: &str) -> bool {
+    let own = marker_key(turn);
+    live["metadata"]["annotations"].as_object().into_iter().flatten().any(|(key, value)| {
+        key.starts_with(MARKER_PREFIX)
+            && *key != own
+            && value.as_str().is_some_and(|value| value.starts_with(fingerprint))
+    })
+}
+
+/// Decides on an edit from the live object, and writes it only if that is unchanged.
+/// Returns the object before and after, or `None` if it is missing or needs no edit.
+async fn edit(
+    turn: &Turn<'_>,
+    target: &ObjectRef,
+    decide: impl Fn(&Object) -> Option<Edit> + Send,
+) -> Result<Option<(Object, Object)>, Failure> {
+    for _ in 0..CONFLICT_TRIES {
+        let Some(live) = turn.cluster.find(target).await? else { return Ok(None) };
+        let Some(edit) = decide(&live) else { return Ok(None) };
+        match send(turn, &live, edit.into_patch(&marker_key(turn), &live)).await {
+            Err(error) if error.is_conflict() || error.is_not_found() => {}
+            after => return Ok(Some((live, after?))),
+        }
+    }
+    Err(Failure { message: format!("{target} keeps changing"), transient: true })
+}
+
+/// Custom resources know no strategic merge, so they get a plain one.
+async fn send(turn: &Turn<'_>, live: &Object, patch: Patch) -> Result<Object, Error> {
+    let reference = live.reference();
+    let Patch::Strategic(body) = &patch else { return turn.cluster.patch(&reference, &patch).await };
+    if !live.group().contains('.') || live.group().ends_with(".k8s.io") {
+        match turn.cluster.patch(&reference, &patch).await {
+            Err(error) if error.reason() == Some(&Reason::UnsupportedMediaType) => {}
+            answer => return answer,
+        }
+    }
+    turn.cluster.patch(&reference, &Patch::Merge(body.clone())).await
+}
+
+impl Edit {
+    fn into_patch(self, key: &str, live: &Object) -> Patch {
+        let Some(Value::Array(operations)) = self.body else {
+            let mut body = self.body.unwrap_or_else(|| json!({}));
+            let metadata = &mut body["metadata"];
+            metadata["resourceVersion"] = live.resource_version().into();
+            if !metadata["annotations"].is_object() {
+                // A patch that removes all annotations must now name them one by one.
+                let all = live["metadata"]["annotations"]
+                    .as_object()
+                    .filter(|_| metadata.get("annotations").is_some());
+                metadata["annotations"] = Value::Object(
+                    all.into_iter().flatten().map(|(key, _)| (key.clone(), Value::Null)).collect(),
+                );
+            }
+            metadata["annotations"][key] = self.marker.into();
+            return if self.kind == PatchType::Strategic {
+                Patch::Strategic(body)
+            } else {
+                Patch::Merge(body)
+            };
+        };
+        let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
+        let mut all = vec![
+            json!({"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version()}),
+        ];
+        if live["metadata"]["annotations"].is_null() {
+            all.push(json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
+        }
+        all.extend(self.marker.is_none().then(|| json!({"op": "remove", "path": path})));
+        all.extend(operations);
+        all.extend(self.marker.map(|marker| json!({"op": "add", "path": path, "value": marker})));
+        Patch::Json(all.into())
+    }
+}
