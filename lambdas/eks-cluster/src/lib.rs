@@ -1,0 +1,78 @@
+//! `Custom::EksCluster`: reconciles an EKS cluster, its Auto Mode roles and its bound objects.
+//!
+//! Each turn reads the live cluster, starts at most one EKS update, and returns. Nothing depends
+//! on the state passed between turns being complete, so a turn can be lost or repeated.
+
+mod attributes;
+mod eks;
+mod live;
+mod names;
+mod objects;
+mod plan;
+mod properties;
+mod reconcile;
+mod remove;
+mod replace;
+mod roles;
+mod tags;
+mod turn;
+
+use gco_aws::Aws;
+use gco_cfn::{Call, Error, Outcome, Request, Resource};
+
+use crate::eks::Eks;
+use crate::properties::Properties;
+use crate::roles::Roles;
+use crate::turn::{State, Turn};
+
+pub struct EksCluster {
+    aws: Aws,
+    eks: Eks,
+    roles: Roles,
+}
+
+impl EksCluster {
+    pub fn new(aws: Aws) -> Self {
+        Self { eks: Eks::new(&aws), roles: Roles::new(&aws), aws }
+    }
+}
+
+impl Resource for EksCluster {
+    type Properties = Properties;
+    type State = State;
+
+    fn validate(&self, _: &Request, properties: &Properties) -> Result<(), Error> {
+        properties.validate()
+    }
+
+    fn physical_id(&self, request: &Request, properties: &Properties) -> String {
+        properties.cluster_name.clone().unwrap_or_else(|| names::cluster(request, ""))
+    }
+
+    async fn replacement_id(
+        &self,
+        request: &Request,
+        old: Option<&Properties>,
+        new: &Properties,
+    ) -> Result<Option<String>, Error> {
+        Box::pin(replace::choose(self, request, old, new)).await
+    }
+
+    async fn create(&self, call: Call<Self>) -> Result<Outcome<State>, Error> {
+        self.update(call).await
+    }
+
+    async fn update(&self, mut call: Call<Self>) -> Result<Outcome<State>, Error> {
+        let state = call.state.take().unwrap_or_default();
+        let mut turn = Turn::new(self, &call, state);
+        let result = Box::pin(turn.reconcile()).await;
+        turn.conclude(result)
+    }
+
+    async fn delete(&self, mut call: Call<Self>) -> Result<Outcome<State>, Error> {
+        let state = call.state.take().unwrap_or_default();
+        let mut turn = Turn::new(self, &call, state);
+        let result = Box::pin(turn.remove(&call.physical_id, &call.properties)).await;
+        turn.conclude(result.map(|()| gco_cfn::Attributes::new()))
+    }
+}

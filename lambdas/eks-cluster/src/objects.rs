@@ -1,0 +1,138 @@
+//! The Kubernetes objects that are bound to the cluster.
+
+use std::time::Duration;
+
+use gco_aws::{Redactor, secrets};
+use gco_cfn::Error;
+use gco_k8s::{Object, ObjectSet, Progress, Removal, Report, SetOptions};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::tags::{self, Edit};
+use crate::turn::{Observed, PROPAGATION, Stop, Turn};
+
+/// One set for each cluster, so that the objects follow the cluster through an adoption.
+const SET: &str = "eks-cluster";
+/// The waiter is cheaper than a function that sits and waits.
+const LONGEST_TURN: Duration = Duration::from_secs(90);
+
+/// Reads YAML or JSON text, one object, or a list of either.
+pub fn parse(property: &Value) -> Result<Vec<Object>, Error> {
+    let items: Vec<_> = match property {
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, item)| (format!("[{index}]"), item)).collect()
+        }
+        one => vec![(String::new(), one)],
+    };
+    let mut objects = Vec::new();
+    for (index, item) in items {
+        let invalid = |problem: String| Error::new(format_args!("KubernetesObjects{index}: {problem}"));
+        let documents = match item {
+            Value::String(text) => gco_yaml::documents(text).map_err(|error| {
+                invalid(format!("the text is not YAML: see its line {}", error.line.max(1)))
+            })?,
+            other => vec![other.clone()],
+        };
+        let documents = documents.into_iter().flat_map(|document| match document {
+            Value::Array(list) => list,
+            single => vec![single],
+        });
+        for (number, document) in (1..).zip(documents) {
+            secrets::check(&document).map_err(|error| invalid(format!("document {number}: {error}")))?;
+            objects.extend(
+                Object::from_document(document)
+                    .map_err(|error| invalid(format!("document {number}: {error}")))?,
+            );
+        }
+    }
+    Ok(objects)
+}
+
+impl Turn<'_> {
+    /// Applies and prunes, and returns the objects' names.
+    pub async fn apply_objects(&mut self, cluster: &Observed) -> Result<Vec<String>, Stop> {
+        let (objects, redactor) = self.resolved_objects().await?;
+        let is_marked = cluster.live.tag(tags::BOUND_OBJECTS).is_some();
+        if objects.is_empty() && !is_marked {
+            return Ok(Vec::new());
+        }
+        let set = self.object_set(cluster, "").await?;
+        if !is_marked {
+            self.provider
+                .eks
+                .retag(cluster.arn(), &Edit::setting(tags::one(tags::BOUND_OBJECTS, "true")))
+                .await?;
+        }
+        let report = finished(set.apply(&objects, &set_options(), self.turn_ends()).await, &redactor, "")?;
+        if objects.is_empty() {
+            self.provider.eks.retag(cluster.arn(), &Edit::removing(&[tags::BOUND_OBJECTS])).await?;
+        }
+        Ok(report.applied.iter().map(|outcome| outcome.object.to_string()).collect())
+    }
+
+    /// Deletes the objects while their controllers can still release load balancers and volumes.
+    pub async fn delete_objects(&mut self, cluster: &Observed) -> Result<(), Stop> {
+        if cluster.live.tag(tags::BOUND_OBJECTS).is_none() || self.state.objects_removed {
+            return Ok(());
+        }
+        let escape = format!(". To delete the cluster without them, remove its tag {}", tags::BOUND_OBJECTS);
+        let set = self.object_set(cluster, &escape).await?;
+        let removal = Removal { delete_data: true, keep_adopted: true, ..Removal::default() };
+        let _ = finished(set.delete(&removal, self.turn_ends()).await, &Redactor::default(), &escape)?;
+        self.state.objects_removed = true;
+        Ok(())
+    }
+
+    async fn resolved_objects(&self) -> Result<(Vec<Object>, Redactor), Stop> {
+        let (mut resolved, mut redactor) = (Vec::new(), Redactor::default());
+        for object in
+            parse(&self.call.properties.kubernetes_objects).map_err(|error| Stop::of(&error, false))?
+        {
+            let mut value = object.into_value();
+            redactor.merge(secrets::resolve(&self.provider.aws, &mut value).await?);
+            resolved
+                .push(Object::new(value).map_err(|error| Stop::Fail(redactor.redact(&error.to_string())))?);
+        }
+        Ok((resolved, redactor))
+    }
+
+    async fn object_set(&mut self, cluster: &Observed, advice: &str) -> Result<ObjectSet, Stop> {
+        match gco_eks::connect(&self.provider.aws, &cluster.name, self.turn_ends()).await {
+            Ok(connection) => Ok(ObjectSet::new(&connection, SET)),
+            Err(error) => {
+                let message = format!("KubernetesObjects: {error}{advice}");
+                // A changed endpoint takes minutes to reach DNS, and a cluster that has gone is seen next turn.
+                let may_pass = error.is_transient() || error.is_gone();
+                Err(if may_pass {
+                    self.wait_at_most("endpoint", PROPAGATION, message)
+                } else {
+                    Stop::Fail(message)
+                })
+            }
+        }
+    }
+
+    fn turn_ends(&self) -> Instant {
+        self.call.deadline.min(Instant::now() + LONGEST_TURN)
+    }
+}
+
+/// An object that was there before, such as one of EKS's own, is not deleted when it leaves the list.
+fn set_options() -> SetOptions {
+    SetOptions { prune: Some(Removal { keep_adopted: true, ..Removal::default() }), ..SetOptions::default() }
+}
+
+fn finished(
+    result: Result<Progress<Report>, gco_k8s::Error>,
+    redactor: &Redactor,
+    advice: &str,
+) -> Result<Report, Stop> {
+    let describe = |cause: &str| format!("KubernetesObjects: {}{advice}", redactor.redact(cause));
+    match result {
+        Ok(Progress::Done(report)) => {
+            report.failure().map_or(Ok(report), |cause| Err(Stop::Fail(describe(&cause))))
+        }
+        Ok(Progress::Pending(awaited)) => Err(Stop::Wait(describe(&awaited))),
+        Err(error) => Err(Stop::of(&describe(&error.to_string()), error.is_transient())),
+    }
+}
