@@ -1,0 +1,82 @@
+//! `Custom::SsmValues`: SSM parameters of any region, as attributes. A dynamic reference reads only its own region.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_ssm::Client;
+use aws_sdk_ssm::types::ParameterType;
+use gco_aws::{Aws, During};
+use gco_cfn::{Attributes, Call, Error, Outcome, Request, Resource};
+use serde::Deserialize;
+
+pub struct SsmValues {
+    aws: Aws,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase", deny_unknown_fields)]
+pub struct Properties {
+    region: String,
+    /// The parameter to read for each attribute.
+    names: BTreeMap<String, String>,
+    /// Changing it makes CloudFormation ask again.
+    #[serde(default, rename = "Refresh")]
+    _refresh: Option<String>,
+}
+
+impl SsmValues {
+    pub const TYPE: &str = "Custom::SsmValues";
+
+    pub fn new(aws: &Aws) -> Self {
+        Self { aws: aws.clone() }
+    }
+}
+
+impl Resource for SsmValues {
+    type Properties = Properties;
+    type State = ();
+
+    fn validate(&self, _: &Request, properties: &Properties) -> Result<(), Error> {
+        let legal = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+        if properties.region.contains('-') && properties.region.bytes().all(legal) {
+            return Ok(());
+        }
+        Err(Error::new("Region: give an AWS region, such as us-east-2"))
+    }
+
+    async fn create(&self, call: Call<Self>) -> Result<Outcome<()>, Error> {
+        let Properties { region, names, .. } = &call.properties;
+        let client = Client::new(self.aws.in_region(region).config());
+        let mut attributes = Attributes::new();
+        for (attribute, name) in names {
+            let value = read(&client, name).await;
+            let value =
+                value.map_err(|cause| Error::new(format_args!("{attribute}: {name} in {region}: {cause}")));
+            attributes = attributes.with(attribute, value?);
+        }
+        Ok(Outcome::Done(attributes))
+    }
+
+    async fn update(&self, call: Call<Self>) -> Result<Outcome<()>, Error> {
+        self.create(call).await
+    }
+
+    async fn delete(&self, _: Call<Self>) -> Result<Outcome<()>, Error> {
+        Ok(Outcome::done())
+    }
+}
+
+/// A missing parameter is an error: as an empty value it would gate a manifest off, and prune its objects.
+async fn read(client: &Client, name: &str) -> Result<String, Error> {
+    let parameter = match Box::pin(client.get_parameter().name(name).send()).await.during("ssm:GetParameter")
+    {
+        Err(error) if error.has_code("ParameterNotFound") => None,
+        answer => answer?.parameter,
+    };
+    if parameter.as_ref().is_some_and(|found| found.r#type() == Some(&ParameterType::SecureString)) {
+        return Err(Error::new("it is a SecureString, and attributes are not secret; store it as a String"));
+    }
+    let value = parameter.and_then(|found| found.value);
+    value.ok_or_else(|| {
+        Error::new("there is no such parameter; create it, or give the stack the value itself")
+    })
+}

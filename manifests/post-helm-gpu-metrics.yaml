@@ -1,0 +1,14 @@
+# Scrapes the pods directly: a Service would have no endpoints, and so fail validation, while no GPU node runs.
+# Skipped without {{CLUSTER_OBSERVABILITY_ENABLED}}.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: dcgm-exporter
+  namespace: monitoring
+spec:
+  namespaceSelector:
+    matchNames: [kube-system]
+  selector:
+    matchLabels: {app: dcgm-exporter}
+  podMetricsEndpoints:
+    - {port: metrics, interval: 30s, honorLabels: true}
