@@ -1,0 +1,65 @@
+//! `gco addons bundle`: pack a project for the `Bundle` property.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use gco_aws::{Aws, Bucket, S3Url};
+use gco_catalog::Bundle;
+use serde_json::json;
+
+use super::files;
+use crate::{Global, output, runtime};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    gco addons bundle . --upload s3://STATE_BUCKET   # prints the address to deploy with\n  \
+    gco addons bundle . --out addons.zip")]
+pub struct Args {
+    /// The folder with charts.yaml and manifests/, or a catalog file
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Upload to BUCKET/bundles/SHA256.zip, and print that address. The functions can read the provider
+    /// stack's StateBucket, and no other
+    #[arg(long, value_name = "s3://BUCKET", conflicts_with = "out")]
+    upload: Option<S3Url>,
+    /// Write the zip here. With neither option, only its SHA-256 is printed
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let bundle = files::read_bundle(&args.dir, None)?;
+    // The stack may enable other charts and fill in placeholders, so only faults that it cannot cure count.
+    bundle.catalog().select(Some(&[]), &Default::default())?;
+    bundle.manifests(&Default::default())?;
+    let zip = bundle.to_zip()?;
+    let (sha256, size) = (Bundle::digest(&zip), zip.len());
+
+    let location = match (args.upload, args.out) {
+        (Some(url), _) => Some(runtime::block_on(upload(zip, url, global))?),
+        (None, Some(path)) => {
+            fs::write(&path, zip).with_context(|| format!("cannot write {}", path.display()))?;
+            Some(path.display().to_string())
+        }
+        (None, None) => None,
+    };
+    let data = json!({"location": location, "sha256": sha256, "size": size});
+    output::emit(global.output, &data, || location.unwrap_or(sha256) + "\n")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn upload(zip: Vec<u8>, url: S3Url, global: &Global) -> Result<String> {
+    let aws = Aws::load(global.region.as_deref(), global.profile.as_deref()).await?;
+    let folder = url.key.trim_matches('/');
+    // The functions read under bundles/ alone.
+    let key = match folder.strip_prefix("bundles").filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+        _ if folder.is_empty() => Bundle::key(&zip),
+        Some(rest) => format!("bundles{rest}/{}.zip", Bundle::digest(&zip)),
+        None => format!("bundles/{folder}/{}.zip", Bundle::digest(&zip)),
+    };
+    let bucket = Bucket::new(&aws, url.bucket);
+    bucket.put(&key, zip).await?;
+    Ok(bucket.url(&key).to_string())
+}

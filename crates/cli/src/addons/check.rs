@@ -1,0 +1,238 @@
+//! `gco addons check`: everything that can be found wrong without a cluster.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use gco_catalog::{Entry, Manifests, Pass};
+use gco_chart::{Capabilities, Chart, NoCluster, RenderOptions, split_manifest};
+use gco_converge::Desired;
+use gco_k8s::Object;
+
+use serde_json::{Value, json};
+
+use super::files::Files;
+use super::local::chosen_aws;
+use super::view::counted;
+use crate::output::{self, DIM, GREEN, RED, paint};
+use crate::terminal::{self, wrap};
+use crate::{Global, runtime};
+
+pub const DOWNLOADS_AT_ONCE: usize = 6;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    gco addons check --catalog charts.yaml\n  \
+    gco addons check --offline --replace CLUSTER_NAME=dev\n  \
+    gco addons check --enabled-charts keda --show")]
+pub struct Args {
+    /// Render the disabled charts too
+    #[arg(long)]
+    all: bool,
+    /// Download nothing: render only the local charts
+    #[arg(long)]
+    offline: bool,
+    /// Print every object as YAML, Secrets included, instead of the summary
+    #[arg(long)]
+    show: bool,
+    /// The Kubernetes version that charts see
+    #[arg(long, value_name = "VERSION")]
+    kube_version: Option<String>,
+    #[command(flatten)]
+    files: Files,
+}
+
+/// A chart and its pinned CRDs.
+type Fetched = (Arc<Chart>, Vec<Object>);
+
+enum Outcome {
+    /// Not rendered, for this reason.
+    Left(&'static str),
+    Rendered {
+        version: String,
+        objects: Vec<Object>,
+    },
+    Failed(String),
+}
+
+pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let desired = args.files.desired()?;
+    let outcomes = runtime::block_on(render_all(&desired, &args, global))?;
+    let charts = || desired.plan().entries.iter().zip(&outcomes);
+    let valid = !outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed(_)));
+
+    if args.show {
+        show(desired.manifests(), charts())?;
+    } else {
+        let Manifests { base, post_helm } = desired.manifests();
+        let data = json!({
+            "valid": valid,
+            "charts": charts().map(|(entry, outcome)| chart_record(entry, outcome)).collect::<Value>(),
+            "manifests": {"base": pass_record(base), "post_helm": pass_record(post_helm)},
+        });
+        output::emit(global.output, &data, || summary(desired.manifests(), charts()))?;
+    }
+    for (entry, outcome) in charts() {
+        if let Outcome::Failed(cause) = outcome {
+            output::error(&anyhow::anyhow!("{}: {cause}", entry.name));
+        }
+    }
+    Ok(output::exit_code(valid))
+}
+
+async fn render_all(desired: &Desired, args: &Args, global: &Global) -> Result<Vec<Outcome>> {
+    let fetcher = desired.fetcher(chosen_aws(global).await?)?;
+    let mut capabilities =
+        args.kube_version.as_deref().map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?;
+    for manifest in &desired.manifests().base.objects {
+        learn_api(&mut capabilities, &manifest.object);
+    }
+    let fetch = async |entry: &Entry| {
+        if !entry.enabled && !args.all {
+            return Err(Outcome::Left("disabled"));
+        }
+        if args.offline && entry.local_path().is_none() {
+            return Err(Outcome::Left("not downloaded"));
+        }
+        let failed = |error: gco_converge::Error| Outcome::Failed(error.to_string());
+        let pinned = if args.offline {
+            Vec::new()
+        } else {
+            desired.pinned_objects(entry, &fetcher).await.map_err(failed)?
+        };
+        Ok((desired.chart(entry, &fetcher).await.map_err(failed)?, pinned))
+    };
+    let entries = &desired.plan().entries;
+    let fetched: Vec<_> = stream::iter(entries).map(fetch).buffered(DOWNLOADS_AT_ONCE).collect().await;
+
+    // In install order, since a chart may look for the APIs that earlier ones bring.
+    let outcome = |(entry, fetched): (&Entry, Result<Fetched, Outcome>)| {
+        let (chart, pinned) = fetched?;
+        pinned.iter().for_each(|crd| learn_api(&mut capabilities, crd));
+        let objects = render(desired, entry, &chart, &capabilities)
+            .map_err(|error| Outcome::Failed(format!("{error:#}")))?;
+        objects.iter().for_each(|object| learn_api(&mut capabilities, object));
+        Ok(Outcome::Rendered { version: chart.metadata().version.clone(), objects })
+    };
+    Ok(entries.iter().zip(fetched).map(outcome).map(|result| result.unwrap_or_else(|left| left)).collect())
+}
+
+fn render(
+    desired: &Desired,
+    entry: &Entry,
+    chart: &Chart,
+    capabilities: &Capabilities,
+) -> Result<Vec<Object>> {
+    let mut options = RenderOptions::new(&entry.name, &entry.namespace);
+    options.capabilities = capabilities.clone();
+    let rendered = gco_chart::render(chart, &desired.values(entry)?, &options, &NoCluster)?;
+    for warning in &rendered.warnings {
+        output::warn(format_args!("{}: {warning}", entry.name));
+    }
+    let crds: Vec<_> = rendered.crds.iter().map(|file| String::from_utf8_lossy(&file.data)).collect();
+    let hooks = rendered.hooks.iter().map(|hook| hook.manifest.as_str());
+    let mut objects = Vec::new();
+    for text in crds.iter().map(AsRef::as_ref).chain(split_manifest(&rendered.manifest)).chain(hooks) {
+        let source = || {
+            text.lines().next().and_then(|line| line.strip_prefix("# Source: ")).unwrap_or("a hook or CRD")
+        };
+        for document in gco_yaml::documents(text).with_context(|| source().to_owned())? {
+            objects.extend(Object::from_document(document).with_context(|| source().to_owned())?);
+        }
+    }
+    Ok(objects)
+}
+
+/// Adds the API versions of a CRD to those that charts see.
+fn learn_api(capabilities: &mut Capabilities, object: &Value) {
+    let spec = &object["spec"];
+    if let (Some("CustomResourceDefinition"), Some(group), Some(kind)) =
+        (object["kind"].as_str(), spec["group"].as_str(), spec["names"]["kind"].as_str())
+    {
+        for version in
+            spec["versions"].as_array().into_iter().flatten().filter_map(|version| version["name"].as_str())
+        {
+            capabilities
+                .api_versions
+                .extend([format!("{group}/{version}"), format!("{group}/{version}/{kind}")]);
+        }
+    }
+}
+
+/// Never the values or the credentials, nor an address that may hold some.
+fn chart_record(entry: &Entry, outcome: &Outcome) -> Value {
+    let (status, message, objects) = match outcome {
+        Outcome::Left(reason) => ("skipped", *reason, None),
+        Outcome::Rendered { objects, .. } => ("rendered", "", Some(objects.len())),
+        Outcome::Failed(cause) => ("failed", cause.as_str(), None),
+    };
+    json!({
+        "name": entry.name,
+        "enabled": entry.enabled,
+        "version": entry.version,
+        "namespace": entry.namespace,
+        "create_namespace": entry.create_namespace,
+        "wait": entry.wait,
+        "wait_timeout": entry.wait_timeout.as_secs(),
+        "depends_on": entry.depends_on,
+        "after": entry.after,
+        "status": status,
+        "message": message,
+        "objects": objects,
+    })
+}
+
+fn pass_record(pass: &Pass) -> Value {
+    let objects = pass.objects.iter().map(|manifest| {
+        let (object, metadata) = (&manifest.object, &manifest.object["metadata"]);
+        json!({"file": manifest.file, "kind": object["kind"], "namespace": metadata["namespace"], "name": metadata["name"]})
+    });
+    let skipped = pass
+        .skipped
+        .iter()
+        .map(|skipped| json!({"file": skipped.file, "placeholders": skipped.placeholders}));
+    json!({"objects": objects.collect::<Value>(), "skipped": skipped.collect::<Value>()})
+}
+
+fn summary<'a>(manifests: &Manifests, charts: impl Iterator<Item = (&'a Entry, &'a Outcome)>) -> String {
+    let pass = |name: &str, pass: &Pass| {
+        vec![
+            name.to_owned(),
+            String::new(),
+            String::new(),
+            paint(GREEN, counted(pass.objects.len(), "object")),
+        ]
+    };
+    let chart = |(entry, outcome): (&Entry, &Outcome)| {
+        let (version, result) = match outcome {
+            Outcome::Left(reason) => (entry.version.as_ref(), paint(DIM, reason)),
+            Outcome::Rendered { version, objects } => {
+                (Some(version), paint(GREEN, counted(objects.len(), "object")))
+            }
+            Outcome::Failed(_) => (entry.version.as_ref(), paint(RED, "failed")),
+        };
+        vec![entry.name.clone(), version.cloned().unwrap_or_default(), entry.namespace.clone(), result]
+    };
+    let rows = [pass("base-manifests", &manifests.base)].into_iter().chain(charts.map(chart));
+    let rows = rows.chain([pass("post-helm-manifests", &manifests.post_helm)]);
+    let mut text = output::table(&["NAME", "VERSION", "NAMESPACE", "RESULT"], rows);
+    for skipped in manifests.base.skipped.iter().chain(&manifests.post_helm.skipped) {
+        let line =
+            format!("skipped {}: no replacement for {}", skipped.file, skipped.placeholders.join(", "));
+        text += &(wrap(&line, "", terminal::columns()).join("\n") + "\n");
+    }
+    text
+}
+
+fn show<'a>(manifests: &'a Manifests, charts: impl Iterator<Item = (&'a Entry, &'a Outcome)>) -> Result<()> {
+    let pass = |pass: &'a Pass| pass.objects.iter().map(|manifest| (&manifest.file, &manifest.object));
+    let rendered = charts.flat_map(|(entry, outcome)| {
+        let objects = if let Outcome::Rendered { objects, .. } = outcome { objects.as_slice() } else { &[] };
+        objects.iter().map(|object| (&entry.name, &**object))
+    });
+    for (source, object) in pass(&manifests.base).chain(rendered).chain(pass(&manifests.post_helm)) {
+        output::print_raw(format!("---\n# Source: {source}\n{}", gco_yaml::to_string(object)?))?;
+    }
+    Ok(())
+}

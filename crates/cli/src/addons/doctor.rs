@@ -1,0 +1,218 @@
+//! `gco doctor`: tries each thing that gco needs, and says how to fix what is missing.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, stream};
+use gco_aws::{Aws, During};
+use gco_catalog::Entry;
+use gco_converge::{Desired, Input, operator, status};
+use gco_k8s::{Cluster, ObjectRef};
+
+use serde::Serialize;
+use tokio::time::{Instant, timeout};
+
+use super::check::DOWNLOADS_AT_ONCE;
+use super::files::Files;
+use super::local::{Kubeconfig, chosen_aws};
+use super::plan::CONNECT_TIME;
+use super::target::{Project, Target};
+use super::view::counted;
+use crate::output::{self, DIM, GREEN, RED, YELLOW, paint};
+use crate::terminal::{self, wrap};
+use crate::{Global, runtime};
+
+const DOWNLOAD_TIME: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 1 if any check fails.\n\n\
+    Examples:\n  gco doctor --project shop --region eu-west-1\n  gco doctor --local")]
+pub struct Args {
+    #[command(flatten)]
+    project: Project,
+    /// Check what `install --local` needs, and nothing of a stack's
+    #[arg(long)]
+    local: bool,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
+    #[command(flatten)]
+    files: Files,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: String,
+    status: &'static str,
+    message: String,
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    /// Notes how a check went, and passes on what it found.
+    fn note<T>(&mut self, check: &str, fix: &str, result: Result<(String, T)>) -> Option<T> {
+        let (status, message, fix, found) = match result {
+            Ok((message, found)) => ("ok", message, None, Some(found)),
+            Err(error) => ("failed", output::describe(&error), Some(fix.to_owned()), None),
+        };
+        self.0.push(Finding { check: check.to_owned(), status, message, fix });
+        found
+    }
+
+    fn skip(&mut self, checks: &[&str], needed: &str) {
+        self.0.extend(checks.iter().map(|check| Finding {
+            check: (*check).to_owned(),
+            status: "skipped",
+            message: format!("needs {needed}"),
+            fix: None,
+        }));
+    }
+
+    fn text(&self) -> String {
+        let line = |finding: &Finding| {
+            let style = match finding.status {
+                "ok" => GREEN,
+                "skipped" => DIM,
+                _ => RED,
+            };
+            let indented = |text: String| wrap(&text, &" ".repeat(8), terminal::columns()).join("\n") + "\n";
+            let fix = finding.fix.as_ref().map(|fix| paint(YELLOW, indented(format!("Fix: {fix}"))));
+            let said = indented(format!("{}: {}", finding.check, finding.message));
+            format!(
+                "{}{}{}",
+                paint(style, format!("{:8}", finding.status)),
+                said.trim_start(),
+                fix.unwrap_or_default()
+            )
+        };
+        self.0.iter().map(line).collect()
+    }
+}
+
+pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let mut findings = Findings::default();
+    runtime::block_on(async {
+        let found = if args.local {
+            local(&args, global, &mut findings).await?
+        } else {
+            stack(&args, global, &mut findings).await?
+        };
+        match found {
+            Some((desired, aws)) => sources(&desired, aws, &mut findings).await,
+            None => findings.skip(&["chart sources"], "a catalog"),
+        }
+        Ok(())
+    })?;
+    output::emit(global.output, &findings.0, || findings.text())?;
+    Ok(output::exit_code(findings.0.iter().all(|finding| finding.fix.is_none())))
+}
+
+async fn local(
+    args: &Args,
+    global: &Global,
+    findings: &mut Findings,
+) -> Result<Option<(Desired, Option<Aws>)>> {
+    let fix = "Point KUBECONFIG, or --kubeconfig and --context, at a running cluster where you are an administrator.";
+    findings.note("cluster", fix, access(args.kubeconfig.connect().await).await);
+    let aws = chosen_aws(global).await?;
+    Ok(catalog(args.files.desired(), findings).map(|desired| (desired, aws)))
+}
+
+async fn stack(
+    args: &Args,
+    global: &Global,
+    findings: &mut Findings,
+) -> Result<Option<(Desired, Option<Aws>)>> {
+    let target = args.project.target(global).await?;
+    let files_alone = || args.files.desired().ok().map(|desired| (desired, Some(target.aws.clone())));
+    let fix = "Sign in (`aws sso login`, or AWS_ACCESS_KEY_ID), or choose a --profile. `gco doctor --local` needs no AWS.";
+    if findings.note("credentials", fix, identity(&target.aws).await).is_none() {
+        findings.skip(&["stack", "last run", "cluster"], "credentials");
+        return Ok(files_alone());
+    }
+    let fix =
+        "Check --project and --region against the stack's ProjectName, or deploy templates/addons.yaml.";
+    let Some(input) = findings.note("stack", fix, stored_input(&target).await) else {
+        findings.skip(&["last run", "cluster"], "the stack");
+        return Ok(files_alone());
+    };
+    let fix = "`gco addons status` gives each cause. Cure it, then run `gco addons install --wait`.";
+    findings.note("last run", fix, last_run(&target).await);
+
+    let cluster = match args.kubeconfig.is_given() {
+        true => args.kubeconfig.connect().await,
+        false => gco_eks::connect(&target.aws, &input.cluster_name, Instant::now() + CONNECT_TIME)
+            .await
+            .map_err(Into::into),
+    };
+    let fix = format!(
+        "Only `plan` needs this. Give your IAM identity an access entry (`aws eks create-access-entry \
+         --cluster-name {}`) with AmazonEKSClusterAdminPolicy, and a route to the cluster's endpoint.",
+        input.cluster_name
+    );
+    findings.note("cluster", &fix, access(cluster).await);
+    let desired = catalog(args.files.desired_over(&target.aws, input).await, findings);
+    Ok(desired.map(|desired| (desired, Some(target.aws))))
+}
+
+async fn identity(aws: &Aws) -> Result<(String, ())> {
+    let call = aws_sdk_sts::Client::new(aws.config()).get_caller_identity().send();
+    Ok((Box::pin(call).await.during("sts:GetCallerIdentity")?.arn.unwrap_or_default(), ()))
+}
+
+async fn stored_input(target: &Target) -> Result<(String, Input)> {
+    let input = operator::stored_input(&target.aws, &target.deployment).await?;
+    Ok((format!("{}, on cluster {}", target.title(), input.cluster_name), input))
+}
+
+async fn last_run(target: &Target) -> Result<(String, ())> {
+    let report = status::read(&target.aws, &target.deployment).await?;
+    let troubled = report.rows.iter().filter(|row| row.is_settled() && !row.is_healthy());
+    let troubled: Vec<String> = troubled.map(|row| format!("{} is {}", row.name, row.status)).collect();
+    if !troubled.is_empty() {
+        bail!(troubled.join(", "));
+    }
+    Ok((if report.is_healthy() { "healthy" } else { "in progress" }.to_owned(), ()))
+}
+
+async fn access(cluster: Result<Cluster>) -> Result<(String, ())> {
+    let cluster = cluster?.with_deadline(Instant::now() + CONNECT_TIME);
+    let version = cluster.version().await?;
+    // Anyone may ask for the version. Releases are Secrets, which few may read.
+    cluster.get(&ObjectRef::new("v1", "Secret", Some("kube-system"), "gco-doctor")).await?;
+    Ok((format!("Kubernetes {} at {}", version.git_version, cluster.endpoint()), ()))
+}
+
+fn catalog(desired: Result<Desired>, findings: &mut Findings) -> Option<Desired> {
+    let described =
+        desired.map(|desired| (counted(desired.plan().enabled().count(), "enabled chart"), desired));
+    findings.note("catalog", "Correct the file, and check it with `gco addons check --offline`.", described)
+}
+
+async fn sources(desired: &Desired, aws: Option<Aws>, findings: &mut Findings) {
+    let fetcher = match desired.fetcher(aws) {
+        Ok(fetcher) => fetcher,
+        Err(error) => {
+            findings.note::<()>("mirror", "Correct Mirror or --mirror.", Err(error.into()));
+            return;
+        }
+    };
+    let download = async |entry: &Entry| {
+        let both =
+            async { desired.pinned_objects(entry, &fetcher).await.and(desired.chart(entry, &fetcher).await) };
+        let chart = timeout(DOWNLOAD_TIME, both)
+            .await
+            .ok()
+            .context("the source did not answer within a minute")??;
+        Ok((format!("{} {}", chart.metadata().name, chart.metadata().version), ()))
+    };
+    let downloads = stream::iter(desired.plan().enabled()).map(download);
+    let results: Vec<_> = downloads.buffered(DOWNLOADS_AT_ONCE).collect().await;
+    let fix = "Check the entry's repo_url, chart, version and credentials. Without internet access, set HTTPS_PROXY or a mirror.";
+    for (entry, result) in desired.plan().enabled().zip(results) {
+        findings.note(&format!("chart {}", entry.name), fix, result);
+    }
+}

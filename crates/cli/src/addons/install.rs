@@ -1,0 +1,138 @@
+//! `gco addons install`: replay a stack's stored input, or run it all from this machine.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use futures::future::join_all;
+use gco_converge::Error;
+use gco_converge::operator::{self, Verdict};
+use serde_json::{Value, json};
+
+use super::files::Files;
+use super::local::{self, Kubeconfig};
+use super::status::{self, POLL_INTERVAL};
+use super::target::{Project, Target};
+use super::view::Progress;
+use crate::output::{self, Format};
+use crate::terminal::Consent;
+use crate::{Global, runtime};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    gco addons install --wait\n  \
+    gco addons install --only keda --all-regions\n  \
+    gco addons install --local --catalog charts.yaml --context kind-dev")]
+pub struct Args {
+    #[command(flatten)]
+    project: Project,
+    /// Every region in cdk.json
+    #[arg(short = 'A', long, conflicts_with = "local")]
+    all_regions: bool,
+    /// Follow the run, and fail if it does. --local always does
+    #[arg(long)]
+    wait: bool,
+    /// Run only these charts
+    #[arg(long, value_name = "CHART,...", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Install local files in a kubeconfig's cluster, with no stack or AWS account
+    #[arg(long)]
+    local: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
+    #[command(flatten)]
+    files: Files,
+}
+
+pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    if args.local {
+        let desired = args.files.desired()?;
+        return runtime::block_on(async {
+            let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
+            run.install(&desired, &args.only, &args.consent).await
+        });
+    }
+    if args.files.are_given() || args.kubeconfig.is_given() {
+        bail!(
+            "a replay uses the stack's own input and cluster; add --local to use these options, or deploy the stack"
+        );
+    }
+    runtime::block_on(async {
+        let targets = args.project.targets(global, args.all_regions).await?;
+        let start = async |target| Execution::start(target, &args.only).await;
+        let mut executions = join_all(targets.iter().map(start)).await;
+        if args.wait && executions.iter().any(|execution| execution.arn.is_some()) {
+            follow(&mut executions, &targets, global.output).await?;
+        } else {
+            let records: Value = executions.iter().map(Execution::record).collect();
+            let arns = executions.iter().filter_map(|execution| execution.arn.as_ref());
+            output::emit(global.output, &records, || arns.map(|arn| format!("{arn}\n")).collect())?;
+        }
+        let mut succeeded = true;
+        for execution in &executions {
+            if let Verdict::Failed { cause, .. } = &execution.verdict {
+                output::error(&anyhow::anyhow!("{}: {cause}", execution.target.title()));
+                succeeded = false;
+            }
+        }
+        Ok(output::exit_code(succeeded))
+    })
+}
+
+async fn follow(executions: &mut [Execution<'_>], targets: &[Target], format: Format) -> Result<()> {
+    let mut progress = Progress::new(format, false);
+    while join_all(executions.iter_mut().map(Execution::refresh)).await.contains(&true) {
+        progress.show(&status::read(targets).await)?;
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+    progress.finish(&status::read(targets).await)
+}
+
+/// A Step Functions execution that this command started, or failed to.
+pub struct Execution<'a> {
+    target: &'a Target,
+    arn: Option<String>,
+    pub verdict: Verdict,
+    misses: usize,
+}
+
+impl<'a> Execution<'a> {
+    /// A new execution may take a while to become visible.
+    const MOST_MISSES: usize = 15;
+
+    async fn start(target: &'a Target, only: &[String]) -> Self {
+        Self::new(target, operator::replay(&target.aws, &target.deployment, only).await)
+    }
+
+    pub fn new(target: &'a Target, started: Result<String, Error>) -> Self {
+        let verdict = started.as_ref().map_or_else(|error| failed(error.to_string()), |_| Verdict::Running);
+        Self { target, arn: started.ok(), verdict, misses: 0 }
+    }
+
+    /// Looks again, and tells whether it is still running.
+    pub async fn refresh(&mut self) -> bool {
+        if let (Some(arn), Verdict::Running) = (&self.arn, &self.verdict) {
+            match operator::verdict(&self.target.aws, arn).await {
+                Ok(verdict) => (self.verdict, self.misses) = (verdict, 0),
+                Err(error) if error.is_transient() && self.misses < Self::MOST_MISSES => self.misses += 1,
+                Err(error) => {
+                    self.verdict = failed(format!("cannot follow {arn}, which may still be running: {error}"))
+                }
+            }
+        }
+        self.verdict == Verdict::Running
+    }
+
+    fn record(&self) -> Value {
+        let (status, message) = match &self.verdict {
+            Verdict::Failed { cause, .. } => ("error", cause.as_str()),
+            _ => ("started", ""),
+        };
+        json!({"region": self.target.deployment.region, "execution_arn": self.arn, "status": status, "message": message})
+    }
+}
+
+fn failed(cause: String) -> Verdict {
+    Verdict::Failed { error: String::new(), cause }
+}

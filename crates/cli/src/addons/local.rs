@@ -1,0 +1,174 @@
+//! Runs from this machine, against a kubeconfig's cluster.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use gco_aws::Aws;
+use gco_converge::status::{Board, Report, Row};
+use gco_converge::{Desired, Engine, Error};
+use gco_k8s::{Action, Cluster, KubeconfigOptions, async_trait};
+
+use super::target::Project;
+use super::view::{Progress, Section, counted};
+use crate::output::Format;
+use crate::terminal::Consent;
+use crate::{Global, runtime};
+
+const FRAME_INTERVAL: Duration = Duration::from_millis(250);
+const DELETIONS_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster, with --local")]
+pub struct Kubeconfig {
+    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Its context [default: the current one]
+    #[arg(long, alias = "kube-context", value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Kubeconfig {
+    pub fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    /// Fails soon if the cluster does not answer, where a step would keep trying.
+    pub async fn connect(&self) -> Result<Cluster> {
+        let options = KubeconfigOptions { path: self.kubeconfig.clone(), context: self.context.clone() };
+
+        let cluster = Cluster::from_kubeconfig(&options).await?;
+        cluster.with_deadline(tokio::time::Instant::now() + Duration::from_secs(10)).version().await?;
+        Ok(cluster)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "A stack's add-ons are removed by deleting the stack.\n\n\
+    Example:\n  gco addons uninstall --local --project demo")]
+pub struct UninstallArgs {
+    #[command(flatten)]
+    project: Project,
+    /// Work on a kubeconfig's cluster
+    #[arg(long, required = true)]
+    local: bool,
+    /// Unused: the cluster records what was installed
+    #[arg(long, value_name = "FILE", hide = true)]
+    catalog: Option<PathBuf>,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
+}
+
+pub fn uninstall(args: UninstallArgs, global: &Global) -> Result<ExitCode> {
+    runtime::block_on(async {
+        let run = Run::connect(&args.project, &args.kubeconfig, global).await?;
+        args.consent
+            .ask(&format!("This uninstalls every chart and deletes the manifests of {}.", run.title))?;
+        run.show(gco_converge::local::uninstall(&run.engine)).await
+    })
+}
+
+/// The newest row of each step.
+#[derive(Default)]
+struct Rows(Mutex<BTreeMap<String, Row>>);
+
+#[async_trait]
+impl Board for Rows {
+    async fn post(&self, row: &Row) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(row.name.clone(), row.clone());
+    }
+}
+
+pub struct Run {
+    pub engine: Engine,
+    pub title: String,
+    rows: Arc<Rows>,
+    format: Format,
+}
+
+impl Run {
+    pub async fn connect(project: &Project, kubeconfig: &Kubeconfig, global: &Global) -> Result<Self> {
+        let (project, cluster) = (project.name()?, kubeconfig.connect().await?);
+        let title = format!("{project} on {}", cluster.endpoint().trim_end_matches('/'));
+        let rows = Arc::new(Rows::default());
+        let engine = Engine::new(&project, cluster, chosen_aws(global).await?, rows.clone())?;
+        Ok(Self { engine, title, rows, format: global.output })
+    }
+
+    pub async fn install(&self, desired: &Desired, only: &[String], consent: &Consent) -> Result<ExitCode> {
+        desired.check_names(only)?;
+        if !consent.yes {
+            self.ask_about_deletions(desired, only, consent).await?;
+        }
+        self.show(gco_converge::local::install(&self.engine, desired, only)).await
+    }
+
+    async fn ask_about_deletions(&self, desired: &Desired, only: &[String], consent: &Consent) -> Result<()> {
+        let steps = gco_converge::plan::changes(&self.engine, desired).await?;
+        let doomed: Vec<String> = (steps.iter().filter(|step| only.is_empty() || only.contains(&step.step)))
+            .flat_map(|step| step.changes.iter().map(move |change| (step, change)))
+            .filter(|(_, change)| matches!(change.action, Action::Deleted | Action::Recreated))
+            .map(|(step, change)| format!("\n  {} ({})", change.object, step.step))
+            .collect();
+        if doomed.is_empty() {
+            return Ok(());
+        }
+        let more = if doomed.len() > DELETIONS_SHOWN {
+            "\n  and more, which `gco addons plan --local` lists"
+        } else {
+            ""
+        };
+        let listed = doomed[..doomed.len().min(DELETIONS_SHOWN)].concat();
+        consent.ask(&format!(
+            "This deletes {} of {}:{listed}{more}",
+            counted(doomed.len(), "object"),
+            self.title
+        ))
+    }
+
+    async fn show(&self, work: impl Future<Output = Result<(), Error>>) -> Result<ExitCode> {
+        let sections = || {
+            let rows = self.rows.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
+            [Section { title: self.title.clone(), region: None, report: Ok(Report { rows, run: None }) }]
+        };
+        let has_rows =
+            |[section]: &[Section; 1]| section.report.as_ref().is_ok_and(|report| !report.rows.is_empty());
+        let mut progress = Progress::new(self.format, false);
+        let mut work = Box::pin(work);
+        let mut frames = tokio::time::interval(FRAME_INTERVAL);
+        let result = loop {
+            tokio::select! {
+                result = &mut work => break result,
+                _ = frames.tick() => if let Some(sections) = Some(sections()).filter(has_rows) {
+                    // A display that fails is no reason to stop half way through a change.
+                    let _ = progress.show(&sections);
+                },
+            }
+        };
+        match (Some(sections()).filter(has_rows), &result) {
+            (Some(sections), _) => progress.finish(&sections)?,
+            (None, Ok(())) => {
+                crate::output::emit(self.format, &[(); 0], || format!("{}: nothing to do\n", self.title))?
+            }
+            (None, Err(_)) => {}
+        }
+        if let Err(error) = result {
+            bail!(error);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// AWS as the options ask for it. With none, it is loaded only if a chart or a secret is there.
+pub async fn chosen_aws(global: &Global) -> Result<Option<Aws>> {
+    if global.region.is_none() && global.profile.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(Aws::load(global.region.as_deref(), global.profile.as_deref()).await?))
+}

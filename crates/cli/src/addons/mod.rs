@@ -1,0 +1,65 @@
+//! `gco addons`: a catalog of charts and manifests, and its state on a cluster.
+
+mod bundle;
+mod check;
+pub mod doctor;
+mod escapes;
+mod files;
+mod graph;
+pub mod init;
+mod install;
+mod local;
+mod plan;
+mod status;
+mod target;
+mod view;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+pub use self::view::diff::change as show_change;
+use crate::Global;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show how a stack's last run went, or is going
+    Status(status::Args),
+    /// Show what an install would create, change and delete
+    Plan(plan::Args),
+    /// Run a stack's stored input again, or install from this machine
+    Install(install::Args),
+    /// Remove what `install --local` installed
+    Uninstall(local::UninstallArgs),
+    /// Validate a catalog and its manifests, and render the charts, without a cluster
+    Check(check::Args),
+    /// Print the charts' dependencies as Mermaid
+    Graph(graph::Args),
+    /// Pack a catalog, its manifests and its local charts for a stack
+    Bundle(bundle::Args),
+    /// Write a small working project
+    Init(init::Args),
+    /// Check credentials, the stack, cluster access and chart sources
+    Doctor(doctor::Args),
+    /// Allow installs again after a stack delete that failed
+    Unfence(escapes::Args),
+    /// Let a stuck stack delete succeed, leaving the add-ons behind
+    Abandon(escapes::Args),
+}
+
+pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
+    match command {
+        Command::Status(args) => status::run(args, global),
+        Command::Plan(args) => plan::run(args, global),
+        Command::Install(args) => install::run(args, global),
+        Command::Uninstall(args) => local::uninstall(args, global),
+        Command::Check(args) => check::run(args, global),
+        Command::Graph(args) => graph::run(args, global),
+        Command::Bundle(args) => bundle::run(args, global),
+        Command::Init(args) => init::run(args, global),
+        Command::Doctor(args) => doctor::run(args, global),
+        Command::Unfence(args) => escapes::unfence(args, global),
+        Command::Abandon(args) => escapes::abandon(args, global),
+    }
+}

@@ -1,0 +1,131 @@
+//! `gco addons plan`: what an install would do, by server-side dry run.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use gco_converge::plan::{self, StepPlan};
+use gco_converge::status::Silent;
+use gco_converge::{Engine, operator};
+use gco_k8s::{Action, Change};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::files::Files;
+use super::local::{self, Kubeconfig};
+use super::target::Project;
+use super::view::diff;
+use crate::output::{self, BOLD, DIM, RED, paint};
+use crate::terminal::{self, wrap};
+use crate::{Global, runtime};
+
+const EXIT_CHANGES: u8 = 2;
+pub const CONNECT_TIME: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+#[command(after_help = "Changes nothing. Exits with 0 for no changes, 2 for changes and 1 for an error.\n\n\
+    Examples:\n  \
+    gco addons plan                       # what `gco addons install` would repair\n  \
+    gco addons plan --catalog .           # what deploying these files would change\n  \
+    gco addons plan --local --catalog .   # what `gco addons install --local` would do")]
+pub struct Args {
+    #[command(flatten)]
+    project: Project,
+    /// Compare local files with a kubeconfig's cluster, ignoring any stack
+    #[arg(long)]
+    local: bool,
+    /// Also show the content of new and deleted objects
+    #[arg(long)]
+    full: bool,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
+    #[command(flatten)]
+    files: Files,
+}
+
+pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let (title, steps) = runtime::block_on(changes(&args, global))?;
+
+    let changes = || steps.iter().flat_map(|step| &step.changes);
+    let changed = steps.iter().any(|step| step.note.is_some() || !step.changes.is_empty());
+    let failed =
+        steps.iter().any(|step| step.error.is_some()) || changes().any(|change| change.refusal.is_some());
+
+    let record = |step: &StepPlan| json!({"name": step.step, "changes": step.changes.iter().map(change_record).collect::<Value>(), "note": step.note, "error": step.error});
+    let data = json!({"changed": changed, "steps": steps.iter().map(record).collect::<Value>()});
+    output::emit(global.output, &data, || {
+        let columns = terminal::columns();
+        let body: String = steps.iter().map(|step| describe(step, args.full, columns)).collect();
+        let summary = match (changed, failed) {
+            (false, false) => "no changes".to_owned(),
+            (_, false) => tally(changes()),
+            (_, true) => format!("{}, with errors", tally(changes())),
+        };
+        format!("{body}{}\n", paint(BOLD, wrap(&format!("{title}: {summary}"), "", columns).join("\n")))
+    })?;
+    Ok(if changed && !failed { ExitCode::from(EXIT_CHANGES) } else { output::exit_code(!failed) })
+}
+
+async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<StepPlan>)> {
+    if !args.local {
+        let target = args.project.target(global).await?;
+        match operator::stored_input(&target.aws, &target.deployment).await {
+            Ok(input) => {
+                let cluster_name = input.cluster_name.clone();
+                let desired = args.files.desired_over(&target.aws, input).await?;
+                let cluster = match args.kubeconfig.is_given() {
+                    true => args.kubeconfig.connect().await?,
+                    false => {
+                        gco_eks::connect(&target.aws, &cluster_name, Instant::now() + CONNECT_TIME).await?
+                    }
+                };
+                let engine = Engine::new(
+                    &target.deployment.project,
+                    cluster,
+                    Some(target.aws.clone()),
+                    Arc::new(Silent),
+                )?;
+                return Ok((target.title(), plan::changes(&engine, &desired).await?));
+            }
+            Err(error) if args.files.names_a_catalog() => {
+                output::warn(format_args!("no stack was read, so this is a plan for --local: {error}"));
+            }
+            Err(error) => {
+                return Err(error).context("cannot read the stack's input (--local needs no stack)");
+            }
+        }
+    }
+    let desired = args.files.desired()?;
+    let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
+    Ok((run.title, plan::changes(&run.engine, &desired).await?))
+}
+
+fn change_record(Change { object, action, fields, drift, refusal }: &Change) -> Value {
+    let object = json!({"apiVersion": object.api_version, "kind": object.kind, "namespace": object.namespace, "name": object.name});
+    json!({"object": object, "action": action, "fields": fields, "drift": drift, "refusal": refusal})
+}
+
+fn describe(step: &StepPlan, full: bool, columns: Option<usize>) -> String {
+    let remark = |style, text: &Option<String>| {
+        text.as_ref()
+            .map(|text| paint(style, wrap(text, "  ", columns).join("\n")) + "\n")
+            .unwrap_or_default()
+    };
+    let changes: String = step.changes.iter().map(|change| diff::change(change, full, columns)).collect();
+    let body = remark(RED, &step.error) + &remark(DIM, &step.note) + &changes;
+    if body.is_empty() { body } else { format!("{}\n{body}\n", paint(BOLD, &step.step)) }
+}
+
+fn tally<'a>(changes: impl Iterator<Item = &'a Change>) -> String {
+    let (mut create, mut change, mut delete) = (0, 0, 0);
+    for Change { action, .. } in changes {
+        match action {
+            Action::Created => create += 1,
+            Action::Deleted => delete += 1,
+
+            _ => change += 1,
+        }
+    }
+    format!("{create} to create, {change} to change, {delete} to delete")
+}

@@ -1,0 +1,71 @@
+//! `gco addons status`: how the last run went, or is going.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use gco_converge::status;
+
+use super::target::{Project, Target};
+use super::view::{Progress, Section};
+use crate::{Global, output, runtime};
+
+/// SSM's read quota is shared by the whole account.
+pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// How many reads in a row may fail before a watch gives up on a region.
+const PATIENCE: usize = 3;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 1 unless there are rows and all are healthy.\n\n\
+    Examples:\n  \
+    gco addons status --watch\n  \
+    gco addons status --timeline\n  \
+    gco addons status --region us-east-1,eu-west-1 -o json")]
+pub struct Args {
+    #[command(flatten)]
+    project: Project,
+    /// Every region in cdk.json
+    #[arg(short = 'A', long)]
+    all_regions: bool,
+    /// Show progress until nothing is pending or running
+    #[arg(short, long)]
+    watch: bool,
+    /// Add a bar chart of the run, with its critical path marked
+    #[arg(long)]
+    timeline: bool,
+}
+
+pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    runtime::block_on(async {
+        let targets = args.project.targets(global, args.all_regions).await?;
+        let mut progress = Progress::new(global.output, args.timeline);
+        let mut sections = read(&targets).await;
+        let mut failures = 0;
+        while args.watch && sections.iter().any(is_moving) {
+            progress.show(&sections)?;
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let newer = read(&targets).await;
+            let lost = newer.iter().zip(&sections).any(|(new, old)| new.report.is_err() && is_moving(old));
+            failures = if lost { failures + 1 } else { 0 };
+            if !lost || failures >= PATIENCE {
+                sections = newer;
+            }
+        }
+        progress.finish(&sections)?;
+        Ok(output::exit_code(sections.iter().all(Section::is_healthy)))
+    })
+}
+
+fn is_moving(section: &Section) -> bool {
+    section.report.as_ref().is_ok_and(|report| !report.is_settled())
+}
+
+pub async fn read(targets: &[Target]) -> Vec<Section> {
+    let section = async |target: &Target| Section {
+        title: target.title(),
+        region: Some(target.deployment.region.clone()),
+        report: status::read(&target.aws, &target.deployment).await.map_err(|error| error.to_string()),
+    };
+    join_all(targets.iter().map(section)).await
+}

@@ -1,0 +1,44 @@
+//! Turns statuses and plans into text. `columns` is the terminal's width, or `None` in a pipe.
+
+pub mod diff;
+mod progress;
+pub mod rows;
+pub mod timeline;
+
+use gco_converge::status::Report;
+
+pub use self::progress::Progress;
+
+/// One deployment's status, or why it cannot be read.
+pub struct Section {
+    pub title: String,
+    /// `None` for a run from this machine.
+    pub region: Option<String>,
+    pub report: Result<Report, String>,
+}
+
+impl Section {
+    pub fn is_healthy(&self) -> bool {
+        self.report.as_ref().is_ok_and(Report::is_healthy)
+    }
+}
+
+/// `0.4s`, `12s`, `3m05s` or `1h02m`.
+fn duration(seconds: f64) -> String {
+    let whole = seconds.max(0.0).round() as u64;
+    match whole {
+        0..10 => format!("{:.1}s", seconds.max(0.0)),
+        10..60 => format!("{whole}s"),
+        60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        _ => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+pub fn now() -> f64 {
+    jiff::Timestamp::now().as_duration().as_secs_f64()
+}
+
+/// `1 chart`, `2 charts`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,158 @@
+//! The flags that the release commands share, spelled as in Helm.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use gco_k8s::{Cluster, KubeconfigOptions, Progress};
+use gco_release::{ReleaseId, Rollout};
+use tokio::time::Instant;
+
+/// How long a cluster has to answer its first request.
+const FIRST_ANSWER: Duration = Duration::from_secs(15);
+/// A command has time for this many hooks and waits that each use up the timeout.
+const SLOW_STEPS: u32 = 20;
+const SHORTEST_COMMAND: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// The release's namespace [default: the context's]
+    #[arg(short, long, env = "HELM_NAMESPACE")]
+    namespace: Option<String>,
+    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Its context [default: the current one]
+    #[arg(long, env = "HELM_KUBECONTEXT", value_name = "NAME")]
+    kube_context: Option<String>,
+}
+
+impl ClusterArgs {
+    /// A cluster that answers, with the release's namespace as its default.
+    pub async fn connect(&self) -> Result<Cluster> {
+        let given = |flag: &Option<String>| flag.clone().filter(|text| !text.is_empty());
+        let options = KubeconfigOptions { path: self.kubeconfig.clone(), context: given(&self.kube_context) };
+        let cluster = Cluster::from_kubeconfig(&options).await?;
+        cluster.with_deadline(Instant::now() + FIRST_ANSWER).version().await?;
+        Ok(given(&self.namespace)
+            .map_or(cluster.clone(), |namespace| cluster.with_default_namespace(&namespace)))
+    }
+}
+
+pub fn release_in(cluster: &Cluster, name: &str) -> ReleaseId {
+    ReleaseId::new(name, cluster.default_namespace())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Wait {
+    #[value(aliases = ["true", "legacy"])]
+    Watcher,
+    #[value(name = "hookOnly", alias = "false")]
+    HookOnly,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Hooks and waiting")]
+pub struct WaitArgs {
+    /// Wait until the objects are ready, or after an uninstall gone
+    #[arg(long, value_name = "STRATEGY", num_args = 0..=1, require_equals = true, default_missing_value = "watcher")]
+    #[arg(hide_possible_values = true)]
+    wait: Option<Wait>,
+    /// How long each hook and each wait may take
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    pub timeout: Duration,
+    /// Run no hooks
+    #[arg(long)]
+    pub no_hooks: bool,
+}
+
+impl WaitArgs {
+    pub fn waits(&self) -> bool {
+        self.wait == Some(Wait::Watcher)
+    }
+
+    /// One long call keeps the release's Lease throughout, which several short ones would not.
+    pub fn deadline(&self) -> Instant {
+        Instant::now() + (self.timeout * SLOW_STEPS).max(SHORTEST_COMMAND)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RolloutArgs {
+    #[command(flatten)]
+    pub waiting: WaitArgs,
+    /// While waiting, also wait until Jobs complete
+    #[arg(long)]
+    wait_for_jobs: bool,
+    /// Revisions to keep; 0 keeps all
+    #[arg(
+        long,
+        env = "HELM_MAX_HISTORY",
+        value_name = "COUNT",
+        default_value_t = 10,
+        help_heading = "Options"
+    )]
+    history_max: usize,
+    /// Adopt objects that belong to another release, or to none
+    #[arg(long, help_heading = "Options")]
+    take_ownership: bool,
+    /// Accepted for scripts written for Helm: conflicts are always forced
+    #[arg(long, hide = true)]
+    force_conflicts: bool,
+}
+
+impl RolloutArgs {
+    pub fn rollout(&self) -> Rollout {
+        Rollout {
+            wait: self.waiting.waits(),
+            wait_for_jobs: self.wait_for_jobs,
+            timeout: self.waiting.timeout,
+            history_max: self.history_max,
+            take_ownership: self.take_ownership,
+            no_hooks: self.waiting.no_hooks,
+            ..Rollout::default()
+        }
+    }
+}
+
+/// Runs `work` to its end, or until Ctrl-C.
+pub async fn finish<T>(work: impl Future<Output = Result<Progress<T>, gco_release::Error>>) -> Result<T> {
+    let ended = tokio::select! {
+        progress = work => Some(progress?),
+        Ok(()) = tokio::signal::ctrl_c() => None,
+    };
+    let why = match ended {
+        Some(Progress::Done(value)) => return Ok(value),
+        Some(Progress::Pending(awaited)) => format!("still waiting: {awaited}"),
+        None => {
+            // The dropped Lease is released in the background, which spares the next command a wait.
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            "interrupted".into()
+        }
+    };
+    bail!("{why}; run the same command again to continue")
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
+    let valid = parsed.filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+    valid.ok_or_else(|| "write a duration such as 90s, 5m or 1h30m, above zero and at most 720h".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_written_as_in_go() {
+        for (text, millis) in [("300s", 300_000), ("5m0s", 300_000), ("1h30m", 5_400_000), ("1.5s", 1500)] {
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)));
+        }
+        for text in ["300", "-1s", "0s", "soon", "99999h"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

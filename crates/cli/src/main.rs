@@ -1,0 +1,107 @@
+//! Inspect, plan and install add-ons on Kubernetes.
+
+mod addons;
+mod clusters;
+mod helm;
+mod output;
+mod runtime;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::output::Format;
+
+const EXAMPLES: &str = "Examples:
+  gco init demo && cd demo       # a small project
+  gco addons install --local     # install it in your kubeconfig's cluster
+  gco addons status --watch      # follow a stack's run
+  gco addons plan --catalog .    # what would deploying these files change?";
+
+/// Inspect, plan and install add-ons on Kubernetes
+#[derive(Parser)]
+#[command(name = "gco", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// The options that every command takes.
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Output format
+    #[arg(short, long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
+    pub output: Format,
+    /// AWS profile
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// AWS region; `addons status` and `addons install` take several, with commas
+    #[arg(short, long, global = true)]
+    pub region: Option<String>,
+}
+
+// Only the chosen command's flags are built, which a small chart's render would otherwise notice.
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Command {
+    /// Check, plan, install and follow a catalog of charts and manifests
+    #[command(subcommand)]
+    Addons(addons::Command),
+    /// Write a small working project
+    Init(addons::init::Args),
+    /// Check credentials, the stack, cluster access and chart sources
+    Doctor(addons::doctor::Args),
+    /// Render and manage Helm releases, with Helm's flags
+    #[command(subcommand)]
+    Helm(helm::Command),
+    /// Inspect EKS clusters
+    Clusters(clusters::Args),
+    /// Another spelling: `gco stacks addons` is `gco addons`
+    #[command(subcommand)]
+    Stacks(Stacks),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(gco completions bash)")]
+    Completions { shell: Shell },
+}
+
+#[derive(Subcommand)]
+enum Stacks {
+    /// The same as `gco addons`
+    #[command(subcommand)]
+    Addons(addons::Command),
+}
+
+fn completions(shell: Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "gco", &mut script);
+    output::print_raw(script).map(|()| ExitCode::SUCCESS)
+}
+
+fn main() -> ExitCode {
+    let Cli { global, command } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            // Not clap's exit code, 2, which from `addons plan` means that there are changes.
+            let _ = error.print();
+            return output::exit_code(!error.use_stderr());
+        }
+    };
+    let result = match command {
+        Command::Addons(command) | Command::Stacks(Stacks::Addons(command)) => addons::run(command, &global),
+        Command::Init(args) => addons::init::run(args, &global),
+        Command::Doctor(args) => addons::doctor::run(args, &global),
+        Command::Completions { shell } => completions(shell),
+        Command::Helm(command) => helm::run(command, &global),
+        Command::Clusters(args) => clusters::run(args, &global),
+    };
+    result.unwrap_or_else(|error| {
+        output::error(&error);
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,130 @@
+//! What needs a real terminal: its size, redrawing in place, and asking before harm is done.
+
+use std::io::{self, IsTerminal, Write};
+
+use anstream::adapter::strip_str;
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result, bail};
+use terminal_size::{Height, Width, terminal_size_of};
+
+use crate::output;
+
+/// The columns and lines of standard output, or `None` in a pipe.
+pub fn size() -> Option<(usize, usize)> {
+    let (Width(columns), Height(lines)) = terminal_size_of(io::stdout())?;
+    Some((usize::from(columns).max(40), usize::from(lines)))
+}
+
+pub fn columns() -> Option<usize> {
+    size().map(|(columns, _)| columns)
+}
+
+/// The first line of `text`, cut to `columns`.
+pub fn cut(text: &str, columns: usize) -> String {
+    let line = printable(text.lines().next().unwrap_or_default());
+    if line.chars().count() <= columns {
+        return line;
+    }
+    line.chars().take(columns.saturating_sub(1)).chain((columns > 0).then_some('…')).collect()
+}
+
+/// `text` as lines that start with `indent`, broken at spaces to fit `columns` if that is given.
+pub fn wrap(text: &str, indent: &str, columns: Option<usize>) -> Vec<String> {
+    let room = columns.map_or(usize::MAX, |columns| columns.saturating_sub(indent.chars().count()).max(10));
+    let mut lines = Vec::new();
+    for line in text.lines().map(printable) {
+        let mut rest = line.as_str();
+        while let Some((limit, _)) = rest.char_indices().nth(room) {
+            let space = rest[..limit].rfind(' ').filter(|space| *space > limit / 2);
+            let (head, tail) =
+                rest.split_at(space.filter(|_| !rest[limit..].starts_with(' ')).unwrap_or(limit));
+            lines.push(format!("{indent}{head}"));
+            rest = tail.strip_prefix(' ').unwrap_or(tail);
+        }
+        lines.push(format!("{indent}{rest}"));
+    }
+    lines
+}
+
+/// Messages quote charts and clusters, whose control characters must not steer the terminal.
+fn printable(line: &str) -> String {
+    line.replace(char::is_control, " ")
+}
+
+/// A part of the screen that is drawn over and over.
+#[derive(Default)]
+pub struct Canvas {
+    lines_drawn: usize,
+}
+
+impl Canvas {
+    pub fn is_possible() -> bool {
+        size().is_some() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    }
+
+    pub fn clear(&mut self) -> Result<()> {
+        if self.lines_drawn > 0 { self.draw("") } else { Ok(()) }
+    }
+
+    /// Replaces the last frame. What does not fit on the screen is left out, as it could not be erased.
+    pub fn draw(&mut self, frame: &str) -> Result<()> {
+        let (columns, lines) = size().unwrap_or((80, 24));
+        let plain = AutoStream::choice(&io::stdout()) == ColorChoice::Never;
+        let mut text =
+            if self.lines_drawn > 0 { format!("\r\x1b[{}A", self.lines_drawn) } else { String::new() };
+        self.lines_drawn = 0;
+        for line in frame.lines() {
+            let height = output::width(line).div_ceil(columns).max(1);
+            if self.lines_drawn + height >= lines {
+                break;
+            }
+            self.lines_drawn += height;
+            // Line by line: erasing a whole screen flickers, and makes tmux keep the frame in its history.
+            text += "\x1b[2K";
+            text += &if plain { strip_str(line).to_string() } else { line.to_owned() };
+            text.push('\n');
+        }
+        text += if self.lines_drawn > 0 { "\x1b[J" } else { "\x1b[2K\n\x1b[J\x1b[A" };
+        // Raw, since NO_COLOR would strip the cursor's movements along with the colours.
+        output::print_raw(text)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Do not ask before anything destructive
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+impl Consent {
+    /// Says what is about to happen, and fails unless the user agrees.
+    pub fn ask(&self, consequence: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        output::note(wrap(consequence, "", columns()).join("\n"));
+        if !io::stdin().is_terminal() {
+            bail!("there is no terminal to ask on, so nothing was changed; pass --yes to go ahead");
+        }
+        write!(io::stderr(), "Go ahead? [y/N] ").context("cannot ask")?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+        if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+            bail!("cancelled; nothing was changed");
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrapping_keeps_every_word_within_the_width() {
+        assert_eq!(wrap("één two three four", "  ", Some(12)), ["  één two", "  three four"]);
+        assert_eq!(wrap(&"x".repeat(15), "", Some(10)), ["x".repeat(10), "x".repeat(5)]);
+        assert_eq!(wrap("a\x1b[2Jb\nc", "", None), ["a [2Jb", "c"]);
+    }
+}

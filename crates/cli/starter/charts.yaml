@@ -1,0 +1,19 @@
+# yaml-language-server: $schema=charts.schema.json
+version: 1
+
+charts:
+  hello:
+    chart: ./charts/hello
+    namespace: hello
+    values:
+      greeting: Hello from gco
+
+  # A chart from a repository. Set `enabled: true` to install it.
+  metrics-server:
+    enabled: false
+    repo_url: https://kubernetes-sigs.github.io/metrics-server
+    chart: metrics-server
+    version: 3.13.0
+    namespace: kube-system
+    # Without `depends_on` or `after` anywhere in this file, charts install one by one, in file order.
+    depends_on: []

@@ -1,0 +1,3 @@
+greeting: Hello
+image: public.ecr.aws/docker/library/busybox:1.37
+replicas: 1

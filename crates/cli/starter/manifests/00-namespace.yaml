@@ -1,0 +1,5 @@
+# Files here are applied before the charts, except those named post-helm-*.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: hello

@@ -1,0 +1,4 @@
+replicaCount: 1
+settings:
+  greeting: Hello
+  database: database:5432

@@ -1,0 +1,1 @@
+targets: [web.shop]

@@ -1,0 +1,1 @@
+storage: 8Gi

@@ -1,0 +1,1 @@
+failurePolicy: Fail
