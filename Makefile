@@ -1,0 +1,96 @@
+# Every task of the project. `make help` lists them; docs/testing.md has the details.
+
+TOOLS ?= .tools
+ARCH ?= x86_64
+override TOOLS := $(abspath $(TOOLS))
+export TOOLS
+
+BIN := "$(TOOLS)/bin"
+PYTHON := PYTHONPATH=tests:scripts $(BIN)/python
+PYTEST := $(BIN)/pytest $(PYTEST_ARGS)
+SHELL_SCRIPTS = $(shell grep -lE '^.!/usr/bin/env bash|shell=bash' -d skip scripts/* .ci/*)
+TEMPLATES = $(wildcard sam/*.yaml templates/*.yaml templates/*/*.yaml)
+LAMBDA_TARGET_x86_64 := --x86-64
+LAMBDA_TARGET_arm64 := --arm64
+
+.PHONY: help preflight tools build up down demo test e2e conformance faults bench lint fmt audit dist deploy clean needs-charts
+.NOTPARALLEL:
+
+help: ## List the tasks
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+preflight:
+	@scripts/preflight
+
+needs-charts:
+	@test -d "$(CHARTS)/catalog" || { echo "error: pass CHARTS=DIR, a folder of real charts; see docs/testing.md" >&2; exit 1; }
+
+tools: preflight ## Install the pinned tools into .tools
+	@scripts/install-tools bed
+
+# Always the whole workspace: one package alone selects other features, and so rebuilds the AWS SDK.
+build: preflight ## Build gco and the functions, unoptimised, into target/debug
+	cargo build --workspace --locked
+
+up: tools ## Start the test bed, leave it running and write .local/env
+	@scripts/bed up
+
+down: ## Stop the test bed
+	@if [ -d .local/bed ]; then scripts/bed down; else echo "No test bed is running."; fi
+
+demo: tools build ## Deploy, update and delete add-ons on the test bed (CHARTS=DIR: the real catalog; KEEP=1: stay up)
+	@$(PYTHON) -m bed.demo $(if $(filter-out 0 no false,$(KEEP)),--keep)
+
+test: tools build ## Run the unit tests and the main end-to-end paths
+	cargo test --workspace --locked --no-run
+	scripts/bed run -- cargo test --workspace --locked --no-fail-fast
+	$(PYTEST) tests/main
+
+e2e: tools build ## Run the longer scenarios
+	@scripts/install-registry
+	$(PYTEST) tests/e2e
+
+conformance: needs-charts tools build ## Compare with Helm over CHARTS=DIR, and run the real catalog
+	$(PYTEST) tests/conformance
+
+faults: tools build ## Kill the workers at every write, and run seeded schedules of faults
+	$(PYTEST) tests/faults
+
+bench: needs-charts tools dist ## Measure gco beside its peers, over CHARTS=DIR (BENCH=NAME: only tests/bench/NAME.py)
+	@status=0; for bench in tests/bench/$(or $(BENCH),[a-z]*).py; do \
+	  echo "== $$bench"; $(PYTHON) $$bench || status=1; \
+	done; exit $$status
+
+lint: tools ## Run the linters
+	cargo fmt --all --check
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/shellcheck $(SHELL_SCRIPTS)
+	$(BIN)/cfn-lint $(TEMPLATES)
+	scripts/lint-security
+	$(PYTHON) scripts/lint_machines.py sam/*.asl.json
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+fmt: tools ## Format the Rust and the Python
+	cargo fmt --all
+	$(BIN)/ruff format
+
+audit: preflight ## Check the dependencies' licences, sources and advisories
+	@scripts/install-tools audit
+	$(BIN)/cargo-deny check
+
+# cargo-lambda's own optimisations set panic=abort, and a panic must unwind for CloudFormation to get its answer.
+dist: preflight ## Build the release into dist/ (ARCH=arm64 for Graviton)
+	$(if $(LAMBDA_TARGET_$(ARCH)),,$(error ARCH is "$(ARCH)"; use x86_64 or arm64))
+	@scripts/install-tools dist
+	PATH="$(TOOLS)/cross/bin:$$PATH" cargo lambda build --release $(LAMBDA_TARGET_$(ARCH)) --disable-optimizations --workspace
+	@"$(TOOLS)/cross/bin/python" scripts/dist.py $(ARCH)
+
+deploy: ## Deploy to a real AWS account (CLUSTER=NAME; scripts/deploy lists the other settings)
+	@scripts/deploy --check
+	@$(MAKE) --no-print-directory tools dist
+	@scripts/deploy
+
+clean: down ## Remove what was built; the tools stay
+	rm -rf target dist .local

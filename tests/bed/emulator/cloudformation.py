@@ -1,0 +1,108 @@
+"""Corrections to MiniStack's stack operations, and records for the resource types that it rejects."""
+
+import uuid
+
+from ministack.services.cloudformation import _stacks, changesets, engine, handlers, provisioners, stacks
+
+from bed.emulator.plugins import Emulator, around
+from bed.state import Bed
+
+# Type: the prefix of its id, and the attributes that templates may ask for.
+RECORDED = {
+    "AWS::EC2::EIP": ("eipalloc", "AllocationId", "PublicIp"),
+    "AWS::EC2::FlowLog": ("fl", "Id"),
+    "AWS::EC2::NatGateway": ("nat", "NatGatewayId"),
+    "AWS::EC2::SecurityGroupEgress": ("sgr", "Id"),
+    "AWS::EC2::SecurityGroupIngress": ("sgr", "Id"),
+    "AWS::EKS::Addon": ("addon", "Arn"),
+    "AWS::EKS::PodIdentityAssociation": ("a", "AssociationArn", "AssociationId"),
+    "AWS::ElastiCache::ServerlessCache": ("cache", "ARN", "Endpoint.Address", "Endpoint.Port"),
+    "AWS::FSx::FileSystem": ("fs", "DNSName", "LustreMountName", "ResourceARN"),
+    "AWS::GlobalAccelerator::Accelerator": ("accelerator", "AcceleratorArn", "DnsName"),
+    "AWS::GlobalAccelerator::EndpointGroup": ("group", "EndpointGroupArn"),
+    "AWS::GlobalAccelerator::Listener": ("listener", "ListenerArn"),
+    "AWS::IAM::OIDCProvider": ("oidc", "Arn"),
+    "AWS::RDS::DBProxy": ("proxy", "DBProxyArn", "Endpoint"),
+    "AWS::RDS::DBProxyTargetGroup": ("target", "TargetGroupArn"),
+}
+
+
+def install(emulator: Emulator) -> None:
+    records: dict[str, dict] = {}
+    for resource_type, (prefix, *attributes) in RECORDED.items():
+        if resource_type not in provisioners._RESOURCE_HANDLERS:
+            record(emulator, records, resource_type, prefix, attributes)
+    emulator.route(lambda request: request.path == "/_bed/records", lambda _: (200, list(records.values())))
+
+    @around(provisioners, "_check_nested_stack_capabilities")
+    def transform_nested(original, parent, template):
+        original(parent, template)
+        transformed = dict(engine._apply_transforms(template))
+        template.clear()
+        template.update(transformed)
+
+    for module in (changesets, engine, handlers, stacks):
+        around(module, "_evaluate_conditions")(_evaluate_conditions)
+
+    @around(stacks, "_delete_resource")
+    def spare_dependencies(original, resource_type, physical_id, properties, stack_name=None, logical_id=None):
+        stack = _stacks.get(stack_name) or {}
+        if stack.get("StackStatus") == "DELETE_IN_PROGRESS":
+            definitions = stack["_template"]["Resources"]
+            for name, resource in stack["_resources"].items():
+                stuck = resource.get("ResourceStatus") == "DELETE_FAILED"
+                if stuck and logical_id in engine._extract_deps(definitions.get(name, {}), set(definitions)):
+                    raise RuntimeError(f"not attempted, because {name} depends on it")
+        return original(resource_type, physical_id, properties, stack_name, logical_id)
+
+    # DescribeStacks writes this beside a stack's other fields, and would leave out the root.
+    @around(handlers, "_stack_drift_information_xml")
+    def name_the_root(original, stack):
+        root = stack
+        while parent := _stacks.get(root.get("_parent_stack_name")):
+            root = parent
+        return original(stack) + ("" if root is stack else f"<RootId>{root['StackId']}</RootId>")
+
+    # A nested stack's update would forget the attributes of the resources that did not change.
+    @around(provisioners, "_update_resource")
+    def keep_attributes(original, resource_type, physical_id, old, new, stack, logical_id=None, attributes=None):
+        known = (_stacks.get(stack) or {}).get("_resources", {}).get(logical_id, {}).get("Attributes")
+        return original(resource_type, physical_id, old, new, stack, logical_id, attributes or known)
+
+
+def _evaluate_conditions(original, template: dict, parameters: dict) -> dict:
+    """MiniStack would compare an Fn::Join, an Fn::Sub or a pseudo parameter without resolving it."""
+
+    def resolved(node):
+        match node:
+            case {"Fn::Join": _} | {"Fn::Sub": _} | {"Fn::FindInMap": _} | {"Ref": "AWS::Region" | "AWS::Partition"}:
+                return engine._resolve_refs(node, {}, parameters, {}, template.get("Mappings", {}), "", "")
+            case dict():
+                return {key: resolved(value) for key, value in node.items()}
+            case list():
+                return [resolved(value) for value in node]
+        return node
+
+    return original({"Conditions": resolved(template.get("Conditions", {}))}, parameters)
+
+
+def record(emulator: Emulator, records: dict[str, dict], resource_type: str, prefix: str, names: list[str]) -> None:
+    service = resource_type.split("::")[1].lower()
+
+    def attribute(name: str, physical_id: str) -> str:
+        if name.lower().endswith("arn"):
+            return f"arn:aws:{service}:{Bed.region}:{Bed.account}:{prefix}/{physical_id}"
+        if name.endswith(("Address", "Endpoint", "DNSName", "DnsName")):
+            return f"{physical_id}.invalid"
+        return {"Endpoint.Port": "6379", "PublicIp": "192.0.2.1"}.get(name, physical_id)
+
+    def update(physical_id: str, _old: dict, properties: dict, stack: str) -> tuple[str, dict]:
+        records[physical_id] = {"Type": resource_type, "Id": physical_id, "Stack": stack, "Properties": properties}
+        return physical_id, {name: attribute(name, physical_id) for name in names}
+
+    emulator.resource(
+        resource_type,
+        create=lambda _, properties, stack: update(f"{prefix}-{uuid.uuid4().hex[:17]}", {}, properties, stack),
+        update=update,
+        delete=lambda physical_id, _: records.pop(physical_id, None),
+    )

@@ -1,0 +1,1 @@
+"""Fakes of what MiniStack lacks. The launcher calls `install(emulator)` of every module here."""

@@ -1,0 +1,130 @@
+"""Private chart sources on loopback: a file server, a forward proxy and a real OCI registry."""
+
+import base64
+import contextlib
+import re
+import select
+import socket
+import ssl
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import yaml
+
+from bed import paths, wait_for
+from bed.charts import archive
+from bed.pki import Authority
+from bed.processes import free_ports, tail
+from bed.web import Exchange, Server
+
+USER, PASSWORD = "reader", "correct-horse"
+BASIC = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+
+
+def chart_files(version: str) -> dict[str, str]:
+    return {
+        "Chart.yaml": yaml.safe_dump({"apiVersion": "v2", "name": "app", "version": version}),
+        "templates/version.yaml": "kind: Version\nversion: {{ .Chart.Version }}\n",
+    }
+
+
+def package(folder: Path, version: str) -> Path:
+    """Writes chart `app`, which renders its own version."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"app-{version}.tgz"
+    path.write_bytes(archive("app", chart_files(version)))
+    return path
+
+
+def rendered_version(done: subprocess.CompletedProcess) -> str | None:
+    return re.findall(r"^version: (.+)$", done.stdout, re.MULTILINE)[0] if done.returncode == 0 else None
+
+
+def certify(folder: Path, hosts: Sequence[str]) -> Path:
+    """Writes server.crt and server.key, and returns their CA's certificate."""
+    authority = Authority(folder)
+    authority.issue("server", "server", hosts=hosts)
+    return authority.certificate
+
+
+class FileServer(Server):
+    """Serves a folder; over TLS if given the folder that `certify` filled."""
+
+    def __init__(self, folder: Path, pki: Path | None = None, authorization: str | None = None):
+        self._folder, self._authorization, self._tls = folder, authorization, None
+        self.redirects: dict[str, str] = {}
+        if pki:
+            self.scheme, self._tls = "https", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            self._tls.load_cert_chain(pki / "server.crt", pki / "server.key")
+        super().__init__(self._serve)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with self._tls.wrap_socket(request, server_side=True) if self._tls else request as connection:
+            super().finish_request(connection, client_address)
+
+    def _serve(self, exchange: Exchange) -> None:
+        name = unquote(urlsplit(exchange.path).path).lstrip("/")
+        if exchange.headers.get("Authorization") != self._authorization:
+            exchange.reply(401)
+        elif name in self.redirects:
+            exchange.reply(302, b"", {"Location": self.redirects[name]})
+        elif (self._folder / name).is_file():
+            exchange.reply(200, (self._folder / name).read_bytes())
+        else:
+            exchange.reply(404)
+
+
+class _Connect(Exchange):
+    do_CONNECT = Exchange._respond
+
+
+class Tunnel(Server):
+    """An HTTPS proxy that leads every host name to one loopback port, so that no name is ever resolved."""
+
+    def __init__(self, port: int):
+        super().__init__(self._relay)
+        self.RequestHandlerClass, self._port = _Connect, port
+        self.hosts: set[str] = set()
+        self.env = {"HTTPS_PROXY": self.url, "HTTP_PROXY": self.url}
+
+    def _relay(self, exchange: Exchange) -> None:
+        if exchange.command != "CONNECT":
+            return exchange.reply(403)
+        self.hosts.add(exchange.path)
+        exchange.close_connection = True
+        with socket.create_connection(("127.0.0.1", self._port)) as upstream:
+            exchange.wfile.write(b"HTTP/1.1 200 Connected\r\n\r\n")
+            peers = {upstream: exchange.connection, exchange.connection: upstream}
+            while True:
+                for ready in select.select(list(peers), [], [])[0]:
+                    if not (data := ready.recv(65536)):
+                        return None
+                    peers[ready].sendall(data)
+
+
+@contextlib.contextmanager
+def registry(storage: Path, pki: Path | None = None, auth: dict[str, Any] | None = None) -> Iterator[int]:
+    """Runs the OCI reference registry, which scripts/install-registry provides, and yields its port."""
+    [port] = free_ports(1)
+    tls = {"tls": {"certificate": str(pki / "server.crt"), "key": str(pki / "server.key")}} if pki else {}
+    settings = {
+        "version": 0.1,
+        "storage": {"filesystem": {"rootdirectory": str(storage / "data")}},
+        "http": {"addr": f"127.0.0.1:{port}", **tls},
+        **({"auth": auth} if auth else {}),
+    }
+    config, log = storage / f"{port}.yaml", storage / f"{port}.log"
+    config.write_text(yaml.safe_dump(settings))
+    command = [paths.tool("docker-registry"), "serve", config]
+    # Later releases of the registry export traces unless told not to.
+    env = {"OTEL_TRACES_EXPORTER": "none"}
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output, env=env) as process:
+        try:
+            wait_for(lambda: "listening on" in log.read_text() or process.poll() is not None, "the registry")
+            assert process.poll() is None, tail(log)
+            yield port
+        finally:
+            process.kill()

@@ -1,0 +1,22 @@
+"""What the benchmarks share."""
+
+import time
+from collections.abc import Callable
+
+
+def report(label: str, figure: str, target: str, met: bool) -> None:
+    print(f"{label:<62} {figure:>9}   target {target:<13} {'met' if met else 'MISSED'}", flush=True)
+
+
+def report_gain(label: str, ratio: float, least: float) -> None:
+    report(label, f"{ratio:.1f}x", f"{least}x", ratio >= least)
+
+
+def report_growth(label: str, ratio: float) -> None:
+    report(f"Ten times the {label}", f"{ratio:.1f}x", "12x at most", ratio <= 12)
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
