@@ -142,3 +142,39 @@ def test_a_writer_that_another_project_owns_is_not_stopped(addons, kube):
     for project, replicas in ((f"{addons.name}-other", 1), (addons.name, 0)):
         act(addons, "helm-installer", "quiesce_health_monitor", ProjectName=project)
         assert kube.get("Deployment", "writer", addons.name)["spec"]["replicas"] == replicas
+
+
+def running_by_expression(addons, name, **annotations):
+    """Starts a Deployment that has no matchLabels, and waits for its pod."""
+    selector = {"matchExpressions": [{"key": "app", "operator": "In", "values": [name]}]}
+    template = {
+        "metadata": {"labels": {"app": name}, "annotations": annotations},
+        "spec": {"containers": [{"name": "main", "image": "example.com/main:1"}]},
+    }
+    spec = {"selector": selector, "template": template}
+    metadata = {"name": name, "namespace": addons.name}
+    addons.manifest(f"{name}.yaml", {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec})
+    act(addons, "kubectl-applier", "apply_manifests")
+    wait_for(lambda: addons.kube.list("Pod", addons.name, fields="status.phase=Running"), "the pod to run")
+
+
+def test_a_writer_that_selects_by_expression_is_awaited_until_its_pod_has_gone(addons, kube):
+    addons.catalog["quiesce"] = [f"{addons.name}/writer"]
+    running_by_expression(addons, "writer", **{"bed.gco.dev/stop-delay": "3"})
+    assert act(addons, "helm-installer", "quiesce_health_monitor").value["status"] == "quiesced"
+    assert kube.list("Pod", addons.name) == []
+
+
+def test_a_workload_is_restarted_once_for_each_new_role(addons, kube):
+    workload = {"kind": "Deployment", "namespace": addons.name, "name": "agent", "service_account": "default"}
+    addons.catalog["restart_on_role_change"] = [workload]
+    running_by_expression(addons, "agent")
+
+    def restarted():
+        return act(addons, "kubectl-applier", "apply_manifests").value["RestartedDeployments"]
+
+    assert restarted() == "None"
+    for role in ("first", "second"):
+        annotations = {"eks.amazonaws.com/role-arn": f"arn:aws:iam::123456789012:role/{role}"}
+        kube.patch("ServiceAccount", "default", addons.name, {"metadata": {"annotations": annotations}})
+        assert [restarted(), restarted()] == [f"{addons.name}/agent", "None"]

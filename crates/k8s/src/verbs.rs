@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::object::{covers, items, text};
+use crate::object::{covers, entries, items, text};
 use crate::transport::{Backoff, Call, Failure, JSON, encode};
 use crate::{Cluster, Error, Object, ObjectRef, Reason};
 
@@ -28,6 +28,24 @@ impl Selector {
 
     pub fn fields(fields: impl Into<String>) -> Self {
         Self { fields: fields.into(), ..Self::default() }
+    }
+
+    /// The pods that a workload or a Service selects, or `None` if it has no selector.
+    pub fn pods_of(object: &Object) -> Option<Self> {
+        let selector = &object["spec"]["selector"];
+        let labels = if object.is("", "Service") { selector } else { &selector["matchLabels"] };
+        let mut terms: Vec<_> =
+            entries(labels).map(|(key, value)| format!("{key}={}", text(value))).collect();
+        for expression in items(&selector["matchExpressions"]) {
+            let key = text(&expression["key"]);
+            let values = items(&expression["values"]).iter().map(text).collect::<Vec<_>>().join(",");
+            terms.push(match text(&expression["operator"]) {
+                "Exists" => key.into(),
+                "DoesNotExist" => format!("!{key}"),
+                operator => format!("{key} {} ({values})", operator.to_lowercase()),
+            });
+        }
+        (!terms.is_empty()).then(|| Self::labels(terms.join(",")))
     }
 
     #[must_use]

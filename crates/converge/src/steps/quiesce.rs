@@ -1,9 +1,9 @@
 //! Stops the workloads that would publish the endpoint again after teardown has withdrawn it.
 
-use gco_k8s::{Object, ObjectRef, Patch, Progress, done};
+use gco_k8s::{Object, ObjectRef, Patch, Progress, Selector, done};
 use serde_json::json;
 
-use super::{Context, Finished, Phase, Work, restart};
+use super::{Context, Finished, Phase, Work};
 use crate::Error;
 
 pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -> Work {
@@ -27,7 +27,7 @@ pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -
         if deployment["spec"]["replicas"] != 0 {
             cluster.patch(&reference, &Patch::Merge(json!({"spec": {"replicas": 0}}))).await?;
         }
-        if let Some(selector) = restart::pod_selector(&deployment) {
+        if let Some(selector) = Selector::pods_of(&deployment) {
             let none_running = |pods: &[Object]| match pods.iter().find(|pod| is_running(pod)) {
                 Some(pod) => Progress::Pending(format!("{} has not stopped", pod.reference())),
                 None => Progress::Done(()),

@@ -44,16 +44,8 @@ async fn restart_if_needed(cluster: &Cluster, workload: &Restart) -> Result<bool
     cluster.patch(&reference, &Patch::Merge(patch)).await.map(|_| true)
 }
 
-/// The label selector for a workload's pods, or `None` if it selects by expressions alone.
-pub(super) fn pod_selector(workload: &Object) -> Option<Selector> {
-    let labels =
-        workload["spec"]["selector"]["matchLabels"].as_object().filter(|labels| !labels.is_empty())?;
-    let pairs = labels.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default()));
-    Some(Selector::labels(pairs.collect::<Vec<_>>().join(",")))
-}
-
 async fn pods_of(cluster: &Cluster, workload: &Object) -> Result<Vec<Object>, gco_k8s::Error> {
-    match pod_selector(workload) {
+    match Selector::pods_of(workload) {
         Some(selector) => cluster.list("v1", "Pod", workload.namespace(), &selector).await,
         None => Ok(Vec::new()),
     }

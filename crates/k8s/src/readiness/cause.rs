@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::conditions::{condition, detail, number};
-use crate::object::{entries, items, text};
+use crate::object::{items, text};
 use crate::{Cluster, Object, Selector};
 
 /// Looking for a cause usually starts at a deadline, so it has a small budget of its own.
@@ -20,12 +20,9 @@ impl Cluster {
     }
 
     async fn investigate(&self, object: &Object) -> Option<String> {
-        let mut pods = match pod_selector(object) {
+        let mut pods = match Selector::pods_of(object) {
             _ if object.is("", "Pod") => vec![object.clone()],
-            Some(labels) => self
-                .list("v1", "Pod", object.namespace(), &Selector::labels(labels))
-                .await
-                .unwrap_or_default(),
+            Some(selector) => self.list("v1", "Pod", object.namespace(), &selector).await.unwrap_or_default(),
             None => Vec::new(),
         };
         if pods.is_empty() && object.is("", "Service") {
@@ -60,22 +57,6 @@ impl Cluster {
         let time = |event: &&Object| text(&event["lastTimestamp"]).max(text(&event["eventTime"])).to_owned();
         events.iter().max_by_key(time).map(|event| detail(event))
     }
-}
-
-fn pod_selector(object: &Object) -> Option<String> {
-    let selector = &object["spec"]["selector"];
-    let labels = if object.is("", "Service") { selector } else { &selector["matchLabels"] };
-    let mut terms: Vec<_> = entries(labels).map(|(key, value)| format!("{key}={}", text(value))).collect();
-    for expression in items(&selector["matchExpressions"]) {
-        let key = text(&expression["key"]);
-        let values = items(&expression["values"]).iter().map(text).collect::<Vec<_>>().join(",");
-        terms.push(match text(&expression["operator"]) {
-            "Exists" => key.into(),
-            "DoesNotExist" => format!("!{key}"),
-            operator => format!("{key} {} ({values})", operator.to_lowercase()),
-        });
-    }
-    Some(terms.join(",")).filter(|terms| !terms.is_empty())
 }
 
 fn pod_trouble(pod: &Object) -> Option<String> {
