@@ -217,7 +217,7 @@ fn is_dns_label(text: &str) -> bool {
 }
 
 fn check_release_name(name: &str) -> Result<(), String> {
-    if name.len() > 53 || !name.split('.').all(is_dns_label) {
+    if gco_chart::check_release_name(name).is_err() {
         Err("this is not a Helm release name; use at most 53 lower-case letters, digits, hyphens and dots, \
              starting and ending with a letter or digit"
             .to_owned())

@@ -22,11 +22,6 @@ pub async fn replay(aws: &Aws, deployment: &Deployment, only: &[String]) -> Resu
     Machine::new(aws, info.state_machine_arn).start_or_join(&name, &ticket.canonical()).await
 }
 
-/// Whether a stack has stored an input for this deployment.
-pub async fn is_deployed(aws: &Aws, deployment: &Deployment) -> Result<bool, Error> {
-    Ok(Parameters::new(aws, deployment).get(parameter::INPUT).await?.is_some())
-}
-
 /// What the stack last asked for.
 pub async fn stored_input(aws: &Aws, deployment: &Deployment) -> Result<Input, Error> {
     let ticket = Ticket::load(&Parameters::new(aws, deployment)).await?;

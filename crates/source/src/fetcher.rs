@@ -38,16 +38,6 @@ impl Fetcher {
         self
     }
 
-    /// Sets how to log in to the mirror, which never sees a chart's own credentials.
-    #[must_use]
-    pub fn with_mirror_access(mut self, access: Access) -> Self {
-        if let Some(mirror) = &mut self.mirror {
-            let credentials = access.credentials.or(mirror.access.credentials.take());
-            mirror.access = Access { credentials, ..access };
-        }
-        self
-    }
-
     /// Downloads, verifies and loads a chart. Gives up after five minutes, and is safe to cancel sooner.
     pub async fn chart(&self, source: &ChartSource) -> Result<Arc<Chart>, Error> {
         if let Some(chart) = source.load_local() {

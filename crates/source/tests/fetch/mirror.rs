@@ -42,8 +42,9 @@ async fn a_mirror_serves_every_kind_of_remote_chart_without_its_credentials() {
 
 #[tokio::test]
 async fn a_pinned_file_comes_from_the_mirror_once_with_the_mirrors_login() {
-    let (server, fetcher, origin) = mirror();
-    let (fetcher, digest) = (fetcher.with_mirror_access(login("me", PASSWORD)), pin(&server, b"mirrored"));
+    let (server, origin) = (Server::start(), Server::start());
+    let fetcher = Fetcher::new(None, Some(&format!("http://me:{PASSWORD}@{}/m", server.host))).unwrap();
+    let digest = pin(&server, b"mirrored");
     for _ in 0..2 {
         assert_eq!(fetcher.pinned(&origin.url, 8, &digest).await.unwrap(), "mirrored");
     }
