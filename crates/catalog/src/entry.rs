@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use gco_chart::is_dns_label;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -207,13 +208,6 @@ fn is_custom_group(group: &str) -> bool {
         _ => !prefix.contains('.') || prefix.ends_with("authorization") || prefix.ends_with("apiserver"),
     });
     group.contains('.') && group.split('.').all(is_dns_label) && !built_in
-}
-
-fn is_dns_label(text: &str) -> bool {
-    !text.is_empty()
-        && !text.starts_with('-')
-        && !text.ends_with('-')
-        && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
 }
 
 fn check_release_name(name: &str) -> Result<(), String> {

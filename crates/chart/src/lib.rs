@@ -12,6 +12,7 @@ mod limits;
 mod load;
 mod manifest;
 mod metadata;
+mod names;
 mod order;
 mod render;
 mod schema;
@@ -25,8 +26,9 @@ pub use gco_gotemplate::semver;
 pub use glob::path_matches;
 pub use manifest::{Hook, HookEvent, split_manifest};
 pub use metadata::{Dependency, Lock, Maintainer, Metadata};
+pub use names::{check_release_name, is_dns_label};
 pub use order::{install_rank, uninstall_rank};
-pub use render::{Lookup, NoCluster, RenderOptions, Rendered, check_release_name, crds, record, render};
+pub use render::{Lookup, NoCluster, RenderOptions, Rendered, crds, record, render};
 
 /// Chart values. Numbers read from files are floats and those from `--set` are integers, as in Helm;
 /// templates can tell the two apart. Make them with [`values`].

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use gco_chart::{Chart, Values};
+use gco_chart::{Chart, Values, is_dns_label};
 
 use crate::{Definitions, Error};
 
@@ -187,21 +187,17 @@ impl UninstallSpec {
     }
 }
 
-fn is_dns_label(text: &str) -> bool {
-    is_word(text, "-") && !text.contains(|c: char| c.is_ascii_uppercase())
-}
-
-/// Letters and digits, with `inner` characters allowed between them.
-fn is_word(text: &str, inner: &str) -> bool {
+/// Letters and digits, with `-`, `_` and `.` allowed between them.
+fn is_word(text: &str) -> bool {
     let edge = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || inner.contains(c))
+    text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || "-_.".contains(c))
 }
 
 fn validate_label(key: &str, value: &str) -> Result<(), Error> {
     if SYSTEM_LABELS.contains(&key) {
         return Err(Error::Invalid(format!("label {key:?} is reserved by Helm; choose another name")));
     }
-    let is_segment = |text: &str| text.len() <= MAX_LABEL_LENGTH && is_word(text, "-_.");
+    let is_segment = |text: &str| text.len() <= MAX_LABEL_LENGTH && is_word(text);
     let key_is_valid = match key.split_once('/') {
         Some((prefix, name)) => prefix.split('.').all(is_dns_label) && is_segment(name),
         None => is_segment(key),

@@ -16,9 +16,8 @@ use crate::chart::base_name;
 use crate::dependencies::{Instance, Resolver};
 use crate::limits::{Budget, MIB};
 use crate::manifest::{self, Sorted};
-use crate::{Capabilities, Chart, Error, File, Hook, Values, schema};
+use crate::{Capabilities, Chart, Error, File, Hook, Values, check_release_name, schema};
 
-const MAX_RELEASE_NAME: usize = 53;
 const NOTES: &str = "NOTES.txt";
 
 #[derive(Debug, Clone)]
@@ -142,21 +141,6 @@ pub fn record(chart: &Chart, values: &Values) -> Result<serde_json::Value, Error
         "schema": chart.schema().map(|schema| BASE64.encode(schema)),
         "files": encode(&chart.files),
     }))
-}
-
-/// Refuses what Helm refuses: a release name is a DNS name of at most 53 characters.
-pub fn check_release_name(name: &str) -> Result<(), Error> {
-    let is_label = |label: &str| {
-        let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-        !label.is_empty() && label.trim_matches('-') == label && label.bytes().all(is_allowed)
-    };
-    if name.len() > MAX_RELEASE_NAME || !name.split('.').all(is_label) {
-        return Err(Error::Input(format!(
-            "the release name {name:?} is invalid; use up to {MAX_RELEASE_NAME} lower-case letters, digits, \
-             dots and hyphens, starting and ending with a letter or digit"
-        )));
-    }
-    Ok(())
 }
 
 fn crd_files(root: &Instance<'_>) -> Result<Vec<File>, Error> {
