@@ -13,7 +13,7 @@ TEMPLATES = $(wildcard sam/*.yaml templates/*.yaml templates/*/*.yaml)
 LAMBDA_TARGET_x86_64 := --x86-64
 LAMBDA_TARGET_arm64 := --arm64
 
-.PHONY: help preflight tools build up down demo test e2e conformance faults bench lint fmt audit dist deploy clean needs-charts
+.PHONY: help preflight tools build up down demo test e2e conformance faults bench lint fmt machines audit dist deploy clean needs-charts
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -75,6 +75,9 @@ lint: tools ## Run the linters
 fmt: tools ## Format the Rust and the Python
 	cargo fmt --all
 	$(BIN)/ruff format
+
+machines: preflight ## Write sam/converge.asl.json and sam/teardown.asl.json from the table of steps
+	WRITE_MACHINES=1 cargo test --workspace --locked --lib the_machines_in_sam
 
 audit: preflight ## Check the dependencies' licences, sources and advisories
 	@scripts/install-tools audit

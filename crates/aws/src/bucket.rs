@@ -157,6 +157,17 @@ impl Bucket {
         answer.during("s3:DeleteObject").map(drop).map_err(|error| error.about(self.url(key)))
     }
 
+    /// As [`Bucket::delete`], but leaves an object whose ETag is no longer `etag`.
+    pub async fn delete_if(&self, key: &str, etag: &str) -> Result<(), Error> {
+        let call = self.client.delete_object().bucket(&self.name).key(key).if_match(etag);
+        match Box::pin(call.send()).await.during("s3:DeleteObject") {
+            Err(error) if !matches!(error.code(), Some("PreconditionFailed" | "NoSuchKey")) => {
+                Err(error.about(self.url(key)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Deletes up to 1,000 versions and delete markers under `prefix` for good, and returns how many.
     /// Call it until it returns 0.
     pub async fn purge_some(&self, prefix: &str) -> Result<usize, Error> {

@@ -123,7 +123,7 @@ impl Bundle {
             item.take(room + 1).read_to_end(&mut bytes).map_err(|error| broken(&error))?;
             files.add(name, bytes)?;
         }
-        let catalog = Catalog::parse(CATALOG, files.by_path.get(CATALOG).map_or(&[], Vec::as_slice))?;
+        let catalog = Catalog::parse_stored(CATALOG, files.by_path.get(CATALOG).map_or(&[], Vec::as_slice))?;
         Ok(Self { warnings: catalog.warnings().to_vec(), catalog, files })
     }
 
@@ -166,6 +166,11 @@ impl Bundle {
 
     pub fn manifests(&self, replacements: &Replacements) -> Result<Manifests, Error> {
         Manifests::parse(self.files.under(MANIFESTS).filter(|(name, _)| is_manifest(name)), replacements)
+    }
+
+    /// As [`Bundle::manifests`], of one file alone.
+    pub fn manifest_file(&self, file: &str, replacements: &Replacements) -> Result<Manifests, Error> {
+        Manifests::parse(self.files.under(MANIFESTS).filter(|(name, _)| *name == file), replacements)
     }
 
     /// The files, by path, of an entry that has a [`local_path`](Entry::local_path). A packaged chart is

@@ -32,6 +32,8 @@ pub struct Catalog {
     pub(crate) sources: IndexMap<String, Source>,
     entries: Vec<Entry>,
     warnings: Vec<String>,
+    /// Where `charts:` stands with no value.
+    blank: Option<Place>,
 }
 
 /// An entry as it was written, so that overrides can merge into it.
@@ -73,6 +75,20 @@ impl Source {
 impl Catalog {
     /// Reads a catalog. `file` names it in errors.
     pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Error> {
+        let catalog = Self::parse_stored(file, bytes)?;
+        catalog.check_complete()?;
+        Ok(catalog)
+    }
+
+    /// Refuses `charts:` with no value, which is how a file that was cut off ends.
+    pub fn check_complete(&self) -> Result<(), Error> {
+        let problem =
+            "`charts` has no value, as if the file were cut off; write `charts: {}` if you mean to have none";
+        self.blank.as_ref().map_or(Ok(()), |place| Err(place.error(problem)))
+    }
+
+    /// As [`Self::parse`] without [`Self::check_complete`], which a bundle that is already deployed may fail.
+    pub(crate) fn parse_stored(file: &str, bytes: &[u8]) -> Result<Self, Error> {
         let text = tree::decode(file, bytes)?;
         let (mut catalog, version) = Self::read(file, &text)?;
         if version.is_none() {
@@ -128,9 +144,11 @@ impl Catalog {
         }
         let settings = serde_json::from_value(settings.into()).map_err(|error| error_in(file, error))?;
 
+        let (key, charts) = find("charts").ok_or_else(no_charts)?;
+        let blank = charts.is_null().then(|| reader.place(key));
         let mut catalog =
-            Self { settings, sources: IndexMap::new(), entries: Vec::new(), warnings: Vec::new() };
-        for (key, entry) in reader.members(&find("charts").ok_or_else(no_charts)?.1, "charts")? {
+            Self { settings, sources: IndexMap::new(), entries: Vec::new(), warnings: Vec::new(), blank };
+        for (key, entry) in reader.members(charts, "charts")? {
             let mut source = Source::new(reader.place(key));
             source.fields = reader.entry(entry, key.text())?;
             source.edge_places = EDGE_KEYS.map(|edge| entry.get(edge).map(|node| reader.place(node)));

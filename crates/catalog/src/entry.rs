@@ -57,6 +57,12 @@ pub struct Entry {
     pub strip_finalizers: Vec<String>,
     /// Teardown removes this release after the Gateway objects.
     pub uninstall_last: bool,
+    /// While the entry is disabled, its release goes before the other charts are installed.
+    pub uninstall_first: bool,
+    /// Claims and other data that leave the release may be deleted.
+    pub delete_data: bool,
+    /// When the release leaves the project, it stays installed.
+    pub retain: bool,
 }
 
 impl Default for Entry {
@@ -91,6 +97,9 @@ impl Default for Entry {
             drain_api_groups: Vec::new(),
             strip_finalizers: Vec::new(),
             uninstall_last: false,
+            uninstall_first: false,
+            delete_data: false,
+            retain: false,
         }
     }
 }
@@ -131,6 +140,11 @@ impl Entry {
         entry.name = name.to_owned();
         entry.resolve_source(use_oci)?;
         entry.check_drain()?;
+        if entry.retain && entry.uninstall_first {
+            return Err(
+                "`retain` keeps the release and `uninstall_first` removes it; set only one".to_owned()
+            );
+        }
         if entry.namespace.len() > 63 || !is_dns_label(&entry.namespace) {
             return Err(format!(
                 "`{}` is not a namespace name; use at most 63 lower-case letters, digits and hyphens",
@@ -257,6 +271,8 @@ pub struct Settings {
     pub quiesce: Vec<Workload>,
     pub restart_on_role_change: Vec<Restart>,
     pub suspend_unavailable_webhooks: bool,
+    /// How many releases the next run may uninstall; `None` for any number.
+    pub max_removals: Option<usize>,
 }
 
 impl Default for Settings {
@@ -278,6 +294,7 @@ impl Default for Settings {
                 restart("DaemonSet", "amazon-cloudwatch", "cloudwatch-agent", "cloudwatch-agent"),
             ],
             suspend_unavailable_webhooks: false,
+            max_removals: None,
         }
     }
 }

@@ -50,6 +50,11 @@ pub(crate) const TOP_LEVEL: &[Field] = &[
     field("quiesce", Kind::Workloads, "Deployments (namespace/name) to scale to zero at teardown."),
     field("restart_on_role_change", Kind::Records(RESTART), "Workloads to restart when their role changes."),
     field("suspend_unavailable_webhooks", Kind::Flag, "Suspend a release's dead webhook while it blocks."),
+    field(
+        "max_removals",
+        ANY_COUNT,
+        "Releases that one run may uninstall. The last good run's value counts.",
+    ),
     field("charts", Kind::Charts, "The releases, by name."),
 ];
 
@@ -84,6 +89,9 @@ pub(crate) const ENTRY: &[Field] = &[
     field("drain_api_groups", Kind::Names, "API groups whose objects are deleted before the release."),
     field("strip_finalizers", Kind::FlagOrNames, "Drained groups whose finalizers may go after a stall."),
     field("uninstall_last", Kind::Flag, "At teardown, go after the Gateway objects."),
+    field("uninstall_first", Kind::Flag, "When disabled, go before the other charts instead of last."),
+    field("delete_data", Kind::Flag, "Delete claims and other data that leave the release."),
+    field("retain", Kind::Flag, "Stay installed when disabled, dropped or torn down."),
 ];
 
 const CRD_BUNDLE: &[Field] = &[
@@ -138,7 +146,7 @@ fn schema_of(kind: Kind) -> Value {
         }
         Kind::Unused => json!({}),
         Kind::Charts => json!({
-            "type": ["object", "null"],
+            "type": "object",
             "propertyNames": {"maxLength": 53, "pattern": "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"},
             "additionalProperties": object(ENTRY, &["chart"]),
         }),

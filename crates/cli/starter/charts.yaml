@@ -1,6 +1,9 @@
 # yaml-language-server: $schema=charts.schema.json
 version: 1
 
+# A run that would uninstall more releases than this is refused. Raising it takes a run of its own.
+max_removals: 2
+
 charts:
   hello:
     chart: ./charts/hello

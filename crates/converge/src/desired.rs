@@ -9,20 +9,22 @@ use gco_k8s::Object;
 use gco_source::{Access, ChartSource, Credentials, Fetcher};
 use serde_json::Value;
 
+use crate::custody::Wants;
 use crate::{Error, Input, cloud, gateway, text};
 
 const DEFAULT_VALIDATION_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// An input with its catalog and manifests resolved and checked: everything that a run wants.
+#[derive(Clone)]
 pub struct Desired {
-    pub(crate) input: Input,
+    pub(crate) input: Arc<Input>,
     /// Equal for inputs that want the same.
     pub(crate) digest: String,
     /// The Gateway to publish, as `namespace/name`.
     pub(crate) gateway: Option<String>,
     bundle: Arc<Bundle>,
-    plan: Plan,
-    manifests: Manifests,
+    plan: Arc<Plan>,
+    manifests: Arc<Manifests>,
 }
 
 pub(crate) fn provider_mirror() -> Option<String> {
@@ -43,12 +45,12 @@ impl Desired {
         let manifests = bundle.manifests(&input.image_replacements)?;
         let gateway = gateway::choose(input.gateway.as_deref(), &manifests)?;
         Ok(Self {
-            input: input.clone(),
+            input: Arc::new(input.clone()),
             digest: text::sha256(input.encode()),
             gateway,
             bundle,
-            plan,
-            manifests,
+            plan: Arc::new(plan),
+            manifests: Arc::new(manifests),
         })
     }
 
@@ -127,6 +129,11 @@ impl Desired {
                 gco_catalog::suggestion(name, self.plan.entries.iter().map(|entry| entry.name.as_str()));
             Error::lasting(format!("the catalog has no chart `{name}`; {hint}"))
         })
+    }
+
+    /// What both passes of manifests want.
+    pub(crate) fn manifests_want(&self) -> Result<Wants, Error> {
+        Ok(Wants::of(&[objects(&self.manifests.base)?, objects(&self.manifests.post_helm)?].concat()))
     }
 
     pub(crate) fn validation_timeout(&self) -> Duration {

@@ -43,11 +43,13 @@ pub struct Error {
     pub(crate) webhook: Option<String>,
     /// Finished steps that validation found wanting, which a retry does again.
     pub(crate) suspects: Vec<String>,
+    /// A closed write gate, which must reach the release engine as itself.
+    cause: Option<Box<gco_k8s::Error>>,
 }
 
 impl Error {
     pub(crate) fn new(class: Class, message: impl Display) -> Self {
-        Self { class, message: message.to_string(), webhook: None, suspects: Vec::new() }
+        Self { class, message: message.to_string(), webhook: None, suspects: Vec::new(), cause: None }
     }
 
     pub(crate) fn lasting(message: impl Display) -> Self {
@@ -116,17 +118,23 @@ macro_rules! from_classified {
 }
 from_classified!(gco_aws::Error, gco_source::Error, gco_endpoint::Error);
 
-macro_rules! from_cluster {
-    ($($source:ty),*) => {$(
-        impl From<$source> for Error {
-            fn from(error: $source) -> Self {
-                let webhook = error.unreachable_webhook().map(str::to_owned);
-                Self { webhook, ..Self::classified(error.is_transient(), error) }
-            }
-        }
-    )*};
+impl From<gco_k8s::Error> for Error {
+    fn from(error: gco_k8s::Error) -> Self {
+        let webhook = error.unreachable_webhook().map(str::to_owned);
+        let cause = error.is_gate_closed().then(|| Box::new(error.clone()));
+        Self { webhook, cause, ..Self::classified(error.is_transient(), error) }
+    }
 }
-from_cluster!(gco_k8s::Error, gco_release::Error);
+
+impl From<gco_release::Error> for Error {
+    fn from(error: gco_release::Error) -> Self {
+        if let gco_release::Error::Cluster(error) = error {
+            return error.into();
+        }
+        let webhook = error.unreachable_webhook().map(str::to_owned);
+        Self { webhook, ..Self::classified(error.is_transient(), error) }
+    }
+}
 
 macro_rules! from_lasting {
     ($($source:ty),*) => {$(
@@ -145,5 +153,15 @@ impl From<gco_eks::Error> for Error {
             gco_eks::Error::Aws(error) if error.is_transient() => error.into(),
             error => Self::new(Class::ClusterUnreachable, error),
         }
+    }
+}
+
+/// For a custodian, whose callers know only the errors of `gco_k8s`.
+impl From<Error> for gco_k8s::Error {
+    fn from(error: Error) -> Self {
+        error.cause.clone().map_or_else(
+            || Self::Custody { transient: error.is_transient(), message: error.message },
+            |cause| *cause,
+        )
     }
 }

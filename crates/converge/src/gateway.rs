@@ -28,8 +28,37 @@ pub(crate) fn removal_tier(object: &ObjectRef) -> Option<u8> {
 
 pub(crate) const REMOVAL_TIERS: u8 = 4;
 
-pub(crate) fn is_gateway(object: &ObjectRef) -> bool {
-    object.is(API_GROUP, "Gateway")
+/// Whether a class says which controller serves the object.
+pub(crate) fn has_class(object: &ObjectRef) -> bool {
+    object.is(API_GROUP, "Gateway") || object.is("networking.k8s.io", "Ingress")
+}
+
+/// The class of a Gateway, or of an Ingress that could not be deleted without its controller.
+pub(crate) fn class_of(live: &Object) -> Option<ObjectRef> {
+    let (kind, field) = match live.kind() {
+        "Gateway" => ("GatewayClass", "gatewayClassName"),
+        _ if live.finalizers().is_empty() => return None,
+        _ => ("IngressClass", "ingressClassName"),
+    };
+    Some(ObjectRef::new(live.api_version(), kind, None, live["spec"][field].as_str()?))
+}
+
+/// Whether some text of a release, such as its arguments, roles or CRDs, names a class's controller.
+///
+/// A Gateway controller is named after its own API group, as `gateway.k8s.aws/alb` is.
+pub(crate) fn names_controller_of(text: &str, class: &Object) -> bool {
+    let group = class["spec"]["controllerName"].as_str().and_then(|name| name.split('/').next());
+    group.or(class["spec"]["controller"].as_str()).is_some_and(|name| text.contains(name))
+}
+
+/// Whether the object stands for a load balancer, which would leak if the object outlived its controller.
+pub(crate) fn has_load_balancer(live: &Object) -> bool {
+    let has_address = |addresses: &Value| addresses.as_array().is_some_and(|list| !list.is_empty());
+    let is_served = !live.finalizers().is_empty()
+        || has_address(&live["status"]["addresses"])
+        || has_address(&live["status"]["loadBalancer"]["ingress"]);
+    (removal_tier(&live.reference()) == Some(1) && is_served)
+        || (live.is("", "Service") && live["spec"]["type"] == "LoadBalancer")
 }
 
 pub(crate) fn reference(name: &str) -> ObjectRef {

@@ -1,4 +1,4 @@
-//! The steps of a run and of a teardown, from the plan and the inventory. No I/O.
+//! The steps of one run or teardown, from its table, the plan and the inventory. No I/O.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,8 @@ use gco_catalog::{Entry, Plan};
 
 use crate::installed::{self, Installed};
 use crate::names;
-use crate::state::{Kind, Settlement, Step, StepState};
-
-const REMOVALS: u8 = 1;
-const INSTALLS: u8 = 2;
+use crate::state::{Kind, Settlement, State, Step, StepState};
+use crate::table::{RUN, Row, TEARDOWN, Work};
 
 /// How much of a plan a run covers.
 #[derive(Clone, Copy)]
@@ -19,64 +17,98 @@ pub(crate) enum Scope<'a> {
     Charts(&'a [String]),
 }
 
-pub(crate) fn run(plan: &Plan, releases: &BTreeMap<String, Installed>, scope: Scope<'_>) -> Vec<Step> {
-    let mut charts = chart_steps(plan, releases);
-    if let Scope::Charts(only) = scope {
-        charts.retain(|step| only.is_empty() || only.contains(&step.name));
-        return charts;
+impl Scope<'_> {
+    pub fn covers(self, step: &str) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::Charts(only) => only.is_empty() || only.iter().any(|name| name == step),
+        }
     }
-    let mut steps = vec![Step::new(names::BASE_MANIFESTS, Kind::Phase, 0)];
-    steps.extend(charts.into_iter().map(|step| step.needing(names::BASE_MANIFESTS)));
-    steps.extend([
-        // A failed chart does not hold these back: most of them do not need it, and the run fails anyway.
-        Step::new(names::POST_HELM_MANIFESTS, Kind::Phase, 3).needing(names::BASE_MANIFESTS),
-        Step::new(names::MANIFEST_VALIDATION, Kind::Check, 4).strict(),
-        Step::new(names::HELM_VALIDATION, Kind::Check, 4).strict(),
-        Step::new(names::GATEWAY_ENDPOINT, Kind::Check, 5).strict(),
-    ]);
+}
+
+/// Which of the steps that prune manifests have something to do.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Pruning {
+    /// A rollback finds objects that the change being undone added.
+    pub additions: bool,
+    /// Objects have left that must go before any release does.
+    pub ahead_of_releases: bool,
+}
+
+/// `state` must have been through [`State::take_in`].
+pub(crate) fn run(plan: &Plan, state: &State, pruning: Pruning, scope: Scope<'_>) -> Vec<Step> {
+    let leaving = state.leaving(plan);
+    let goes_first = |key: &str, release: &Installed| {
+        state.is_undoing_addition(release) || plan.entry(key).is_some_and(|entry| entry.uninstall_first)
+    };
+    let (first, last): (BTreeMap<_, _>, BTreeMap<_, _>) =
+        leaving.iter().partition(|(key, release)| goes_first(key, release));
+    let mut steps = expand(RUN, |kind| match kind {
+        Kind::FirstRemoval => {
+            let prunes =
+                [names::UNDO_POST_HELM, names::UNDO_MANIFESTS].map(|name| pruning.additions.then_some(name));
+            removals(&first, prunes)
+        }
+        Kind::LastRemoval => removals(
+            &last,
+            [pruning.ahead_of_releases.then_some(names::PRUNE_POST_HELM), Some(names::PRUNE_MANIFESTS)],
+        ),
+        _ => plan
+            .entries
+            .iter()
+            .filter(|entry| !leaving.contains_key(entry.name.as_str()))
+            .map(entry_step)
+            .collect(),
+    });
+    if let Scope::Charts(_) = scope {
+        steps.retain(|step| !matches!(step.kind, Kind::Phase | Kind::Check) && scope.covers(&step.name));
+    }
     steps
 }
 
-/// Removals come first, so that a renamed release does not meet its own old objects.
-fn chart_steps(plan: &Plan, releases: &BTreeMap<String, Installed>) -> Vec<Step> {
-    let mut unwanted: BTreeMap<_, _> =
-        releases.iter().map(|(name, release)| (name.as_str(), release)).collect();
-    for entry in plan.enabled() {
-        unwanted.remove(entry.name.as_str());
+pub(crate) fn teardown(releases: &BTreeMap<String, Installed>) -> Vec<Step> {
+    let controllers = installed::controllers(releases);
+    expand(TEARDOWN, |kind| {
+        let in_lanes = |(key, _): &(&str, _)| controllers.contains(key) == (kind == Kind::Controller);
+        let releases = releases.iter().map(|(key, release)| (key.as_str(), release));
+        installed::removal_steps(&releases.filter(in_lanes).collect())
+    })
+}
+
+/// The steps of a table. `in_lanes` gives those of a row of lanes.
+fn expand(table: &[Row], in_lanes: impl Fn(Kind) -> Vec<Step>) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for row in table {
+        let own = match row.work {
+            Work::Step { name, .. } => vec![Step::named(name)],
+            Work::Lanes { .. } => in_lanes(row.kind),
+        };
+        steps.extend(own.into_iter().map(|mut step| {
+            step.needs.extend(row.needs.map(str::to_owned));
+            Step { kind: row.kind, stage: row.stage, strict: row.strict, ..step }
+        }));
     }
-    let mut steps = installed::removal_steps(&unwanted, Kind::Chart, REMOVALS);
-    steps.extend(
-        plan.entries.iter().filter(|entry| !unwanted.contains_key(entry.name.as_str())).map(entry_step),
-    );
+    steps
+}
+
+/// Post-Helm objects may have finalizers that only a release can clear, and releases may need base objects.
+fn removals(releases: &BTreeMap<&str, &Installed>, [before, after]: [Option<&str>; 2]) -> Vec<Step> {
+    let mut steps: Vec<_> = before.map(Step::named).into_iter().collect();
+    for mut step in installed::removal_steps(releases) {
+        step.needs.extend(before.map(str::to_owned));
+        steps.push(step);
+    }
+    let needs = steps.iter().map(|step| step.name.clone()).collect();
+    steps.extend(after.map(|name| Step { needs, ..Step::named(name) }));
     steps
 }
 
 fn entry_step(entry: &Entry) -> Step {
-    let step = Step::new(&entry.name, Kind::Chart, INSTALLS);
+    let step = Step::named(&entry.name);
     if entry.enabled {
         return Step { needs: entry.depends_on.clone(), after: entry.after.clone(), ..step };
     }
     // A release of this name that is not in the inventory is somebody else's.
     let settlement = Settlement { status: "uninstalled".to_owned(), ..Settlement::default() };
     Step { state: StepState::Done, message: "disabled".to_owned(), settlement: Some(settlement), ..step }
-}
-
-pub(crate) fn teardown(releases: &BTreeMap<String, Installed>) -> Vec<Step> {
-    let controllers = installed::controllers(releases);
-    let (last, first): (BTreeMap<_, _>, BTreeMap<_, _>) = releases
-        .iter()
-        .map(|(name, release)| (name.as_str(), release))
-        .partition(|(name, _)| controllers.contains(name));
-    let phase = |name, stage| Step::new(name, Kind::Phase, stage).strict();
-    let mut steps = vec![
-        phase(names::ENDPOINT_WRITERS, 0),
-        phase(names::GATEWAY_ENDPOINT, 1),
-        phase(names::POST_HELM_MANIFESTS, 1),
-    ];
-    let charts = installed::removal_steps(&first, Kind::Chart, 1);
-    steps.extend(charts.into_iter().map(|step| step.needing(names::POST_HELM_MANIFESTS)));
-    steps.extend([phase(names::GATEWAY_TEARDOWN, 2), phase(names::LOAD_BALANCER, 3)]);
-    steps.extend(installed::removal_steps(&last, Kind::Controller, 4).into_iter().map(Step::strict));
-    steps.push(phase(names::BASE_MANIFESTS, 5));
-    steps
 }

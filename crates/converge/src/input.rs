@@ -64,6 +64,25 @@ impl Input {
         or_else(&self.registry_region, &self.region)
     }
 
+    /// The bare names of the placeholders that it supplies.
+    pub(crate) fn placeholders(&self) -> impl Iterator<Item = String> {
+        self.image_replacements.keys().map(|key| key.trim_matches(['{', '}', ' ']).to_owned())
+    }
+
+    /// Refuses an input that chooses nothing after one that chose something: a script has lost a value.
+    pub(crate) fn check_follows(&self, earlier: &Self) -> Result<(), Error> {
+        let lost = match (&earlier.bundle, &earlier.enabled_charts) {
+            _ if self.bundle.is_some() || self.enabled_charts.is_some() => return Ok(()),
+            (Some(_), _) => "Bundle",
+            (None, Some(charts)) if !charts.is_empty() => "EnabledCharts",
+            _ => return Ok(()),
+        };
+        Err(Error::lasting(format!(
+            "{lost}: it has turned empty, which would remove the add-ons; give it again, or if that is what you \
+             want, set EnabledCharts to []"
+        )))
+    }
+
     pub(crate) fn encode(&self) -> String {
         json!({"Version": FORMAT_VERSION, "Input": self}).to_string()
     }

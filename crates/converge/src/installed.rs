@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gco_catalog::Entry;
+use gco_release::ReleaseId;
 use serde::{Deserialize, Serialize};
 
-use crate::state::{Kind, Step};
+use crate::state::Step;
+use crate::text;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,25 +26,74 @@ pub(crate) struct Installed {
     /// The newest change found it installed, so that change's rollback must leave it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// The change that entered it here, whose rollback removes it at once. See [`crate::state::State::change`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub added_in: Option<u64>,
+    /// Its name, if it is recorded under [`moved_key`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The chart that it had, and the one that it was last to get. Empty if unknown.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub charts: BTreeSet<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub delete_data: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub retain: bool,
+}
+
+/// The key of a release whose entry has moved to another namespace. No release has `_` in its name.
+pub(crate) fn moved_key(id: &ReleaseId) -> String {
+    format!("{}_{}", id.name, text::short_digest(&id.namespace, 6))
 }
 
 impl Installed {
     pub fn of(entry: &Entry) -> Self {
+        Self::default().updated(entry)
+    }
+
+    /// A release whose entry is unknown. It may be a controller, so it goes last.
+    pub fn found(id: &ReleaseId) -> Self {
+        let uninstall_timeout_seconds = Entry::default().uninstall_timeout.as_secs();
+        Self {
+            namespace: id.namespace.clone(),
+            uninstall_timeout_seconds,
+            uninstall_last: true,
+            ..Self::default()
+        }
+    }
+
+    /// The same release, with its entry's settings.
+    pub fn updated(mut self, entry: &Entry) -> Self {
+        self.follow_removal_settings(entry);
         Self {
             namespace: entry.namespace.clone(),
             depends_on: entry.depends_on.clone(),
             after: entry.after.clone(),
-            uninstall_timeout_seconds: entry.uninstall_timeout.as_secs(),
             drain_api_groups: entry.drain_api_groups.clone(),
             strip_finalizers: entry.strip_finalizers.clone(),
-            uninstall_last: entry.uninstall_last,
-            adopted: false,
+            ..self
         }
+    }
+
+    /// These may be set in the very edit that disables the entry.
+    pub fn follow_removal_settings(&mut self, entry: &Entry) {
+        self.uninstall_timeout_seconds = entry.uninstall_timeout.as_secs();
+        (self.uninstall_last, self.delete_data, self.retain) =
+            (entry.uninstall_last, entry.delete_data, entry.retain);
+    }
+
+    pub fn id(&self, key: &str) -> ReleaseId {
+        ReleaseId::new(self.name.as_deref().unwrap_or(key), &self.namespace)
+    }
+
+    /// False if somebody has put a release of another chart in this one's place.
+    pub fn may_have_chart(&self, name: &str) -> bool {
+        self.charts.is_empty() || self.charts.contains(name)
     }
 }
 
 /// Steps that remove `releases`, each after those that were installed on top of it.
-pub(crate) fn removal_steps(releases: &BTreeMap<&str, &Installed>, kind: Kind, stage: u8) -> Vec<Step> {
+pub(crate) fn removal_steps(releases: &BTreeMap<&str, &Installed>) -> Vec<Step> {
     let mut order = Vec::new();
     let mut seen = BTreeSet::new();
     for name in releases.keys() {
@@ -57,7 +108,7 @@ pub(crate) fn removal_steps(releases: &BTreeMap<&str, &Installed>, kind: Kind, s
         steps.push(Step {
             needs: own_needs.unwrap_or_default(),
             after: own_after.unwrap_or_default(),
-            ..Step::new(name, kind, stage)
+            ..Step::named(name)
         });
         for (edges, reversed) in [(&release.depends_on, &mut needs), (&release.after, &mut after)] {
             edges.iter().for_each(|below| reversed.entry(below).or_default().push(name.to_owned()));
@@ -106,7 +157,7 @@ mod tests {
 
     fn removal(releases: &BTreeMap<String, Installed>) -> Vec<(String, Vec<String>)> {
         let all = releases.iter().map(|(name, release)| (name.as_str(), release)).collect();
-        removal_steps(&all, Kind::Chart, 0).into_iter().map(|step| (step.name, step.needs)).collect()
+        removal_steps(&all).into_iter().map(|step| (step.name, step.needs)).collect()
     }
 
     #[test]

@@ -4,13 +4,14 @@ use futures::future::try_join_all;
 use gco_k8s::{Progress, done};
 use tokio::time::Instant;
 
-use crate::engine::LaneTurn;
+use crate::engine::{LaneTurn, RunRequest, TeardownRequest};
 use crate::error::Class;
 use crate::graph::Scope;
 use crate::operator::unique_name;
-use crate::state::{Attempt, Kind, Redo, RunId};
-use crate::steps::{DEFAULT_DELETE_TIMEOUT, Job, Phase};
-use crate::{Desired, Engine, Error, Input, MOST_LANES, TEARDOWN_LANES, clock};
+use crate::state::{Attempt, Kind, Redo, RunId, State};
+use crate::steps::DEFAULT_DELETE_TIMEOUT;
+use crate::table::{self, Inputs, Work};
+use crate::{Desired, Engine, Error, Input, TEARDOWN_LANES, clock, cloud};
 
 const LOCAL: &str = "local";
 /// Longer than any step's budget, so that a step never comes back pending.
@@ -19,42 +20,55 @@ const NO_DEADLINE_SECONDS: u64 = 7 * 24 * 3600;
 /// Converges everything, or only the named charts. The error gives every failed step's cause.
 pub async fn install(engine: &Engine, desired: &Desired, only: &[String]) -> Result<(), Error> {
     desired.check_names(only)?;
+    check_no_stack(engine).await?;
     let deadline = clock::from_now(NO_DEADLINE_SECONDS);
     // A stack's fence is for its operator to lift; that of an unfinished local uninstall is not.
-    if engine.store().read().await?.attempt.execution.starts_with(LOCAL) {
+    if engine.store().head().await?.attempt.execution.starts_with(LOCAL) {
         engine.lift_fence().await?;
     }
     let attempt = attempt(engine, unique_name(LOCAL)).await?;
     let scope = if only.is_empty() { Scope::Everything } else { Scope::Charts(only) };
     finished(begin(engine, &attempt, desired, (scope, false), deadline).await?)?;
-    let whole = |jobs| if only.is_empty() { jobs } else { Vec::new() };
-    let after_charts = vec![
-        Job::Apply(desired, Phase::PostHelm),
-        Job::ValidateManifests(desired),
-        Job::ValidateReleases(desired),
-    ];
-    let publish = vec![Job::Publish(&desired.input, desired.gateway.as_deref())];
-    finished(in_turn(engine, &attempt, whole(vec![Job::Apply(desired, Phase::Base)]), deadline).await?)?;
-    finished(in_lanes(engine, &attempt, Some(desired), Kind::Chart, deadline).await?)?;
-    finished(in_turn(engine, &attempt, whole(after_charts), deadline).await?)?;
-    // AWS is here for charts and secrets. Only a stack publishes, since only its guard would withdraw.
-    finished(in_turn(&Engine { aws: None, ..engine.clone() }, &attempt, whole(publish), deadline).await?)?;
-    verdict(engine.store().read().await?.causes())
+    finished(walk(engine, &attempt, Some(desired), deadline).await?)?;
+    verdict(engine.end_run(&attempt, only.is_empty().then_some(desired)).await?)
 }
 
 /// Removes everything in the project's inventory, in the order that a stack delete would.
 pub async fn uninstall(engine: &Engine) -> Result<(), Error> {
+    check_no_stack(engine).await?;
     let deadline = clock::from_now(NO_DEADLINE_SECONDS);
-    // What a stack published is for that stack's guard to withdraw.
-    let engine = &Engine { aws: None, ..engine.clone() };
     let attempt = attempt(engine, unique_name(LOCAL)).await?;
-    finished(engine.begin_teardown(&attempt, false, async { Ok(()) }, deadline).await?)?;
+    let request = TeardownRequest::default();
+    finished(engine.begin_teardown(&attempt, &request, async { Ok(()) }, deadline).await?.map(drop))?;
     finished(tear_down(engine, &attempt, deadline).await?)
+}
+
+/// Fails, naming the stack, if the project belongs to one. [`install`] and [`uninstall`] check this themselves.
+pub async fn check_no_stack(engine: &Engine) -> Result<(), Error> {
+    let (project, state) = (&engine.project, engine.store().head().await?);
+    match cloud::owning_stack(engine.aws.as_ref(), project, &state).await {
+        None => Ok(()),
+        Some(stack) => Err(Error::lasting(format!(
+            "project {project} belongs to the stack {stack}; update or delete that stack, or choose another \
+             --project. If the stack is gone, pass --ignore-stack"
+        ))),
+    }
+}
+
+/// Makes the project a local one, until a stack runs it again. Any run in flight is superseded.
+pub async fn ignore_stack(engine: &Engine) -> Result<(), Error> {
+    let disown = |state: &mut State| {
+        if state.is_a_stacks() {
+            (state.stack, state.attempt.execution) = (None, LOCAL.to_owned());
+        }
+        Ok(())
+    };
+    engine.store().update(disown).await.map(drop)
 }
 
 /// An attempt outside any stack. It keeps the cluster's generation, so that a stack's next run outranks it.
 pub(crate) async fn attempt(engine: &Engine, execution: String) -> Result<Attempt, Error> {
-    let run = engine.store().read().await?.attempt.run;
+    let run = engine.store().head().await?.attempt.run;
     // A stack that never started a run has epoch zero, and so cannot tear this one down.
     Ok(Attempt { run: RunId { epoch: run.epoch.max(1), ..run }, execution })
 }
@@ -67,7 +81,8 @@ pub(crate) async fn begin(
     deadline: Instant,
 ) -> Result<Progress<()>, Error> {
     let redo = Redo { replay: Some(attempt.execution.clone()), only: Vec::new(), undoing };
-    Box::pin(engine.begin_run(attempt, desired, (scope, &redo), async { Ok(()) }, deadline)).await
+    let request = RunRequest::new(scope, redo);
+    Ok(Box::pin(engine.begin_run(attempt, desired, &request, async { Ok(()) }, deadline)).await?.map(drop))
 }
 
 /// The steps of a teardown that has begun.
@@ -76,38 +91,37 @@ pub(crate) async fn tear_down(
     attempt: &Attempt,
     deadline: Instant,
 ) -> Result<Progress<()>, Error> {
-    let (input, timeout) = (&Input::default(), DEFAULT_DELETE_TIMEOUT);
-    let first = vec![
-        Job::Quiesce(None, timeout),
-        Job::CleanUpEndpoint(input),
-        Job::DeleteObjects(Phase::PostHelm, timeout),
-    ];
-    done!(in_turn(engine, attempt, first, deadline).await?);
-    done!(in_lanes(engine, attempt, None, Kind::Chart, deadline).await?);
-    done!(
-        in_turn(
-            engine,
-            attempt,
-            vec![Job::DeleteGateway(timeout), Job::AwaitLoadBalancer(input, timeout)],
-            deadline
-        )
-        .await?
-    );
-    done!(in_lanes(engine, attempt, None, Kind::Controller, deadline).await?);
-    done!(in_turn(engine, attempt, vec![Job::DeleteObjects(Phase::Base, timeout)], deadline).await?);
+    done!(walk(engine, attempt, None, deadline).await?);
     verdict(engine.end_teardown(attempt).await?).map(Progress::Done)
 }
 
-async fn in_turn(
+/// Takes the attempt's steps in the order of their table: a run's, or without `desired`, a teardown's.
+pub(crate) async fn walk(
     engine: &Engine,
     attempt: &Attempt,
-    jobs: Vec<Job<'_>>,
+    desired: Option<&Desired>,
     deadline: Instant,
 ) -> Result<Progress<()>, Error> {
-    for job in &jobs {
-        let step = Box::pin(engine.take_turn(attempt, job, deadline)).await?.step;
-        if !step.has_ended() {
-            return Ok(Progress::Pending(format!("{}: {}", step.name, step.message)));
+    let (state, no_input) = (engine.store().head().await?, Input::default());
+    let input = desired.map_or(&no_input, |desired| &desired.input);
+    let inputs = Inputs { desired, input, delete_timeout: DEFAULT_DELETE_TIMEOUT };
+    // AWS is here for charts and secrets. Only a stack publishes, since only its guard would withdraw.
+    let offline = Engine { aws: None, ..engine.clone() };
+    for row in if desired.is_some() { table::RUN } else { table::TEARDOWN } {
+        match row.work {
+            Work::Lanes { .. } => {
+                let concurrency =
+                    desired.map_or(TEARDOWN_LANES, |desired| desired.plan().settings.concurrency);
+                let lanes = (row.kind, state.lanes_for(row.kind, concurrency));
+                done!(in_lanes(engine, attempt, desired, lanes, deadline).await?);
+            }
+            Work::Step { name, job, .. } => {
+                let Some(job) = job(inputs).filter(|_| state.step(name).is_some()) else { continue };
+                let step = Box::pin(offline.take_turn(attempt, &job, deadline)).await?;
+                if !step.has_ended() {
+                    return Ok(Progress::Pending(format!("{}: {}", step.name, step.message)));
+                }
+            }
         }
     }
     Ok(Progress::Done(()))
@@ -117,18 +131,17 @@ pub(crate) async fn in_lanes(
     engine: &Engine,
     attempt: &Attempt,
     desired: Option<&Desired>,
-    kind: Kind,
+    (kind, count): (Kind, usize),
     deadline: Instant,
 ) -> Result<Progress<()>, Error> {
-    let count = desired.map_or(TEARDOWN_LANES, |desired| desired.plan().settings.concurrency).min(MOST_LANES);
     let mut lanes = Vec::new();
     for lane in (0..).take(count) {
         lanes.push(Box::pin(async move {
             loop {
                 match engine.next_chart(attempt, desired, (kind, lane), deadline).await? {
-                    LaneTurn::Worked(turn) if turn.step.has_ended() => {}
-                    LaneTurn::Worked(turn) => {
-                        return Ok(Some(format!("{}: {}", turn.step.name, turn.step.message)));
+                    LaneTurn::Worked(step) if step.has_ended() => {}
+                    LaneTurn::Worked(step) => {
+                        return Ok(Some(format!("{}: {}", step.name, step.message)));
                     }
                     LaneTurn::Waited => return Ok(Some("other charts".to_owned())),
                     LaneTurn::Idle => return Ok::<_, Error>(None),

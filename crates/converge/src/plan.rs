@@ -1,14 +1,18 @@
 //! What a run would change, found by server-side dry runs. Nothing is written.
 
-use gco_catalog::Entry;
-use gco_k8s::{Action, Change};
-use gco_release::{Definitions, ReleaseId};
+use std::sync::Arc;
 
+use gco_catalog::Entry;
+use gco_k8s::{Action, Census, Change, Object, Removal};
+use gco_release::Definitions;
+
+use crate::custody::{Holder, Log, Mode, Project, kept};
 use crate::graph::{self, Scope};
 use crate::installed::Installed;
-use crate::state::{State, Step};
-use crate::steps::{Phase, chart, drain, manifests};
-use crate::{Desired, Engine, Error, desired};
+use crate::state::Step;
+use crate::steps::uninstall::{self, Departure};
+use crate::steps::{Phase, chart, drain, manifests, prune};
+use crate::{Desired, Engine, Error, desired, names, refusals};
 
 /// One step that would change something, or that could not be planned.
 #[derive(Clone, Debug, Default)]
@@ -21,103 +25,210 @@ pub struct StepPlan {
     pub error: Option<String>,
 }
 
+impl StepPlan {
+    fn is_empty(&self) -> bool {
+        self.note.is_none() && self.error.is_none() && self.changes.is_empty()
+    }
+}
+
+/// A step's plan, with what else a reader should know of it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Explained {
+    pub plan: StepPlan,
+    /// What it takes over, keeps or leaves as it is, and the hooks that it runs. A remark alone is no change.
+    pub remarks: Vec<String>,
+    /// It could not be planned and has objects in the cluster, so the run may delete what the plan does not list.
+    pub may_delete_more: bool,
+}
+
 /// The steps that would change something, in the order that a run would take them.
 pub async fn changes(engine: &Engine, desired: &Desired) -> Result<Vec<StepPlan>, Error> {
-    let state = engine.store().read().await?;
-    let steps = graph::run(desired.plan(), &state.releases, Scope::Everything);
-    // One step at a time, because a chart may use the kinds that an earlier step would define.
-    let (mut plans, mut defined) = (Vec::new(), Definitions::default());
-    for step in steps.iter().filter(|step| !step.has_ended()) {
-        plans.push(Box::pin(plan_step(engine, desired, &state, step, &mut defined)).await);
+    let steps = explain(engine, desired, &[]).await?;
+    Ok(steps.into_iter().map(|step| step.plan).filter(|plan| !plan.is_empty()).collect())
+}
+
+/// As [`changes`], with remarks, for everything or `only` the named charts. Fails if a run would refuse to begin.
+pub async fn explain(engine: &Engine, desired: &Desired, only: &[String]) -> Result<Vec<Explained>, Error> {
+    let scope = if only.is_empty() { Scope::Everything } else { Scope::Charts(only) };
+    let (mut state, engine) = engine.recall(false).await?;
+    state.undoing = false;
+    state.take_in(desired.plan());
+    refusals::check(&engine, desired, &state, scope, &[]).await?;
+    let steps = graph::run(desired.plan(), &state, prune::due(&engine, desired, &state).await?, scope);
+
+    let log = Arc::new(Log::default());
+    let project =
+        Project::new(&engine, Some(desired), Arc::new(state), Mode::Plan(log.clone()), Arc::default());
+    let planner = Planner { project, desired, log: &log, steps: &steps };
+    let mut plans = planner.walk().await;
+    // Lanes may finish in another order than the plan's, so judge those again with every deletion known.
+    if log.keeps_a_container() {
+        plans = planner.walk().await;
     }
-    plans.retain(|plan| plan.note.is_some() || plan.error.is_some() || !plan.changes.is_empty());
+    let (mut census, is_spared) =
+        (Census::new(&engine.cluster), |object: &Object| log.is_spared(&object.reference()));
+    for Explained { plan, .. } in &mut plans {
+        census.add_cascades(&mut plan.changes, &is_spared).await?;
+    }
+    plans.retain(|step| !step.plan.is_empty() || !step.remarks.is_empty());
     Ok(plans)
 }
 
-async fn plan_step(
-    engine: &Engine,
-    desired: &Desired,
-    state: &State,
-    step: &Step,
-    defined: &mut Definitions,
-) -> StepPlan {
-    let mut plan = StepPlan { step: step.name.clone(), ..StepPlan::default() };
-    let phase = Phase::BOTH.into_iter().find(|phase| phase.step() == step.name);
-    let entry = desired.plan().entry(&step.name).filter(|entry| entry.enabled);
-    let result = match (phase, entry, state.releases.get(&step.name)) {
-        (Some(phase), ..) => plan_manifests(engine, desired, phase, defined, &mut plan).await,
-        (_, Some(entry), installed) => {
-            plan_install(engine, desired, entry, installed, defined, &mut plan).await
+struct Planner<'a> {
+    project: Project,
+    desired: &'a Desired,
+    log: &'a Log,
+    steps: &'a [Step],
+}
+
+impl Planner<'_> {
+    /// One step at a time, because a chart may use the kinds that an earlier step would define.
+    async fn walk(&self) -> Vec<Explained> {
+        let (mut plans, mut defined) = (Vec::new(), Definitions::default());
+        for step in self.steps.iter().filter(|step| !step.has_ended()) {
+            plans.push(Box::pin(self.step(&step.name, &mut defined)).await);
         }
-        (.., Some(installed)) => plan_removal(engine, installed, &mut plan).await,
-        _ => Ok(()),
-    };
-    plan.error = result.err().map(|error| error.to_string());
-    plan.changes.retain(|change| {
-        change.refusal.is_some()
-            || !matches!(change.action, Action::Unchanged | Action::Absent | Action::Kept)
-    });
-    plan
+        plans
+    }
+
+    async fn step(&self, name: &str, defined: &mut Definitions) -> Explained {
+        let mut step = Explained::default();
+        step.plan.step = name.to_owned();
+        let phase = Phase::BOTH.into_iter().find(|phase| phase.step() == name);
+        let entry = self.desired.plan().entry(name).filter(|entry| entry.enabled);
+        let installed = self.project.head.releases.get(name);
+        step.may_delete_more = entry.is_none() || installed.is_some();
+        let result = match (phase, entry, installed, prune::Part::named(name)) {
+            (Some(phase), ..) => self.manifests(phase, defined, &mut step).await,
+            (_, Some(entry), ..) => self.install(entry, installed, defined, &mut step).await,
+            (_, _, Some(installed), _) => self.removal(installed, &mut step).await,
+            (.., Some(part)) => self.prune(part, &mut step).await,
+            _ => Ok(()),
+        };
+        step.may_delete_more &= result.is_err();
+        step.plan.error = result.err().map(|error| error.to_string());
+        step.plan.changes.retain(|change| match change.action {
+            Action::Unchanged | Action::Absent => change.refusal.is_some(),
+            Action::Kept => !self.log.is_spared(&change.object),
+            _ => true,
+        });
+        for remark in self.log.take_remarks() {
+            if !step.remarks.contains(&remark) {
+                step.remarks.push(remark);
+            }
+        }
+        step
+    }
+
+    async fn manifests(
+        &self,
+        phase: Phase,
+        defined: &mut Definitions,
+        step: &mut Explained,
+    ) -> Result<(), Error> {
+        let objects = desired::objects(phase.pass(self.desired.manifests()))?;
+        defined.learn(&objects);
+        step.plan.changes = self.project.manifests(phase).plan(&objects, &manifests::options(false)).await?;
+        Ok(defined.review(&self.project.engine.cluster, &mut step.plan.changes).await?)
+    }
+
+    async fn prune(&self, part: prune::Part, step: &mut Explained) -> Result<(), Error> {
+        let Project { engine, head, .. } = &self.project;
+        let has_gone_ahead =
+            part.is_last() && self.steps.iter().any(|step| step.name == names::PRUNE_POST_HELM);
+        for phase in [Phase::PostHelm, Phase::Base] {
+            let mut leaving = part.leaving(engine, self.desired, head.change, phase).await?;
+            leaving.retain(|member| !(has_gone_ahead && prune::goes_ahead(phase, member)));
+            let removal = Removal { only: Some(prune::among(leaving)), ..manifests::removal() };
+            step.plan.changes.extend(self.project.manifests(phase).plan_prune(&[], &removal).await?);
+        }
+        if part.is_last() {
+            let (deleted, mut staying) = kept::plan(&self.project).await?;
+            step.plan.changes.extend(deleted);
+            staying.retain(|object| !self.log.is_spared(object));
+            step.remarks.extend(
+                staying.iter().map(|object| format!("{object} was kept by an earlier run, and stays")),
+            );
+        }
+        Ok(())
+    }
+
+    async fn install(
+        &self,
+        entry: &Entry,
+        installed: Option<&Installed>,
+        defined: &mut Definitions,
+        step: &mut Explained,
+    ) -> Result<(), Error> {
+        let (engine, desired, plan) = (&self.project.engine, self.desired, &mut step.plan);
+        // A release that is not the project's yet may have objects to lose too.
+        step.may_delete_more = step.may_delete_more || chart::is_installed(engine, entry).await?;
+        let fetcher = desired.fetcher(engine.aws.clone())?;
+        let pinned = desired.pinned_objects(entry, &fetcher).await?;
+        plan.changes.extend(self.project.pinned(&entry.name).plan(&pinned, &chart::pinned_options()).await?);
+        defined.learn(&pinned);
+        defined.review(&engine.cluster, &mut plan.changes).await?;
+
+        let (mut spec, redactor) = chart::spec(engine, desired, entry, &fetcher).await?;
+        if let Some(found) =
+            chart::admit(&self.project, entry, &spec, installed).await?.filter(|_| installed.is_none())
+        {
+            step.remarks
+                .push(format!("release {} of {} exists, and would be taken over", spec.id, found.chart_name));
+        }
+        spec.assumed = defined.clone();
+        let cluster = self.project.cluster_for(Holder::Release(spec.id.clone()), entry.delete_data);
+        let planned = gco_release::plan(&cluster, &spec).await;
+        let mut planned = planned.map_err(|error| Error::from(error).redacted(&redactor))?;
+        if !planned.is_empty() {
+            let metadata = spec.chart.metadata();
+            plan.note =
+                Some(format!("would be {}: {} {}", planned.action.as_str(), metadata.name, metadata.version));
+        }
+        for change in &mut planned.changes {
+            change.refusal = change.refusal.take().map(|refusal| redactor.redact(&refusal));
+            let sides = change.fields.iter_mut().flat_map(|field| [&mut field.before, &mut field.after]);
+            sides.flatten().for_each(|value| redactor.redact_value(value));
+        }
+        plan.changes.append(&mut planned.changes);
+        step.remarks.extend(
+            planned.warnings.iter().chain(&hook_remarks(planned.hooks)).map(|text| redactor.redact(text)),
+        );
+        *defined = planned.defined;
+        Ok(())
+    }
+
+    async fn removal(&self, installed: &Installed, step: &mut Explained) -> Result<(), Error> {
+        let (id, plan) = (installed.id(&step.plan.step), &mut step.plan);
+        match uninstall::departure(&self.project, &id, installed).await? {
+            Departure::Absent => {}
+            Departure::Stays(why) => plan.note = Some(format!("would not be uninstalled ({why})")),
+            Departure::Uninstall(cluster, spec) => {
+                plan.note = Some(format!("would be uninstalled from {}", id.namespace));
+                self.log.note_uninstall(id.clone());
+                for namespaced in [true, false] {
+                    let (_, leaving) = drain::examine(&self.project, &id, installed, namespaced).await?;
+                    plan.changes.extend(
+                        drain::doomed(&leaving)
+                            .iter()
+                            .map(|live| Change::new(live.reference(), Action::Deleted)),
+                    );
+                }
+                let (mut changes, hooks) = gco_release::plan_uninstall(&cluster, &spec).await?;
+                changes.retain(|change| plan.changes.iter().all(|drained| drained.object != change.object));
+                plan.changes.extend(changes);
+                step.remarks.extend(hook_remarks(hooks));
+            }
+        }
+        if !installed.retain {
+            plan.changes
+                .extend(self.project.pinned(&plan.step).plan_prune(&[], &chart::pinned_removal()).await?);
+        }
+        Ok(())
+    }
 }
 
-async fn plan_manifests(
-    engine: &Engine,
-    desired: &Desired,
-    phase: Phase,
-    defined: &mut Definitions,
-    plan: &mut StepPlan,
-) -> Result<(), Error> {
-    let objects = desired::objects(phase.pass(desired.manifests()))?;
-    defined.learn(&objects);
-    plan.changes = phase.set(engine).plan(&objects, &manifests::options(desired.manifests(), false)?).await?;
-    Ok(())
-}
-
-async fn plan_install(
-    engine: &Engine,
-    desired: &Desired,
-    entry: &Entry,
-    installed: Option<&Installed>,
-    defined: &mut Definitions,
-    plan: &mut StepPlan,
-) -> Result<(), Error> {
-    if let Some(moved) = installed.filter(|installed| installed.namespace != entry.namespace) {
-        plan_removal(engine, moved, plan).await?;
-    }
-    let fetcher = desired.fetcher(engine.aws.clone())?;
-    let pinned = desired.pinned_objects(entry, &fetcher).await?;
-    plan.changes.extend(engine.pinned_set(&entry.name).plan(&pinned, &chart::pinned_options()).await?);
-    defined.learn(&pinned);
-
-    let (mut spec, redactor) = chart::spec(engine, desired, entry, &fetcher).await?;
-    spec.assumed = defined.clone();
-    let planned = gco_release::plan(&engine.cluster, &spec).await;
-    let mut planned = planned.map_err(|error| Error::from(error).redacted(&redactor))?;
-    if !planned.is_empty() {
-        let metadata = spec.chart.metadata();
-        plan.note =
-            Some(format!("would be {}: {} {}", planned.action.as_str(), metadata.name, metadata.version));
-    }
-    for change in &mut planned.changes {
-        change.refusal = change.refusal.take().map(|refusal| redactor.redact(&refusal));
-        let sides = change.fields.iter_mut().flat_map(|field| [&mut field.before, &mut field.after]);
-        sides.flatten().for_each(|value| redactor.redact_value(value));
-    }
-    plan.changes.append(&mut planned.changes);
-    *defined = planned.defined;
-    Ok(())
-}
-
-async fn plan_removal(engine: &Engine, installed: &Installed, plan: &mut StepPlan) -> Result<(), Error> {
-    let id = ReleaseId::new(&plan.step, &installed.namespace);
-    if gco_release::current(&engine.cluster, &id).await?.is_none() {
-        return Ok(());
-    }
-    plan.note = Some(format!("would be uninstalled from {}", installed.namespace));
-    let mut doomed = drain::list(&engine.cluster, &installed.drain_api_groups, true).await?;
-    doomed.extend(drain::list(&engine.cluster, &installed.drain_api_groups, false).await?);
-    doomed.extend(gco_release::objects(&engine.cluster, &id).await?);
-    doomed.retain(|object| object.annotation("helm.sh/resource-policy").is_none());
-    plan.changes.extend(doomed.iter().map(|object| Change::new(object.reference(), Action::Deleted)));
-    Ok(())
+fn hook_remarks(hooks: Vec<String>) -> Vec<String> {
+    hooks.into_iter().map(|hook| format!("runs the hook {hook}")).collect()
 }

@@ -3,12 +3,12 @@
 use gco_aws::Aws;
 use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource};
 use gco_k8s::{Progress, done};
-use gco_release::ReleaseId;
 use serde_json::{Map, Value};
 
+use crate::engine::TeardownRequest;
 use crate::graph::Scope;
-use crate::stack::{POLL_INTERVAL, outlast_faults};
-use crate::state::{Attempt, Kind, State, Step, StepState};
+use crate::stack::{self, POLL_INTERVAL, outlast_faults};
+use crate::state::{Attempt, State, Step, StepState};
 use crate::steps::Job;
 use crate::steps::manifests::Phase;
 use crate::tasks::direct::Inline;
@@ -38,6 +38,15 @@ fn check(aws: &Aws, properties: &Value) -> Result<(), gco_cfn::Error> {
     Ok(crate::input::check_cluster_name(&Inline::read(aws, properties)?.input.cluster_name)?)
 }
 
+async fn check_follows(aws: &Aws, request: &Request, properties: &Value, old: &Value) -> Result<(), Error> {
+    let (Ok(new), Ok(old)) = (Inline::read(aws, properties), Inline::read(aws, old)) else { return Ok(()) };
+    // Without a Bundle and without EnabledCharts, these resources go by the shipped catalog.
+    match old.input.bundle {
+        Some(_) => stack::check_follows(aws, request, &new.input, &old.input).await,
+        None => Ok(()),
+    }
+}
+
 /// Installs the enabled charts, and uninstalls them on Delete.
 pub struct Charts {
     pub aws: Aws,
@@ -60,6 +69,7 @@ impl Resource for Charts {
             let inline = self.inline(&call)?;
             if let Some(old) = &call.old_properties {
                 self.check_cluster(&call, old, &inline).await?;
+                check_follows(&self.aws, &call.request, &call.properties, old).await?;
             }
             Ok((
                 Desired::load(&self.aws, &inline.input).await?,
@@ -129,9 +139,11 @@ impl Charts {
                 local::begin(engine, &attempt, desired, (Scope::Charts(&[]), undoing), call.deadline).await?
             );
         }
-        done!(local::in_lanes(engine, &attempt, Some(desired), Kind::Chart, call.deadline).await?);
-        let state = engine.store().read().await?;
-        match state.causes() {
+        done!(local::walk(engine, &attempt, Some(desired), call.deadline).await?);
+        let causes = engine.end_run(&attempt, Some(desired)).await?;
+        let mut state = engine.store().read().await?;
+        state.steps.retain(Step::is_chart);
+        match causes {
             Some(causes) => {
                 Err(Error::lasting(format!("Failed charts: {}. {causes}", names(&state, Step::went_wrong))))
             }
@@ -150,7 +162,8 @@ impl Charts {
             let undoing = has_adopted(&engine).await?
                 && Direction::of(&self.aws, &call.request.stack_id).await.map_err(Error::lasting)?
                     == Direction::RollingBack;
-            done!(engine.begin_teardown(&attempt, undoing, async { Ok(()) }, call.deadline).await?);
+            let request = TeardownRequest { undoing, ..TeardownRequest::default() };
+            done!(engine.begin_teardown(&attempt, &request, async { Ok(()) }, call.deadline).await?);
         }
         Ok(local::tear_down(&engine, &attempt, call.deadline).await?.map(|()| Attributes::new()))
     }
@@ -159,7 +172,7 @@ impl Charts {
 /// Only then is it worth a call to CloudFormation, to which a VPC may have no route.
 async fn has_adopted(engine: &Engine) -> Result<bool, Error> {
     for (name, release) in engine.store().read().await?.releases {
-        let newest = gco_release::current(&engine.cluster, &ReleaseId::new(name, release.namespace)).await?;
+        let newest = gco_release::current(&engine.cluster, &release.id(&name)).await?;
         if release.adopted || newest.is_some_and(|newest| newest.has_adopted) {
             return Ok(true);
         }
@@ -213,6 +226,9 @@ impl Resource for Manifests {
     async fn create(&self, call: Call<Self>) -> Answer {
         let apply = async {
             let inline = Inline::read(&self.aws, &call.properties)?;
+            if let Some(old) = &call.old_properties {
+                check_follows(&self.aws, &call.request, &call.properties, old).await?;
+            }
             let post_helm: Option<bool> =
                 gco_cfn::properties::from_value(call.properties["PostHelm"].clone())?;
             let desired = Desired::load(&self.aws, &inline.input).await?;

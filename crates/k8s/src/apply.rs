@@ -12,14 +12,14 @@ use crate::object::items;
 use crate::transport::{Backoff, Call};
 use crate::verbs::{JSON_PATCH, version_guard};
 use crate::{
-    Cluster, Drift, Error, FieldChange, LastApplied, Object, ObjectRef, Progress, Propagation, Reason,
-    Selector, diff, holds_data, managers, status,
+    Cluster, Drift, Error, Fate, FieldChange, LastApplied, Leaving, Object, ObjectRef, Progress, Propagation,
+    Reason, Selector, holds_data, managers, status,
 };
 
 /// With the value `"true"`, lets an object be deleted and made anew when an immutable field changes.
 pub const RECREATE_ANNOTATION: &str = "gco.io/recreate";
 /// How long to retry refusals that usually clear up at once.
-const SETTLING_TIME: Duration = Duration::from_secs(10);
+pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct ApplyOptions {
@@ -48,7 +48,7 @@ impl ApplyOptions {
         }
     }
 
-    fn may_recreate(&self, object: &Object, live: &Object) -> bool {
+    pub(crate) fn may_recreate(&self, object: &Object, live: &Object) -> bool {
         let undone =
             live.annotation(RECREATE_ANNOTATION).filter(|allowed| self.undoing && *allowed == "true");
         match undone.or(object.annotation(RECREATE_ANNOTATION)) {
@@ -154,66 +154,7 @@ impl Cluster {
         Ok(Applied { action, live, drift })
     }
 
-    /// What [`Self::apply`] would do, found by a dry run. A refusal is part of the answer, not an error.
-    pub async fn plan(
-        &self,
-        desired: &Object,
-        last: LastApplied<'_>,
-        options: &ApplyOptions,
-    ) -> Result<Change, Error> {
-        let live = if desired.name().is_empty() { None } else { self.find(&desired.reference()).await? };
-        self.plan_over(desired, live, last, options).await
-    }
-
-    pub(crate) async fn plan_over(
-        &self,
-        desired: &Object,
-        live: Option<Object>,
-        last: LastApplied<'_>,
-        options: &ApplyOptions,
-    ) -> Result<Change, Error> {
-        let last = last.settle(desired);
-        let Prepared { mut body, drift, .. } = self.prepare(desired, live.as_ref(), last, options).await?;
-        let Some(live) = live else {
-            // A dry run would fail whenever the namespace or the CRD is part of the same plan.
-            return Ok(Change {
-                fields: diff(None, Some(&body)),
-                ..Change::new(body.reference(), Action::Created)
-            });
-        };
-        let mut change = Change { drift, ..Change::new(live.reference(), Action::Unchanged) };
-        if matches!(last, LastApplied::Same) && change.drift.is_empty() {
-            return Ok(change);
-        }
-        change.action = if change.drift.is_empty() { Action::Updated } else { Action::Repaired };
-        match self.within(SETTLING_TIME).submit(&mut body, options, true).await {
-            Ok(after) => {
-                change.fields = diff(Some(&live), Some(&after));
-                if change.fields.is_empty() {
-                    change.action = Action::Unchanged;
-                }
-            }
-            Err(error)
-                if error.is_denied() || (error.is_transient() && error.unreachable_webhook().is_none()) =>
-            {
-                return Err(error);
-            }
-            Err(error) => {
-                change.fields = diff(Some(&live), Some(&body));
-                change.fields.retain(|field| field.after.is_some());
-                if matches!(error.reason(), Some(Reason::Immutable(_)))
-                    && options.may_recreate(desired, &live)
-                {
-                    change.action = Action::Recreated;
-                } else {
-                    change.refusal = Some(error.to_string());
-                }
-            }
-        }
-        Ok(change)
-    }
-
-    async fn prepare(
+    pub(crate) async fn prepare(
         &self,
         desired: &Object,
         live: Option<&Object>,
@@ -245,7 +186,8 @@ impl Cluster {
         }
     }
 
-    async fn take_over(&self, mut live: Object, options: &ApplyOptions) -> Result<(), Error> {
+    /// Makes the fields of `options.predecessors` the manager's own, so that its next apply removes those it leaves out.
+    pub async fn take_over(&self, mut live: Object, options: &ApplyOptions) -> Result<(), Error> {
         let (reference, deadline, mut backoff) = (live.reference(), self.deadline(), Backoff::new());
         while let Some(entries) = managers::migrated(&live, &options.manager, &options.predecessors) {
             let patch = json!([
@@ -263,7 +205,7 @@ impl Cluster {
         Ok(())
     }
 
-    async fn submit(
+    pub(crate) async fn submit(
         &self,
         body: &mut Object,
         options: &ApplyOptions,
@@ -307,6 +249,8 @@ impl Cluster {
         if body.is("", "Secret") {
             body = prepare(desired, Some(live), &options.manager, LastApplied::Unknown)?.body;
         }
+        let leaving = self.examine_replacement(live).await?;
+        check_replaceable(&leaving)?;
         // Nothing is deleted for the sake of an object that the server would refuse. Validation comes before
         // the check of the name, but after the allocation of addresses, which the live Service still holds.
         match self.create_as(&body, &options.manager, true).await {
@@ -315,6 +259,7 @@ impl Cluster {
             }
             _ => {}
         }
+        self.secure(&[leaving]).await?;
         self.delete(&live.reference(), live.uid(), Propagation::Background).await?;
         self.outwait(live).await?;
         self.submit(&mut body, options, false).await
@@ -328,6 +273,19 @@ impl Cluster {
             }
         }
     }
+}
+
+pub(crate) fn check_replaceable(leaving: &Leaving) -> Result<(), Error> {
+    if leaving.fate() == Fate::Delete {
+        return Ok(());
+    }
+    let (object, why) =
+        (leaving.live.reference(), leaving.facts.data.as_deref().unwrap_or("it must be kept"));
+    let message = format!(
+        "{object} cannot be changed in place, and is not recreated because {why}; undo the change, or allow \
+         the loss with `delete_data: true` or the annotation gco.io/delete-data: \"true\""
+    );
+    Err(Error::Custody { message, transient: false })
 }
 
 /// Removes the field at a path as the server spells it, such as `.spec.ports[port=80,protocol="TCP"].colour`.

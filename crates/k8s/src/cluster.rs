@@ -11,9 +11,9 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::Error;
 use crate::discovery::Cache;
 use crate::transport::Call;
+use crate::{Custodian, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call is retried when the caller has set no deadline.
@@ -59,6 +59,7 @@ pub struct Version {
 pub struct Cluster {
     pub(crate) shared: Arc<Shared>,
     pub(crate) gates: Vec<Arc<dyn WriteGate>>,
+    pub(crate) custodian: Option<Arc<dyn Custodian>>,
     deadline: Option<Instant>,
     namespace: String,
 }
@@ -108,7 +109,7 @@ impl Cluster {
         let client = kube::Client::try_from(config)
             .map_err(|error| Error::Config(format!("cannot use the cluster at {endpoint}: {error}")))?;
         let shared = Arc::new(Shared { client, endpoint, tokens, discovery: Cache::default() });
-        Ok(Self { shared, gates: Vec::new(), deadline: None, namespace })
+        Ok(Self { shared, gates: Vec::new(), custodian: None, deadline: None, namespace })
     }
 
     /// Transient errors are retried until `deadline`; without one, for 20 seconds a call.
@@ -124,6 +125,16 @@ impl Cluster {
         let mut cluster = self.clone();
         cluster.gates.push(gate);
         cluster
+    }
+
+    /// Has `custodian` asked whenever a release or a set takes or drops an object through this handle.
+    #[must_use]
+    pub fn with_custodian(&self, custodian: Arc<dyn Custodian>) -> Self {
+        Self { custodian: Some(custodian), ..self.clone() }
+    }
+
+    pub fn has_custodian(&self) -> bool {
+        self.custodian.is_some()
     }
 
     /// Sets the namespace of namespaced objects that name none.

@@ -49,6 +49,32 @@ impl Cluster {
         Ok(false)
     }
 
+    /// Deletes an object only if it is still as it was read; otherwise fails with a conflict.
+    pub async fn delete_unchanged(&self, live: &Object) -> Result<(), Error> {
+        let reference = live.reference();
+        let call =
+            Call::new(Method::DELETE, format!("delete {reference}"), self.object_url(&reference).await?);
+        let options = json!({"preconditions": {"resourceVersion": live.resource_version()}});
+        match self.send(&call.body(JSON, "", &options)).await {
+            Err(failure) if !failure.error.is_not_found() => Err(failure.error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes the objects of a kind in one namespace that have these labels, in one request.
+    pub async fn delete_labelled(
+        &self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<(), Error> {
+        let resource = self.resolve(api_version, kind).await?;
+        let url = resource.collection_url(Some(namespace));
+        let call = Call::new(Method::DELETE, format!("delete {}", resource.plural), url);
+        Ok(self.send(&call.query("labelSelector", labels)).await.map(drop)?)
+    }
+
     /// Waits until the object is absent or, given its `uid`, replaced. Pending names the finalizers that hold it.
     pub async fn wait_gone(
         &self,

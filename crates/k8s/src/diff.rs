@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::Object;
 use crate::object::{child_path, entries, items};
-use crate::set::DIGEST_ANNOTATION;
+use crate::set::{CREATED_ANNOTATION, DIGEST_ANNOTATION};
 
 /// One field that differs. A side that lacks the field is `None`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -41,7 +41,9 @@ fn comparable(object: Option<&Object>) -> Value {
         object.remove(&["metadata", field]);
     }
     // kubectl's annotation holds a copy of the object, Secret data included.
-    for annotation in ["kubectl.kubernetes.io/last-applied-configuration", DIGEST_ANNOTATION] {
+    for annotation in
+        ["kubectl.kubernetes.io/last-applied-configuration", DIGEST_ANNOTATION, CREATED_ANNOTATION]
+    {
         object.remove(&["metadata", "annotations", annotation]);
     }
     if entries(&object["metadata"]["annotations"]).next().is_none() {

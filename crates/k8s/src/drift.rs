@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::managers::{Manager, unite};
-use crate::object::{child_path, child_pointer, covers, entries, is_zero, items, remove_pointer};
+use crate::object::{child_path, child_pointer, covers, entries, has_key, is_zero, items, remove_pointer};
 use crate::{Error, Object, secret};
 
 const HPA_ANNOTATION: &str = "gco.aws/hpa-controls-replicas";
@@ -274,15 +274,4 @@ impl<'a, 'b> Place<'a, 'b> {
 
 fn is_leaf(fields: &Value) -> bool {
     entries(fields).next().is_none()
-}
-
-/// A key field that the item leaves out has its default, which is known only for `protocol`.
-fn has_key(item: &Value, key: &Value) -> bool {
-    if !key.is_object() {
-        return item == key;
-    }
-    entries(key).all(|(field, value)| match &item[field] {
-        Value::Null => field != "protocol" || value == "TCP",
-        given => covers(given, value),
-    })
 }

@@ -40,6 +40,12 @@ pub enum Error {
     Failed { object: Box<ObjectRef>, cause: String },
     #[error("{object} already exists and belongs to {}", owner.as_deref().unwrap_or("someone else"))]
     NotOurs { object: Box<ObjectRef>, owner: Option<String> },
+    /// Another writer changed it between a read and a write.
+    #[error("{0} changed meanwhile")]
+    Contended(String),
+    /// A [`crate::Custodian`] refused, or could not decide.
+    #[error("{message}")]
+    Custody { message: String, transient: bool },
     /// Stored state or an answer that cannot be understood.
     #[error("{0}")]
     Malformed(String),
@@ -112,9 +118,9 @@ impl Error {
                 api.reason,
                 Reason::WebhookUnreachable(_) | Reason::Throttled | Reason::Unavailable | Reason::Expired
             ),
-            Self::Token { transient, .. } => *transient,
+            Self::Token { transient, .. } | Self::Custody { transient, .. } => *transient,
             Self::Unreachable { .. } | Self::GroupUnavailable { .. } => true,
-            Self::Terminating(_) | Self::LeaseLost(_) => true,
+            Self::Terminating(_) | Self::LeaseLost(_) | Self::Contended(_) => true,
             _ => false,
         }
     }

@@ -5,20 +5,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use http::Method;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use crate::object::text;
-use crate::transport::{Backoff, Call, JSON};
+use crate::transport::Backoff;
 use crate::{Cluster, Error, Object, ObjectRef, Patch, Progress, Selector, WriteGate, summarize};
 
 const API_VERSION: &str = "coordination.k8s.io/v1";
 const KIND: &str = "Lease";
 /// Time for the writes of a cancelled holder to land before anyone else starts.
 const ABANDONED_WRITE_GRACE: Duration = Duration::from_millis(500);
+
+/// The releases of dropped Leases that are still under way.
+static RELEASING: Mutex<Vec<JoinHandle<Result<(), Error>>>> = Mutex::new(Vec::new());
 
 #[derive(Debug, Clone)]
 pub struct LeaseSpec {
@@ -186,6 +188,12 @@ impl Lease {
         self.tenure.give_up().await
     }
 
+    /// Waits until every Lease that this process dropped has been released, or that has failed. Call it before exiting.
+    pub async fn await_dropped() {
+        let releasing = std::mem::take(&mut *RELEASING.lock().unwrap_or_else(PoisonError::into_inner));
+        futures::future::join_all(releasing).await;
+    }
+
     /// The unexpired Leases that match a label selector.
     pub async fn live(cluster: &Cluster, namespace: &str, labels: &str) -> Result<Vec<LeaseHolder>, Error> {
         let leases = cluster.list(API_VERSION, KIND, Some(namespace), &Selector::labels(labels)).await?;
@@ -205,7 +213,7 @@ impl Lease {
             let live: Vec<_> = leases.iter().filter_map(LeaseHolder::of).collect();
             let Some(soonest) = live.iter().map(|held| held.remaining).min() else {
                 for expired in &leases {
-                    if let Err(error) = delete_unchanged(&cluster, expired).await {
+                    if let Err(error) = cluster.delete_unchanged(expired).await {
                         tracing::debug!(%error, "an expired Lease stays");
                     }
                 }
@@ -231,10 +239,12 @@ impl Drop for Lease {
         self.tenure.record(None);
         if let (false, Ok(runtime)) = (self.released, tokio::runtime::Handle::try_current()) {
             let tenure = self.tenure.clone();
-            runtime.spawn(async move {
+            let mut releasing = RELEASING.lock().unwrap_or_else(PoisonError::into_inner);
+            releasing.retain(|task| !task.is_finished());
+            releasing.push(runtime.spawn(async move {
                 sleep(ABANDONED_WRITE_GRACE).await;
                 tenure.give_up().await
-            });
+            }));
         }
     }
 }
@@ -278,7 +288,8 @@ impl Tenure {
         let deadline = Instant::now() + Duration::from_secs(5);
         let (cluster, mut backoff) = (self.cluster.with_deadline(deadline), Backoff::new());
         while let Some(lease) = cluster.get(&self.reference).await?.filter(|lease| self.holds(lease)) {
-            match delete_unchanged(&cluster, &lease).await {
+            // A takeover keeps the UID, so the guard is the resource version.
+            match cluster.delete_unchanged(&lease).await {
                 Err(error) if error.is_conflict() && backoff.pause(deadline).await => {}
                 deleted => return deleted,
             }
@@ -306,18 +317,6 @@ impl Tenure {
 impl WriteGate for Tenure {
     async fn check(&self) -> Result<(), Error> {
         if self.is_safe() { Ok(()) } else { Err(Error::LeaseLost(self.reference.name.clone())) }
-    }
-}
-
-/// A takeover keeps the UID, so the guard is the resource version.
-async fn delete_unchanged(cluster: &Cluster, lease: &Object) -> Result<(), Error> {
-    let reference = lease.reference();
-    let call =
-        Call::new(Method::DELETE, format!("release {reference}"), cluster.object_url(&reference).await?);
-    let options = json!({"preconditions": {"resourceVersion": lease.resource_version()}});
-    match cluster.send(&call.body(JSON, KIND, &options)).await {
-        Err(failure) if !failure.error.is_not_found() => Err(failure.error),
-        _ => Ok(()),
     }
 }
 

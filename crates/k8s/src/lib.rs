@@ -4,15 +4,19 @@
 //! [`ObjectSet`] converges many and remembers them. Nothing here knows AWS or Helm.
 
 mod apply;
+mod census;
 mod cluster;
+mod custody;
 mod delete;
 mod diff;
 mod discovery;
 mod drift;
 mod error;
+mod fate;
 mod lease;
 mod managers;
 mod object;
+mod plan;
 pub mod readiness;
 mod secret;
 mod set;
@@ -23,16 +27,21 @@ mod watch;
 
 pub use apply::{Action, Applied, ApplyOptions, Change, RECREATE_ANNOTATION};
 pub use async_trait::async_trait;
+pub use census::{Census, Listing};
 pub use cluster::{Cluster, KubeconfigOptions, TokenSource, Version, WriteGate};
+pub use custody::{Custodian, Leaving, Takeover};
 pub use delete::Propagation;
 pub use diff::{FieldChange, diff};
 pub use discovery::{ApiResource, Discovery};
 pub use drift::{Drift, LastApplied, drift};
 pub use error::{ApiError, Error, Reason};
+pub use fate::{ADOPTED_ANNOTATION, Facts, Fate, Provenance, Wanted, decide};
 pub use lease::{Lease, LeaseHolder, LeaseSpec};
 pub use object::{Object, ObjectKey, ObjectRef};
 pub use readiness::{Level, Readiness};
-pub use set::{Finding, ObjectFilter, ObjectSet, Outcome, Removal, Report, SetOptions, holds_data, owner_of};
+pub use set::{
+    Finding, Held, ObjectFilter, ObjectSet, Outcome, Removal, Report, SetOptions, holds_data, owner_of,
+};
 pub use verbs::{Patch, Selector};
 
 /// How far resumable work got before its deadline.

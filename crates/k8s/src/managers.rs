@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Object;
-use crate::object::{entries, items, text};
+use crate::object::{entries, has_key, items, text};
 
 /// Clients that people drive, by the start of the name that their user agent gives them.
 const HAND_TOOLS: &[&str] = &[
@@ -120,4 +120,38 @@ pub(crate) fn migrated(live: &Object, manager: &str, predecessors: &[String]) ->
     }
     kept.insert(0, heir);
     Some(kept)
+}
+
+/// `applied` without the fields that only `predecessors`, or `manager`'s own client-side writes, still own.
+pub(crate) fn without_abandoned_fields(applied: &Object, manager: &str, predecessors: &[String]) -> Object {
+    let (mut abandoned, mut owned) = (serde_json::json!({}), serde_json::json!({"f:metadata": {}}));
+    for entry in Manager::all(applied) {
+        let inherited =
+            (entry.is(manager) && !entry.applied()) || predecessors.iter().any(|name| entry.is(name));
+        unite(if inherited { &mut abandoned } else { &mut owned }, entry.fields());
+    }
+    let mut pruned = applied.clone();
+    remove_fields(pruned.value_mut(), &abandoned, &owned);
+    pruned
+}
+
+fn remove_fields(value: &mut Value, abandoned: &Value, owned: &Value) {
+    for (name, fields) in entries(abandoned) {
+        let still_owned = owned.get(name);
+        match (name.split_once(':'), &mut *value) {
+            (Some(("f", key)), Value::Object(map)) => match (still_owned, map.get_mut(key)) {
+                (Some(owned), Some(child)) => remove_fields(child, fields, owned),
+                _ => drop(map.remove(key)),
+            },
+            (Some(("k" | "v", key)), Value::Array(list)) => {
+                let key: Value = serde_json::from_str(key).unwrap_or_default();
+                let Some(index) = list.iter().position(|item| has_key(item, &key)) else { continue };
+                match still_owned {
+                    Some(owned) => remove_fields(&mut list[index], fields, owned),
+                    None => drop(list.remove(index)),
+                }
+            }
+            _ => {}
+        }
+    }
 }

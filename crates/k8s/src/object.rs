@@ -108,6 +108,16 @@ impl Object {
         items(&self["metadata"]["finalizers"]).iter().map(text).collect()
     }
 
+    /// The UIDs in `metadata.ownerReferences`.
+    pub fn owner_uids(&self) -> impl Iterator<Item = &str> {
+        items(&self["metadata"]["ownerReferences"]).iter().map(|owner| text(&owner["uid"]))
+    }
+
+    /// The names in `metadata.managedFields`.
+    pub fn managers(&self) -> impl Iterator<Item = &str> {
+        items(&self["metadata"]["managedFields"]).iter().map(|entry| text(&entry["manager"]))
+    }
+
     pub fn reference(&self) -> ObjectRef {
         ObjectRef::new(self.api_version(), self.kind(), self.namespace(), self.name())
     }
@@ -294,4 +304,15 @@ pub(crate) fn child_pointer(pointer: &str, key: &str) -> String {
 pub(crate) fn remove_pointer(value: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, key) = pointer.rsplit_once('/')?;
     value.pointer_mut(parent)?.as_object_mut()?.remove(&key.replace("~1", "/").replace("~0", "~"))
+}
+
+/// A key field that the item leaves out has its default, which is known only for `protocol`.
+pub(crate) fn has_key(item: &Value, key: &Value) -> bool {
+    if !key.is_object() {
+        return item == key;
+    }
+    entries(key).all(|(field, value)| match &item[field] {
+        Value::Null => field != "protocol" || value == "TCP",
+        given => covers(given, value),
+    })
 }

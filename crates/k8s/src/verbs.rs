@@ -10,6 +10,7 @@ use crate::{Cluster, Error, Object, ObjectRef, Reason};
 const PAGE_SIZE: &str = "250";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const PATCH_MANAGER: &str = "gco-patch";
 pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
 
 /// Narrows a list. The default selects everything.
@@ -181,6 +182,15 @@ impl Cluster {
         }
     }
 
+    /// Sets annotations, or with null removes them, on exactly this object. One that has gone is no error.
+    pub async fn annotate(&self, live: &Object, annotations: Value) -> Result<(), Error> {
+        let patch = Patch::Merge(json!({"metadata": {"uid": live.uid(), "annotations": annotations}}));
+        match self.patch(&live.reference(), &patch).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     async fn patch_once(&self, reference: &ObjectRef, operations: &Value) -> Result<Object, Error> {
         let parsed: json_patch::Patch = serde_json::from_value(operations.clone()).map_err(|_| {
             Error::InvalidInput(format!(
@@ -230,7 +240,7 @@ impl Cluster {
         let url =
             self.object_url(reference).await.map_err(|error| Failure { error, may_have_landed: false })?;
         let call =
-            Call::new(Method::PATCH, format!("patch {reference}"), url).query("fieldManager", "gco-patch");
+            Call::new(Method::PATCH, format!("patch {reference}"), url).query("fieldManager", PATCH_MANAGER);
         self.send_about(reference, &call.body(content_type, &reference.kind, body)).await
     }
 

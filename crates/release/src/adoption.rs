@@ -1,11 +1,11 @@
-//! Objects that a revision took over, remembered so that undoing it does not destroy them.
+//! Taking over an object that exists, and remembering enough to give it back.
 
-use gco_k8s::{Cluster, Object, ObjectRef, Patch};
+use gco_k8s::{ADOPTED_ANNOTATION, Cluster, Object, ObjectRef, Patch, Provenance, Takeover};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Error;
-use crate::manifest::{MANAGED_BY_LABEL, NAME_ANNOTATION, NAMESPACE_ANNOTATION};
+use crate::manifest::{self, Item, MANAGED_BY_LABEL, NAME_ANNOTATION, NAMESPACE_ANNOTATION};
+use crate::{Error, ReleaseId};
 
 /// An object, with Helm's three marks as they were before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,27 +14,90 @@ pub struct Adoption {
     managed_by: Option<String>,
     release_name: Option<String>,
     release_namespace: Option<String>,
+    /// See [`Provenance::Inherited`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    inherited: bool,
 }
 
 impl Adoption {
-    pub fn of(live: &Object) -> Self {
+    pub fn of(live: &Object, takeover: Option<&Takeover>) -> Self {
         Self {
             object: live.reference(),
             managed_by: live.label(MANAGED_BY_LABEL).map(Into::into),
             release_name: live.annotation(NAME_ANNOTATION).map(Into::into),
             release_namespace: live.annotation(NAMESPACE_ANNOTATION).map(Into::into),
+            inherited: takeover.is_some_and(|terms| terms.provenance != Provenance::Foreign),
         }
+    }
+
+    /// The first adoption of an object that has passed through a project's hands since.
+    pub fn noted_on(live: &Object) -> Option<Self> {
+        let unmarked =
+            Self { managed_by: None, release_name: None, release_namespace: None, ..Self::of(live, None) };
+        Some(serde_json::from_str(live.annotation(ADOPTED_ANNOTATION)?).unwrap_or(unmarked))
+    }
+
+    /// Notes the adoption on the object, where it outlasts the release's records.
+    pub async fn note(&self, cluster: &Cluster, live: &Object) -> Result<(), Error> {
+        Ok(cluster.annotate(live, json!({ADOPTED_ANNOTATION: json!(self).to_string()})).await?)
+    }
+
+    pub fn provenance(&self) -> Provenance {
+        if self.inherited { Provenance::Inherited } else { Provenance::Foreign }
     }
 
     /// Restores the marks. The object keeps the content last applied.
     pub async fn hand_back(&self, cluster: &Cluster) -> Result<(), Error> {
-        let metadata = json!({
-            "labels": {MANAGED_BY_LABEL: self.managed_by},
-            "annotations": {NAME_ANNOTATION: self.release_name, NAMESPACE_ANNOTATION: self.release_namespace},
+        let annotations = json!({
+            NAME_ANNOTATION: self.release_name,
+            NAMESPACE_ANNOTATION: self.release_namespace,
+            ADOPTED_ANNOTATION: null,
         });
+        let metadata = json!({"labels": {MANAGED_BY_LABEL: self.managed_by}, "annotations": annotations});
         match cluster.patch(&self.object, &Patch::Merge(json!({"metadata": metadata}))).await {
             Err(error) if !error.is_not_found() => Err(error.into()),
             _ => Ok(()),
         }
+    }
+}
+
+/// Takes Helm's marks off an object that has passed to something other than a release.
+pub async fn disown(cluster: &Cluster, live: &Object) -> Result<(), Error> {
+    let metadata = json!({
+        "labels": {MANAGED_BY_LABEL: null},
+        "annotations": {NAME_ANNOTATION: null, NAMESPACE_ANNOTATION: null},
+    });
+    match cluster.patch(&live.reference(), &Patch::Merge(json!({"metadata": metadata}))).await {
+        Err(error) if !error.is_not_found() => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// The custodian's terms for an object that is not the release's yet.
+///
+/// A `familiar` object is one that the release deployed. If it has only lost its marks, it is still the release's.
+pub async fn takeover(
+    cluster: &Cluster,
+    live: &Object,
+    item: &Item,
+    familiar: bool,
+) -> Result<Option<Takeover>, Error> {
+    let is_unmarked = manifest::owner(live).is_none() && gco_k8s::owner_of(live).is_none();
+    if is_unmarked && (familiar || manifest::is_revenant(live)) {
+        return Ok(None);
+    }
+    Ok(cluster.takeover(live, &item.object).await?)
+}
+
+/// As [`manifest::check_owner`], but passes an object that the project has given up.
+pub fn check(
+    live: &Object,
+    id: &ReleaseId,
+    familiar: bool,
+    takeover: Option<&Takeover>,
+) -> Result<(), Error> {
+    match takeover {
+        Some(terms) if terms.granted => Ok(()),
+        _ => manifest::check_owner(live, id, familiar),
     }
 }

@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
-use gco_k8s::{Action, ApplyOptions, Cluster, LastApplied, Level, Object, ObjectRef, Progress, Propagation};
+use gco_k8s::{
+    Action, ApplyOptions, Change, Cluster, LastApplied, Level, Object, ObjectRef, Progress, Propagation,
+    Provenance, Takeover,
+};
 use tokio::time::{Instant, sleep};
 
+use crate::adoption::{self, Adoption};
 use crate::error::{Step, Stop, finished};
 use crate::manifest::{self, Item};
 use crate::past::Past;
 use crate::work::Work;
-use crate::{CrdPolicy, Error, concurrently};
+use crate::{CrdPolicy, Error, ReleaseId, concurrently};
 
 pub const MANAGER: &str = "helm";
 /// How long Helm waits for a new CRD, whatever the timeout.
@@ -40,13 +44,19 @@ async fn is_due(cluster: &Cluster, crd: &Item, policy: CrdPolicy) -> Result<bool
         return Ok(false);
     }
     let Some(live) = crd.live(cluster).await?.filter(|live| !live.is_terminating()) else { return Ok(true) };
+    Ok(policy == CrdPolicy::Upgrade && crd_difference(cluster, crd, live).await?.is_some())
+}
+
+/// What applying a file of `crds/` would change, if anything.
+pub async fn crd_difference(cluster: &Cluster, crd: &Item, live: Object) -> Result<Option<Change>, Error> {
     let looks_current = manifest::is_crd(&live)
         && contains(&live, &crd.object)
         && live["spec"]["versions"] == crd.object["spec"]["versions"];
-    if policy == CrdPolicy::Create || looks_current {
-        return Ok(false);
+    if looks_current {
+        return Ok(None);
     }
-    Ok(cluster.plan(&crd.object, LastApplied::Unknown, &options(true)).await?.action != Action::Unchanged)
+    let change = cluster.plan_over(&crd.object, Some(live), LastApplied::Unknown, &options(true)).await?;
+    Ok(Some(change).filter(|change| change.action != Action::Unchanged))
 }
 
 /// Whether `live` has every field that `wanted` sets.
@@ -114,15 +124,50 @@ impl Applier {
 }
 
 async fn apply_one(cluster: &Cluster, work: &Work, item: &Item, past: &Past) -> Result<Action, Error> {
-    let live = cluster.get(&item.object.reference()).await?;
-    let adopting = live.as_ref().is_some_and(|live| manifest::owner(live).as_ref() != Some(&work.store.id));
+    let Some(live) = cluster.get(&item.object.reference()).await? else {
+        return Ok(cluster
+            .apply_over(&item.object, None, LastApplied::Unknown, &options(false))
+            .await?
+            .action);
+    };
+    let Terms { last, options, takeover } = terms(cluster, &work.store.id, item, &live, past).await?;
     // Ownership was checked before the revision began, but that may have been in another call.
-    if let Some(live) = live.as_ref().filter(|live| !work.rollout.take_ownership && !live.is_terminating()) {
-        manifest::check_owner(live, &work.store.id, true)?;
+    if !work.rollout.take_ownership && !live.is_terminating() {
+        adoption::check(&live, &work.store.id, true, takeover.as_ref())?;
     }
-    let last = if adopting { LastApplied::Unknown } else { past.last_applied(item) };
-    let options = options(adopting || !past.was_deployed(item));
-    Ok(cluster.apply_over(&item.object, live, last, &options).await?.action)
+    let is_foreign = takeover.as_ref().is_some_and(|terms| terms.provenance == Provenance::Foreign);
+    if is_foreign && Adoption::noted_on(&live).is_none() {
+        Adoption::of(&live, None).note(cluster, &live).await?;
+    }
+    let applied = cluster.apply_over(&item.object, Some(live), last, &options).await?;
+    if takeover.is_some() {
+        cluster.taken(&applied.live).await?;
+    }
+    Ok(applied.action)
+}
+
+/// How an item is applied over a live object.
+pub struct Terms<'a> {
+    pub last: LastApplied<'a>,
+    pub options: ApplyOptions,
+    pub takeover: Option<Takeover>,
+}
+
+pub async fn terms<'a>(
+    cluster: &Cluster,
+    id: &ReleaseId,
+    item: &Item,
+    live: &Object,
+    past: &'a Past,
+) -> Result<Terms<'a>, Error> {
+    let takeover = adoption::takeover(cluster, live, item, past.was_deployed(item)).await?;
+    let is_marked = manifest::owner(live).as_ref() == Some(id);
+    let last = if is_marked && takeover.is_none() { past.last_applied(item) } else { LastApplied::Unknown };
+    let mut options = options(!past.was_applied(item) || !(is_marked || cluster.has_custodian()));
+    if let Some(takeover) = &takeover {
+        options.predecessors.clone_from(&takeover.predecessors);
+    }
+    Ok(Terms { last, options, takeover })
 }
 
 /// Waits for discovery to list a kind whose CRD was just written.

@@ -14,7 +14,7 @@ use crate::record::{Record, as_go_writes};
 use crate::render::Lookups;
 use crate::rollout::{Content, Draft};
 use crate::store::{Store, Stored};
-use crate::{Error, ReleaseSpec, Status, concurrently, render};
+use crate::{Error, ReleaseSpec, Status, adoption, concurrently, render};
 
 pub enum Decision {
     /// The deployed revision has this chart and these values.
@@ -92,7 +92,7 @@ pub async fn decide(
     Ok(Decision::Start(Box::new(draft)))
 }
 
-async fn origin(store: &Store, history: &History) -> Result<Origin, Error> {
+pub async fn origin(store: &Store, history: &History) -> Result<Origin, Error> {
     if history.baseline().is_some() {
         return Ok(Origin::Deployed);
     }
@@ -130,10 +130,12 @@ async fn is_damaged(store: &Store, item: &Item, take_ownership: bool) -> Result<
     let Some(live) = item.live(&store.cluster).await?.filter(|live| !live.is_terminating()) else {
         return Ok(!manifest::expires(&item.object));
     };
+    let takeover = adoption::takeover(&store.cluster, &live, item, true).await?;
     if !take_ownership {
-        manifest::check_owner(&live, &store.id, true)?;
+        adoption::check(&live, &store.id, true, takeover.as_ref())?;
     }
-    Ok(manifest::owner(&live).as_ref() != Some(&store.id)
+    Ok(takeover.is_some()
+        || manifest::owner(&live).as_ref() != Some(&store.id)
         || !gco_k8s::drift(&item.object, &live, MANAGER)?.is_empty())
 }
 
@@ -145,11 +147,7 @@ async fn renders_alike(
     crds: &[Item],
     stored: &Record,
 ) -> Result<bool, Error> {
-    let metadata = spec.chart.metadata();
-    if stored.chart_field("name") != metadata.name
-        || stored.chart_field("version") != metadata.version
-        || as_go_writes(&stored.config) != as_go_writes(&spec.values)
-    {
+    if !has_same_source(spec, stored) {
         return Ok(false);
     }
     let render =
@@ -169,6 +167,14 @@ async fn renders_alike(
     };
     let second = documents(&second)?;
     Ok(same_but_generated(&stored, &first, &second) || same_but_generated(&stored, &second, &first))
+}
+
+/// Whether a record has the spec's values, and its chart's name and version.
+pub fn has_same_source(spec: &ReleaseSpec, stored: &Record) -> bool {
+    let metadata = spec.chart.metadata();
+    stored.chart_field("name") == metadata.name
+        && stored.chart_field("version") == metadata.version
+        && as_go_writes(&stored.config) == as_go_writes(&spec.values)
 }
 
 fn templates(record: &Record) -> BTreeMap<&str, &str> {

@@ -5,17 +5,17 @@
 
 use std::collections::BTreeMap;
 
-use gco_k8s::{LastApplied, Level, Object, Patch, Propagation};
+use gco_k8s::{Cluster, Fate, LastApplied, Level, Object, Patch, Propagation};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::Error;
 use crate::apply::{self, MANAGER};
 use crate::error::{Step, Stop, finished};
 use crate::journal::{Goal, HookRun, Journal, Phase};
 use crate::manifest;
 use crate::record::{LastRun, Record};
 use crate::work::{Work, stored_cause};
+use crate::{Error, adoption};
 
 pub const HOOK_ANNOTATION: &str = "helm.sh/hook";
 const BEFORE_CREATION: &str = "before-hook-creation";
@@ -165,15 +165,28 @@ async fn remove_predecessor(work: &Work, task: &Task) -> Step<()> {
     let Some(live) = cluster.get(&reference).await? else { return Ok(()) };
     if !live.is_terminating() {
         if !work.rollout.take_ownership {
-            manifest::check_owner(&live, &work.store.id, came_from_a_chart(&live))?;
+            let takeover = cluster.takeover(&live, &task.object).await?;
+            adoption::check(&live, &work.store.id, came_from_a_chart(&live), takeover.as_ref())?;
         }
         // A Job or a Pod cannot run a second time, so it is replaced whatever its policy.
-        if !task.deletes(BEFORE_CREATION) && !task.runs_to_completion() {
+        if !(task.runs_to_completion()
+            || (task.deletes(BEFORE_CREATION) && may_delete(&cluster, &live).await?))
+        {
             return Ok(());
         }
         cluster.delete(&reference, live.uid(), Propagation::Background).await?;
     }
     finished(cluster.wait_gone(&reference, live.uid(), work.until()).await?)
+}
+
+/// Whether a hook's object may go as its policy says, which one that holds data may not.
+async fn may_delete(cluster: &Cluster, live: &Object) -> Result<bool, Error> {
+    let leaving = cluster.examine_replacement(live).await?;
+    let goes = leaving.fate() == Fate::Delete;
+    if goes {
+        cluster.secure(&[leaving]).await?;
+    }
+    Ok(goes)
 }
 
 /// Hooks carry no owner, so this is all that tells an earlier hook from somebody's own object.
@@ -203,6 +216,13 @@ async fn clean_up(work: &Work, task: &Task) -> Result<(), Error> {
     let Some(run) = work.journal.hooks.get(&task.key).filter(|run| run.uid.is_some()) else { return Ok(()) };
     let (cluster, object) = (&work.store.cluster, task.instance(run));
     if task.deletes(if run.phase == Phase::Succeeded { ON_SUCCESS } else { ON_FAILURE }) {
+        if cluster.has_custodian()
+            && !task.runs_to_completion()
+            && let Some(live) = cluster.get(&object.reference()).await?
+            && !may_delete(cluster, &live).await?
+        {
+            return Ok(());
+        }
         cluster.delete(&object.reference(), run.uid.as_deref(), Propagation::Background).await?;
     } else if has_short_life(&object)
         && let Some(live) = cluster.get(&object.reference()).await?

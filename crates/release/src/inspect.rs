@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use gco_k8s::{Cluster, Drift, Level, Object, ObjectRef, Readiness};
 
-use crate::manifest::{self, Definitions, Item};
+use crate::manifest::{self, Item};
 use crate::store::{self, Store, Stored};
-use crate::{Error, ReleaseId, Revision, Status, apply, concurrently};
+use crate::{Definitions, Error, ReleaseId, Revision, Status, apply, concurrently};
 
 /// What [`verify`] expects of the deployed revision. A field that is not set is not checked.
 #[derive(Clone, Debug, Default)]
@@ -68,7 +68,7 @@ pub async fn list(cluster: &Cluster, namespace: Option<&str>, labels: &str) -> R
         Ok::<_, Error>(heads.into_iter().map(|(id, head)| (id, head.revision)).collect::<BTreeMap<_, _>>())
     };
     let mut releases = latest(labels).await?;
-    if !labels.is_empty() {
+    if !labels.is_empty() && !releases.is_empty() {
         // An older revision may match where the newest does not.
         let all = latest("").await?;
         releases.retain(|id, revision| all.get(id) == Some(revision));
@@ -146,7 +146,7 @@ fn mismatches(release: &Revision, expected: &Expected) -> Vec<String> {
     found
 }
 
-async fn newest(store: &Store) -> Result<Option<Stored>, Error> {
+pub(crate) async fn newest(store: &Store) -> Result<Option<Stored>, Error> {
     match store.history().await?.newest() {
         Some(head) => store.find(head.revision).await,
         None => Ok(None),

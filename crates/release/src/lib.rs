@@ -6,7 +6,9 @@
 mod adoption;
 mod apply;
 mod decide;
+mod definitions;
 mod error;
+mod generated;
 mod history;
 mod hooks;
 mod inspect;
@@ -22,17 +24,22 @@ mod rollout;
 mod session;
 mod spec;
 mod store;
+mod survey;
 mod uninstall;
 mod upgrade;
 mod work;
 
+pub use adoption::disown;
+pub use definitions::Definitions;
 pub use error::Error;
 pub use inspect::{Expected, Verification, current, history, list, objects, verify};
-pub use manifest::Definitions;
 pub use outcome::{Action, Outcome, Removal, Revision, Status};
-pub use plan::{Plan, plan};
+pub use plan::{Plan, plan, plan_uninstall};
+pub use render::{render_offline, rendered_objects};
 pub use rollback::rollback;
 pub use spec::{CrdPolicy, Labels, ReleaseId, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec};
+pub use store::remove_label;
+pub use survey::{Comparison, compare, is_record_of, release_of, stored_crds, wanted};
 pub use uninstall::uninstall;
 pub use upgrade::upgrade_install;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use gco_k8s::{Cluster, Object, ObjectKey, ObjectRef};
 
-use crate::{Error, ReleaseId};
+use crate::{Definitions, Error, ReleaseId};
 
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const NAME_ANNOTATION: &str = "meta.helm.sh/release-name";
@@ -48,34 +48,6 @@ impl Item {
     }
 }
 
-/// The kinds that CRDs yet to be applied define: whether each is namespaced, by API version and kind.
-#[derive(Clone, Debug, Default)]
-pub struct Definitions(BTreeMap<(String, String), bool>);
-
-impl Definitions {
-    pub fn learn<'a>(&mut self, objects: impl IntoIterator<Item = &'a Object>) {
-        for spec in objects.into_iter().filter(|object| is_crd(object)).map(|crd| &crd["spec"]) {
-            let (Some(group), Some(kind)) = (spec["group"].as_str(), spec["names"]["kind"].as_str()) else {
-                continue;
-            };
-            let served =
-                spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
-            for version in served.filter_map(|version| version["name"].as_str()) {
-                self.0.insert((format!("{group}/{version}"), kind.into()), spec["scope"] == "Namespaced");
-            }
-        }
-    }
-
-    pub(crate) fn defines(&self, object: &Object) -> bool {
-        self.0.contains_key(&type_of(object))
-    }
-
-    /// As `.Capabilities.APIVersions` lists them.
-    pub(crate) fn api_versions(&self) -> impl Iterator<Item = String> {
-        self.0.keys().flat_map(|(version, kind)| [version.clone(), format!("{version}/{kind}")])
-    }
-}
-
 /// Parses the documents of a manifest. `origin` names it in errors, unless a document names its template.
 pub fn parse(text: &str, origin: &str) -> Result<Vec<Object>, Error> {
     let mut objects = Vec::new();
@@ -113,11 +85,11 @@ pub async fn place(
     for mut object in objects {
         let kind = type_of(&object);
         let (support, namespaced) =
-            match (served.get(&kind).and_then(Option::as_ref), definitions.0.get(&kind)) {
+            match (served.get(&kind).and_then(Option::as_ref), definitions.scope_of(&object)) {
                 (Some(found), _) if found.api_version == kind.0 => {
                     (Support::Served, found.namespace.is_some())
                 }
-                (_, Some(&namespaced)) => (Support::Coming, namespaced),
+                (_, Some(namespaced)) => (Support::Coming, namespaced),
                 (Some(found), None) => (Support::OtherVersion, found.namespace.is_some()),
                 (None, None) => (Support::Unknown, true),
             };
@@ -179,7 +151,7 @@ pub fn check_owner(live: &Object, id: &ReleaseId, familiar: bool) -> Result<(), 
 }
 
 /// An aggregated ClusterRole that the controller manager rewrote just as it was deleted, and so made anew.
-fn is_revenant(live: &Object) -> bool {
+pub fn is_revenant(live: &Object) -> bool {
     let managers = live["metadata"]["managedFields"].as_array().map(Vec::as_slice);
     matches!(managers, Some([only]) if only["manager"] == "clusterrole-aggregation-controller")
 }

@@ -1,20 +1,27 @@
 //! What earlier revisions left in the cluster, compared with a new manifest.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::OnceLock;
 
-use gco_k8s::{Cluster, LastApplied, Object, ObjectKey, ObjectRef};
+use gco_k8s::{
+    Action, Change, Cluster, Fate, LastApplied, Leaving, Object, ObjectKey, ObjectRef, Provenance,
+};
 use serde_json::Value;
 
-use crate::Error;
 use crate::adoption::Adoption;
+use crate::generated::Vocabulary;
 use crate::history::History;
-use crate::manifest::{self, Definitions, Item, POLICY_ANNOTATION, Support};
+use crate::manifest::{self, Item, POLICY_ANNOTATION, Support};
+use crate::record::Record;
 use crate::store::Store;
+use crate::{Definitions, Error};
 
 #[derive(Default)]
 pub struct Past {
     /// The objects that the last successful revision also has.
     deployed: HashMap<ObjectKey, Deployed>,
+    /// The objects that any of the earlier revisions also has.
+    applied: BTreeSet<ObjectKey>,
     /// The objects that only earlier revisions have.
     dropped: BTreeMap<ObjectKey, Dropped>,
     /// The kinds that the earlier manifests define.
@@ -27,6 +34,8 @@ struct Dropped {
     reference: ObjectRef,
     support: Support,
     has_policy: bool,
+    /// It is a Secret whose content the chart made up.
+    generated: bool,
 }
 
 /// What becomes of the objects that a release no longer has.
@@ -38,14 +47,29 @@ pub struct Fates {
     pub namespace: Option<Object>,
     /// Objects that return to their earlier owners.
     returned: Vec<Adoption>,
-    pub kept: Vec<String>,
+    /// Every object that was judged, whatever its fate.
+    judged: Vec<Leaving>,
+    pub kept: Vec<ObjectRef>,
     pub warnings: Vec<String>,
 }
 
 impl Fates {
-    pub async fn hand_back(&self, cluster: &Cluster) -> Result<(), Error> {
+    /// Deals with the objects that stay. It must come before any of the others is deleted.
+    pub async fn secure(&self, cluster: &Cluster) -> Result<(), Error> {
+        cluster.secure(&self.judged).await?;
         let patches = self.returned.iter().map(|adoption| adoption.hand_back(cluster));
         crate::concurrently(patches.collect()).await.map(drop)
+    }
+
+    /// The same as entries of a plan.
+    pub fn changes(&self) -> Vec<Change> {
+        let deleted = self
+            .doomed
+            .iter()
+            .chain(&self.namespace)
+            .map(|live| Change::new(live.reference(), Action::Deleted));
+        let staying = self.kept.iter().chain(self.returned.iter().map(|adoption| &adoption.object));
+        deleted.chain(staying.map(|object| Change::new(object.clone(), Action::Kept))).collect()
     }
 }
 
@@ -63,9 +87,10 @@ impl Past {
         let (mut past, mut disturbed) = (Self::default(), BTreeSet::new());
         for head in history.with_objects() {
             let Some(record) = store.find(head.revision).await?.map(|stored| stored.record) else { continue };
-            for adoption in record.adopted {
-                past.adopted.insert(adoption.object.key(), (adoption, head.status.succeeded()));
+            for adoption in &record.adopted {
+                past.adopted.insert(adoption.object.key(), (adoption.clone(), head.status.succeeded()));
             }
+            let vocabulary = OnceLock::new();
             for mut earlier in
                 manifest::items(&store.cluster, &store.id, &record.manifest, &mut past.definitions).await?
             {
@@ -73,9 +98,14 @@ impl Past {
                 let Some(&object) = wanted.get(&key) else {
                     let has_policy = earlier.object.annotation(POLICY_ANNOTATION).is_some();
                     let (reference, support) = (earlier.object.reference(), earlier.support);
-                    past.dropped.entry(key).or_insert(Dropped { reference, support, has_policy });
+                    // Helm deletes such a Secret like any other.
+                    let generated = store.cluster.has_custodian()
+                        && reference.is("", "Secret")
+                        && vocabulary.get_or_init(|| Vocabulary::of(&record)).lacks_data_of(&earlier.object);
+                    past.dropped.entry(key).or_insert(Dropped { reference, support, has_policy, generated });
                     continue;
                 };
+                past.applied.insert(key.clone());
                 // Fields written client-side must change hands, or Helm's next server-side apply conflicts.
                 if earlier.object != *object || record.apply_method != "ssa" {
                     disturbed.insert(key.clone());
@@ -103,9 +133,15 @@ impl Past {
         self.deployed.contains_key(&item.key())
     }
 
-    /// How an attempt that failed took the object over, if one did.
-    pub fn unsettled_adoption(&self, item: &Item) -> Option<&Adoption> {
-        self.adopted.get(&item.key()).filter(|(_, succeeded)| !succeeded).map(|(adoption, _)| adoption)
+    /// Whether the release has had the object before, if only in an attempt that failed.
+    pub fn was_applied(&self, item: &Item) -> bool {
+        self.was_deployed(item) || self.applied.contains(&item.key())
+    }
+
+    /// The adoption that a new revision carries on: that of a failed attempt, or if asked, of any foreign object.
+    pub fn standing_adoption(&self, item: &Item, keep_foreign: bool) -> Option<&Adoption> {
+        let (adoption, succeeded) = self.adopted.get(&item.key())?;
+        (!succeeded || (keep_foreign && adoption.provenance() == Provenance::Foreign)).then_some(adoption)
     }
 
     pub fn last_applied(&self, item: &Item) -> LastApplied<'_> {
@@ -124,28 +160,34 @@ impl Past {
         spare_adopted: bool,
     ) -> Result<Fates, Error> {
         let moved: BTreeSet<_> = crds.iter().map(Item::key).collect();
-        let mut fates =
-            self.fates(store, spare_adopted, |dropped| moved.contains(&dropped.reference.key())).await?;
+        let own_namespace = manifest::namespace_of(&store.id);
+        let leaves = |dropped: &Dropped| {
+            !moved.contains(&dropped.reference.key()) && dropped.reference != own_namespace
+        };
+        let mut fates = self.fates(store, spare_adopted, leaves, false).await?;
         fates.doomed.retain(|live| !live.is_terminating());
-        if let Some(namespace) = fates.namespace.take() {
-            fates.warnings.push(format!(
-                "{} left the chart, but stays because the release is in it",
-                namespace.reference()
-            ));
+        if self.dropped.contains_key(&own_namespace.key()) {
+            fates
+                .warnings
+                .push(format!("{own_namespace} left the chart, but stays because the release is in it"));
         }
         Ok(fates)
     }
 
     /// What an uninstall deletes. As in Helm, any resource policy in the stored manifest spares an object.
     pub async fn on_uninstall(&self, store: &Store, spare_adopted: bool) -> Result<Fates, Error> {
-        self.fates(store, spare_adopted, |dropped| dropped.has_policy).await
+        self.fates(store, spare_adopted, |_| true, true).await
     }
 
-    /// Forgets objects that have moved to `crds/`, where nothing deletes them.
-    pub fn leave(&mut self, crds: &[Object]) {
-        for crd in crds {
-            self.dropped.remove(&ObjectRef { namespace: None, ..crd.reference() }.key());
+    /// The past of a release that is being uninstalled, whose newest revision is `record`.
+    pub async fn of_uninstall(store: &Store, history: &History, record: &Record) -> Result<Self, Error> {
+        let (mut past, crds) = (Self::read(store, history, &[]).await?, record.crds());
+        past.definitions.learn(&crds);
+        // An attempt that failed may have moved objects to `crds/`, where nothing deletes them.
+        for crd in crds.iter().filter(|_| history.with_objects().len() > 1) {
+            past.dropped.remove(&ObjectRef { namespace: None, ..crd.reference() }.key());
         }
+        Ok(past)
     }
 
     /// The release's namespace, if an uninstall is to delete it.
@@ -153,36 +195,56 @@ impl Past {
         if !self.dropped.contains_key(&manifest::namespace_of(&store.id).key()) {
             return Ok(None);
         }
-        Ok(self.on_uninstall(store, spare_adopted).await?.namespace)
+        let fates = self.on_uninstall(store, spare_adopted).await?;
+        fates.secure(&store.cluster).await?;
+        Ok(fates.namespace)
     }
 
     async fn fates(
         &self,
         store: &Store,
         spare_adopted: bool,
-        spare: impl Fn(&Dropped) -> bool,
+        leaves: impl Fn(&Dropped) -> bool,
+        by_stored_policy: bool,
     ) -> Result<Fates, Error> {
-        let reads = self.dropped.values().map(|dropped| store.cluster.find(&dropped.reference));
-        let mut fates = Fates::default();
-        for (dropped, live) in self.dropped.values().zip(crate::concurrently(reads.collect()).await?) {
-            let reference = &dropped.reference;
-            let adoption = self.adopted.get(&reference.key()).filter(|_| spare_adopted);
+        let dropped: Vec<_> = self.dropped.values().filter(|dropped| leaves(dropped)).collect();
+        let reads = dropped.iter().map(|dropped| store.cluster.find(&dropped.reference));
+        let (mut fates, mut adoptions) = (Fates::default(), Vec::new());
+        for (dropped, live) in dropped.iter().zip(crate::concurrently(reads.collect()).await?) {
+            let recorded = self.adopted.get(&dropped.reference.key()).map(|(adoption, _)| adoption);
             match live {
-                Some(live) if adoption.is_some() && manifest::owner(&live).as_ref() == Some(&store.id) => {
-                    fates.returned.extend(adoption.map(|(adoption, _)| adoption.clone()));
+                None if dropped.support == Support::Unknown => {
+                    fates.warnings.push(vanished(&dropped.reference))
                 }
-                // An earlier call has handed it back.
-                Some(_) if adoption.is_some() => {}
-                None if dropped.support == Support::Unknown => fates.warnings.push(vanished(reference)),
                 None => {}
-                Some(live) if spare(dropped) || live.annotation(POLICY_ANNOTATION) == Some("keep") => {
-                    fates.kept.push(reference.to_string());
+                Some(live) if manifest::owner(&live).as_ref() == Some(&store.id) => {
+                    let adoption = Adoption::noted_on(&live).or(recorded.cloned());
+                    let mut leaving = Leaving::new(live);
+                    let facts = &mut leaving.facts;
+                    facts.provenance = adoption.as_ref().map(Adoption::provenance).unwrap_or_default();
+                    facts.data = dropped.generated.then(|| "the chart generated its content".into());
+                    facts.protected = (by_stored_policy && dropped.has_policy)
+                        || leaving.live.annotation(POLICY_ANNOTATION) == Some("keep");
+                    facts.undoing = spare_adopted;
+                    adoptions.push(adoption);
+                    fates.judged.push(leaving);
                 }
-                Some(live) if manifest::owner(&live).as_ref() != Some(&store.id) => {
-                    fates.warnings.extend(disowned(&live))
+                // An earlier call has handed it back, or another part of the project has taken it.
+                Some(_) if (spare_adopted && recorded.is_some()) || store.cluster.has_custodian() => {}
+                Some(live) => fates.warnings.extend(disowned(&live)),
+            }
+        }
+        store.cluster.examine(&mut fates.judged).await?;
+        for (leaving, adoption) in fates.judged.iter().zip(adoptions) {
+            let live = &leaving.live;
+            match leaving.fate() {
+                Fate::Delete if live.reference() == manifest::namespace_of(&store.id) => {
+                    fates.namespace = Some(live.clone())
                 }
-                Some(live) if *reference == manifest::namespace_of(&store.id) => fates.namespace = Some(live),
-                Some(live) => fates.doomed.push(live),
+                Fate::Delete => fates.doomed.push(live.clone()),
+                Fate::Keep => fates.kept.push(live.reference()),
+                Fate::HandBack => fates.returned.extend(adoption),
+                Fate::HandOver | Fate::Postpone => {}
             }
         }
         fates.doomed.sort_by(|a, b| manifest::delete_order(a).cmp(&manifest::delete_order(b)));

@@ -1,24 +1,27 @@
 //! What `upgrade_install` would do, found by server-side dry runs.
 
-use gco_k8s::{Change, Cluster, LastApplied};
+use gco_k8s::{Census, Change, Cluster, LastApplied};
 use serde::Serialize;
 
 use crate::decide::{Decision, decide, select};
 use crate::history::merge_labels;
-use crate::journal::{Journal, Stage};
+use crate::journal::{Goal, Journal, Stage};
 use crate::manifest::{self, Item};
 use crate::past::Past;
 use crate::record::Record;
 use crate::rollout::Content;
 use crate::store::{Store, Stored};
-use crate::{Action, Definitions, Error, ReleaseSpec, apply, concurrently, hooks, render, upgrade};
+use crate::{
+    Action, CrdPolicy, Definitions, Error, ReleaseSpec, UninstallSpec, apply, concurrently, hooks, render,
+    upgrade,
+};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Plan {
     pub action: Action,
     /// The revision that would be deployed afterwards.
     pub revision: u32,
-    /// The objects that would be created, changed or deleted, with Secret data masked.
+    /// The objects that would be created, changed, deleted or left behind, with Secret data masked.
     pub changes: Vec<Change>,
     /// The hooks that would run, as `event: object`.
     pub hooks: Vec<String>,
@@ -42,41 +45,63 @@ pub async fn plan(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Plan, Error> 
     spec.validate()?;
     let store = Store::new(cluster, &spec.id)?;
     let history = store.history().await?;
-    match Box::pin(decide(&store, spec, &spec.inputs(), &history)).await? {
+    let mut plan = match Box::pin(decide(&store, spec, &spec.inputs(), &history)).await? {
         Decision::Keep(kept) => {
             let damaged = select(&kept.content.items, &kept.damaged);
             let changes = Box::pin(changes(&store, spec, &kept.content, damaged)).await?;
             let head = &kept.stored.head;
-            Ok(Plan {
+            let stale = stale_crds(&store, spec, &kept.content).await?;
+            Plan {
                 action: if changes.is_empty() { Action::Unchanged } else { Action::Repaired },
                 revision: head.revision,
                 changes,
                 hooks: Vec::new(),
                 relabels: merge_labels(&head.labels, &spec.labels) != head.labels,
-                warnings: Vec::new(),
-                defined: spec.assumed.clone(),
-            })
+                warnings: stale.iter().map(stale_warning).collect(),
+                defined: defined(spec, &kept.content),
+            }
         }
         Decision::Resume => {
             let Stored { head, record } = store.load(history.next_revision() - 1).await?;
             let journal = head.journal.ok_or_else(|| Error::Interrupted(spec.id.clone()))?;
             let crds = render::crds(&store.cluster, spec).await?;
             let content = Content::resume(&store, &history, &record, Stage::Objects, crds).await?;
-            Box::pin(revision(&store, spec, &record, journal, &content)).await
+            Box::pin(revision(&store, spec, &record, journal, &content)).await?
         }
         Decision::Start(draft) => {
             let mut plan =
                 Box::pin(revision(&store, spec, &draft.stored.record, draft.journal, &draft.content)).await?;
             let namespace = manifest::namespace_of(&spec.id);
             if history.newest().is_none()
+                && !spec.assumed.supplies_namespace(&namespace.name)
                 && upgrade::lacks_namespace(&store.cluster, spec).await?
                 && plan.changes.iter().all(|change| change.object != namespace)
             {
                 plan.changes.insert(0, Change::new(namespace, gco_k8s::Action::Created));
             }
-            Ok(plan)
+            plan
         }
+    };
+    plan.defined.review(&store.cluster, &mut plan.changes).await?;
+    // A custodian saves some dependants from their owners, so its caller lists the rest.
+    if !cluster.has_custodian() {
+        Census::new(&store.cluster).add_cascades(&mut plan.changes, &|_| false).await?;
     }
+    Ok(plan)
+}
+
+/// What [`crate::uninstall`] would delete and leave, and the hooks that it would run. Cascades are not included.
+pub async fn plan_uninstall(
+    cluster: &Cluster,
+    spec: &UninstallSpec,
+) -> Result<(Vec<Change>, Vec<String>), Error> {
+    let store = Store::new(cluster, &spec.id)?;
+    let history = store.history().await?;
+    let Some(head) = history.newest() else { return Ok(Default::default()) };
+    let record = store.load(head.revision).await?.record;
+    let fates =
+        Past::of_uninstall(&store, &history, &record).await?.on_uninstall(&store, spec.spare_adopted).await?;
+    Ok((fates.changes(), due_hooks(&record, &Goal::Uninstall, spec.no_hooks)?))
 }
 
 async fn revision(
@@ -88,27 +113,68 @@ async fn revision(
 ) -> Result<Plan, Error> {
     let mut changes = changes(store, spec, content, content.items.iter().collect()).await?;
     let fates = content.past.on_upgrade(store, &content.crds, spec.rollout.spare_adopted).await?;
-    changes.extend(fates.doomed.iter().map(|live| Change::new(live.reference(), gco_k8s::Action::Deleted)));
+    changes.extend(fates.changes());
     journal.warn(fates.warnings);
 
-    let mut due = Vec::new();
-    for event in journal.goal.events().into_iter().filter(|_| !spec.rollout.no_hooks) {
-        due.extend(
-            hooks::tasks(record, event)?.iter().map(|task| format!("{event}: {}", task.object.reference())),
-        );
-    }
-    let mut defined = render::definitions(spec, &content.crds);
-    defined.learn(content.items.iter().map(|item| &item.object));
-    let action = journal.goal.action();
+    let adopted = record.adopted.iter().filter(|adoption| {
+        content
+            .items
+            .iter()
+            .any(|item| item.key() == adoption.object.key() && !content.past.was_deployed(item))
+    });
+    journal.warn(adopted.map(|adoption| format!("{} exists, and would be taken over", adoption.object)));
+    let stale = stale_crds(store, spec, content).await?;
+    journal.warnings.extend(stale.iter().map(stale_warning));
+    changes.extend(stale);
+    let mut defined = defined(spec, content);
+    defined.learn(&crate::rollout::hook_crds(record)?);
     Ok(Plan {
-        action,
+        action: journal.goal.action(),
         revision: record.version,
         changes,
-        hooks: due,
+        hooks: due_hooks(record, &journal.goal, spec.rollout.no_hooks)?,
         relabels: false,
         warnings: journal.warnings,
         defined,
     })
+}
+
+fn defined(spec: &ReleaseSpec, content: &Content) -> Definitions {
+    let mut defined = render::definitions(spec, &content.crds);
+    defined.learn(content.items.iter().map(|item| &item.object));
+    defined
+}
+
+fn due_hooks(record: &Record, goal: &Goal, no_hooks: bool) -> Result<Vec<String>, Error> {
+    let mut due = Vec::new();
+    for event in goal.events().into_iter().filter(|_| !no_hooks) {
+        due.extend(
+            hooks::tasks(record, event)?.iter().map(|task| format!("{event}: {}", task.object.reference())),
+        );
+    }
+    Ok(due)
+}
+
+/// The objects of `crds/` that differ from the cluster's, and that the policy leaves as they are.
+async fn stale_crds(store: &Store, spec: &ReleaseSpec, content: &Content) -> Result<Vec<Change>, Error> {
+    let compare = |crd| async move {
+        let Some(live) = Item::live(crd, &store.cluster).await? else { return Ok(None) };
+        match apply::crd_difference(&store.cluster, crd, live).await {
+            // A caller that may not write CRDs cannot try one either.
+            Err(Error::Cluster(error)) if error.is_denied() => Ok(None),
+            difference => difference,
+        }
+    };
+    let crds = content.crds.iter().filter(|_| spec.crds == CrdPolicy::Create);
+    let stays = |change| Change { action: gco_k8s::Action::Kept, refusal: None, ..change };
+    Ok(concurrently(crds.map(compare).collect()).await?.into_iter().flatten().map(stays).collect())
+}
+
+fn stale_warning(change: &Change) -> String {
+    format!(
+        "{} differs from the chart's crds/ but stays as it is; to update it, set crds to upgrade",
+        change.object
+    )
 }
 
 async fn changes(
@@ -117,31 +183,27 @@ async fn changes(
     content: &Content,
     items: Vec<&Item>,
 ) -> Result<Vec<Change>, Error> {
-    let unknown = Past::default();
-    let crds = apply::due_crds(&store.cluster, &content.crds, spec.crds).await?;
-    let crds = crds.into_iter().map(|crd| change(store, crd, &unknown));
-    let dry_runs = crds.chain(items.into_iter().map(|item| change(store, item, &content.past)));
-    let mut changes = concurrently(dry_runs.collect()).await?;
+    let (cluster, options) = (&store.cluster, apply::options(true));
+    let crds = apply::due_crds(cluster, &content.crds, spec.crds).await?;
+    let crds = crds.into_iter().map(|crd| cluster.plan(&crd.object, LastApplied::Unknown, &options));
+    let mut changes = concurrently(crds.collect()).await?;
+    changes.extend(
+        concurrently(items.into_iter().map(|item| change(store, item, &content.past)).collect()).await?,
+    );
     changes.retain(|change| change.action != gco_k8s::Action::Unchanged);
-
-    // The server judged custom resources by the schema that this plan would replace first.
-    let crds = changes.iter().filter(|change| change.object.kind == "CustomResourceDefinition");
-    let groups: Vec<_> = crds.filter_map(|crd| Some(crd.object.name.split_once('.')?.1.to_owned())).collect();
-    for change in
-        changes.iter_mut().filter(|change| groups.iter().any(|group| group == change.object.group()))
-    {
-        change.refusal = None;
-    }
     Ok(changes)
 }
 
 async fn change(store: &Store, item: &Item, past: &Past) -> Result<Change, Error> {
-    let last = match item.live(&store.cluster).await? {
-        Some(live) if live.is_terminating() => {
-            return Ok(Change::new(live.reference(), gco_k8s::Action::Recreated));
+    let cluster = &store.cluster;
+    match item.live(cluster).await? {
+        Some(live) if live.is_terminating() => Ok(Change::new(live.reference(), gco_k8s::Action::Recreated)),
+        Some(live) => {
+            let terms = apply::terms(cluster, &store.id, item, &live, past).await?;
+            Ok(cluster.plan_over(&item.object, Some(live), terms.last, &terms.options).await?)
         }
-        Some(live) if manifest::owner(&live).as_ref() == Some(&store.id) => past.last_applied(item),
-        _ => LastApplied::Unknown,
-    };
-    Ok(store.cluster.plan(&item.object, last, &apply::options(false)).await?)
+        None => {
+            Ok(cluster.plan_over(&item.object, None, LastApplied::Unknown, &apply::options(false)).await?)
+        }
+    }
 }

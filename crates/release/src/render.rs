@@ -1,32 +1,107 @@
-//! Renders a chart against a live cluster, on a blocking thread.
+//! Renders a release. Installs, plans, `check` and `template` all come through [`execute`], so they cannot differ.
 
 use std::cell::RefCell;
 
-use gco_chart::{Capabilities, Lookup, NoCluster, RenderOptions, Rendered};
+use aws_lc_rs::digest::{SHA256, digest};
+use gco_chart::{Capabilities, File, Lookup, NoCluster, RenderOptions, Rendered};
 use gco_k8s::{Cluster, Object, ObjectRef, Selector};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use crate::manifest::{self, Definitions, Item};
+use crate::manifest::{self, Item};
 use crate::record::{Hook, Record, as_go_writes};
-use crate::{CrdPolicy, Error, ReleaseSpec};
+use crate::{CrdPolicy, Definitions, Error, ReleaseSpec};
 
 /// The objects in the `crds/` folders of the chart and its enabled subcharts.
 pub async fn crds(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Vec<Item>, Error> {
     let spec = spec.clone();
-    let objects = blocking(move || {
-        let mut objects = Vec::new();
-        for file in gco_chart::crds(&spec.chart, &spec.values)? {
-            let text = gco_yaml::decode_text(&file.data)
-                .map_err(|error| Error::Invalid(format!("{}: {error}", file.name)))?;
-            objects.extend(manifest::parse(&text, &file.name)?);
-        }
-        Ok(objects)
-    });
-    let objects = objects.await?;
+    let objects = blocking(move || parse_crds(&gco_chart::crds(&spec.chart, &spec.values)?)).await?;
     let mut definitions = Definitions::default();
     definitions.learn(&objects);
     manifest::place(cluster, objects, &definitions).await
+}
+
+fn parse_crds(files: &[File]) -> Result<Vec<Object>, Error> {
+    let mut objects = Vec::new();
+    for file in files {
+        let text = gco_yaml::decode_text(&file.data)
+            .map_err(|error| Error::Invalid(format!("{}: {error}", file.name)))?;
+        objects.extend(manifest::parse(&text, &file.name)?);
+    }
+    Ok(objects)
+}
+
+/// What a render sees besides its spec.
+struct Setting {
+    capabilities: Capabilities,
+    /// The kinds that will be served by the time the templates' objects are applied.
+    coming: Definitions,
+    revision: u32,
+    is_upgrade: bool,
+}
+
+fn execute(spec: &ReleaseSpec, setting: Setting, lookup: &dyn Lookup) -> Result<Rendered, gco_chart::Error> {
+    let Setting { mut capabilities, coming, revision, is_upgrade } = setting;
+    for api in coming.api_versions() {
+        if !capabilities.api_versions.contains(&api) {
+            capabilities.api_versions.push(api);
+        }
+    }
+    let options = RenderOptions {
+        capabilities,
+        revision,
+        is_upgrade,
+        skip_schema_validation: spec.skip_schema_validation,
+        ..RenderOptions::new(&spec.id.name, &spec.id.namespace)
+    };
+    gco_chart::render(&spec.chart, &spec.values, &options, lookup)
+}
+
+impl ReleaseSpec {
+    /// A digest of all that the spec gives a render. It tells integers from floats, as templates can.
+    ///
+    /// It is stored, so a new input may enter it only when it is set, or every release would get a new revision.
+    pub(crate) fn inputs(&self) -> String {
+        // Every field is named, so that a new one does not compile until it is hashed or ruled out.
+        let Self {
+            id,
+            chart,
+            values,
+            rollout: _,
+            create_namespace: _,
+            atomic: _,
+            crds: _,
+            labels: _,
+            new_revision: _,
+            assumed: _,
+            skip_schema_validation: _,
+        } = self;
+        let inputs = json!([id.namespace, id.name, chart.digest(), values]);
+        format!("v1:{}", hex::encode(digest(&SHA256, inputs.to_string().as_bytes())))
+    }
+}
+
+/// Renders a first revision with no cluster. Templates see `spec.assumed`, and unless they are skipped, their own CRDs.
+pub fn render_offline(
+    spec: &ReleaseSpec,
+    capabilities: Capabilities,
+    is_upgrade: bool,
+) -> Result<Rendered, Error> {
+    let mut coming = spec.assumed.clone();
+    if spec.crds != CrdPolicy::Skip {
+        coming.learn(&parse_crds(&gco_chart::crds(&spec.chart, &spec.values)?)?);
+    }
+    Ok(execute(spec, Setting { capabilities, coming, revision: 1, is_upgrade }, &NoCluster)?)
+}
+
+/// Every object of a render: those of `crds/`, the manifest's, and the hooks'.
+pub fn rendered_objects(rendered: &Rendered) -> Result<Vec<Object>, Error> {
+    let mut objects = parse_crds(&rendered.crds)?;
+    objects.extend(manifest::parse(&rendered.manifest, "the manifest")?);
+    for hook in &rendered.hooks {
+        objects.extend(manifest::parse(&hook.manifest, &hook.path)?);
+    }
+    Ok(objects)
 }
 
 /// The kinds that exist once `crds` are installed.
@@ -56,15 +131,10 @@ pub async fn render(
     lookups: Lookups,
 ) -> Result<(Record, Vec<String>), Error> {
     let (version, discovery) = futures::try_join!(cluster.version(), cluster.discover())?;
-    let mut api_versions = discovery.api_versions;
-    api_versions.extend(definitions(spec, crds).api_versions());
-    let api_versions = api_versions.into_iter().collect();
-    let mut options = RenderOptions::new(&spec.id.name, &spec.id.namespace);
-    options.capabilities =
+    let api_versions = discovery.api_versions.into_iter().collect();
+    let capabilities =
         Capabilities::of_cluster(&version.git_version, &version.major, &version.minor, api_versions);
-    options.revision = revision;
-    options.is_upgrade = is_upgrade;
-    options.skip_schema_validation = spec.skip_schema_validation;
+    let setting = Setting { capabilities, coming: definitions(spec, crds), revision, is_upgrade };
 
     let coming =
         crds.iter().filter(|_| spec.crds != CrdPolicy::Skip).map(|crd| crd.object.reference()).collect();
@@ -73,7 +143,7 @@ pub async fn render(
     let spec = spec.clone();
     blocking(move || {
         let lookup: &dyn Lookup = if lookups == Lookups::Live { &bridge } else { &NoCluster };
-        let rendered = gco_chart::render(&spec.chart, &spec.values, &options, lookup);
+        let rendered = execute(&spec, setting, lookup);
         // The cluster's own error says whether a retry can help.
         let rendered =
             rendered.map_err(|error| bridge.failure.take().map_or(error.into(), Error::Cluster))?;

@@ -6,13 +6,13 @@ use tokio::time::Instant;
 use crate::error::Step;
 use crate::history::{Head, History};
 use crate::journal::Goal;
-use crate::manifest::{self, Definitions, Item};
+use crate::manifest::{self, Item};
 use crate::record::{Info, Record};
 use crate::rollout::{self, Content, Draft};
 use crate::session::Session;
 use crate::store::{Store, Stored};
 use crate::work::Work;
-use crate::{CrdPolicy, Error, Outcome, RollbackSpec};
+use crate::{CrdPolicy, Definitions, Error, Outcome, RollbackSpec};
 
 /// Makes a new revision from the manifest and hooks of an earlier one.
 pub async fn rollback(

@@ -3,18 +3,18 @@
 use gco_k8s::Object;
 use jiff::Timestamp;
 
-use crate::adoption::Adoption;
+use crate::adoption::{self, Adoption};
 use crate::apply::{self, Applier};
 use crate::error::{Step, Stop};
 use crate::history::History;
 use crate::journal::{Goal, Journal, Origin, Stage};
-use crate::manifest::{self, Definitions, Item};
+use crate::manifest::{self, Item};
 use crate::past::Past;
 use crate::record::Record;
 use crate::session::Session;
 use crate::store::{Store, Stored, encode_new};
 use crate::work::{Work, stored_cause};
-use crate::{CrdPolicy, Error, Outcome, Rollout, Status, concurrently, hooks};
+use crate::{CrdPolicy, Definitions, Error, Outcome, Rollout, Status, concurrently, hooks};
 
 /// Failed revisions are the only list of the objects that they added, so a failure trims no further than this.
 const HISTORY_WHILE_FAILING: usize = 10;
@@ -51,7 +51,7 @@ impl Content {
     }
 }
 
-fn hook_crds(record: &Record) -> Result<Vec<Object>, Error> {
+pub fn hook_crds(record: &Record) -> Result<Vec<Object>, Error> {
     let mut crds = Vec::new();
     for hook in record.hooks.iter().filter(|hook| hook.kind == "CustomResourceDefinition") {
         crds.extend(manifest::parse(&hook.manifest, &hook.path)?);
@@ -147,9 +147,14 @@ async fn adoption(
     let Some(live) = item.live(&store.cluster).await?.filter(|live| !live.is_terminating()) else {
         return Ok(None);
     };
-    match manifest::check_owner(&live, &store.id, past.was_deployed(item)) {
-        Err(_) if take_ownership => Ok(Some(Adoption::of(&live))),
-        checked => checked.map(|()| past.unsettled_adoption(item).cloned()),
+    let familiar = past.was_deployed(item);
+    let takeover = adoption::takeover(&store.cluster, &live, item, familiar).await?;
+    match adoption::check(&live, &store.id, familiar, takeover.as_ref()) {
+        Err(error) if !take_ownership => Err(error),
+        Ok(()) if takeover.is_none() => {
+            Ok(past.standing_adoption(item, store.cluster.has_custodian()).cloned())
+        }
+        _ => Ok(Some(Adoption::of(&live, takeover.as_ref()))),
     }
 }
 
@@ -204,7 +209,7 @@ async fn change_objects(work: &mut Work, content: &Content, applier: &mut Applie
     applier.objects(work, &content.items.iter().collect::<Vec<_>>(), &content.past).await?;
     let store = Store { cluster: work.cluster(), id: work.store.id.clone() };
     let fates = content.past.on_upgrade(&store, &content.crds, work.rollout.spare_adopted).await?;
-    fates.hand_back(&store.cluster).await?;
+    fates.secure(&store.cluster).await?;
     work.journal.warn(fates.warnings);
     Ok(apply::delete(&store.cluster, &fates.doomed).await?)
 }

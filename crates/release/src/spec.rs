@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use gco_chart::{Chart, Values, is_dns_label};
 
 use crate::{Definitions, Error};
@@ -133,12 +132,6 @@ impl ReleaseSpec {
     pub(crate) fn validate(&self) -> Result<(), Error> {
         self.id.validate()?;
         self.labels.iter().try_for_each(|(key, value)| validate_label(key, value))
-    }
-
-    /// A digest of the chart and values. It tells integers from floats, as templates can.
-    pub(crate) fn inputs(&self) -> String {
-        let inputs = serde_json::json!([self.id.namespace, self.id.name, self.chart.digest(), self.values]);
-        format!("v1:{}", hex::encode(digest(&SHA256, inputs.to_string().as_bytes())))
     }
 
     pub(crate) fn effective_rollout(&self) -> Rollout {

@@ -140,6 +140,23 @@ impl Store {
     }
 }
 
+/// Removes a label from the release's records, without a new revision.
+pub async fn remove_label(cluster: &Cluster, id: &ReleaseId, key: &str, value: &str) -> Result<(), Error> {
+    let store = Store::new(cluster, id)?;
+    for head in store
+        .history()
+        .await?
+        .all()
+        .iter()
+        .filter(|head| head.labels.get(key).is_some_and(|has| has == value))
+    {
+        let (mut labels, journal) = (head.labels.clone(), head.journal.clone());
+        labels.remove(key);
+        store.annotate(&mut head.clone(), &labels, journal.as_ref()).await?;
+    }
+    Ok(())
+}
+
 /// Encodes a record that has yet to be stored, and refuses one that would not fit.
 pub fn encode_new(record: &Record) -> Result<String, Error> {
     let encoded = encode(record)?;

@@ -149,15 +149,7 @@ impl Remover {
     async fn past(&mut self, work: &Work) -> Result<&Past, Error> {
         let past = match self.past.take() {
             Some(past) => past,
-            None => {
-                let mut past = Past::read(&work.store, &self.history, &[]).await?;
-                let crds = work.stored.record.crds();
-                past.definitions.learn(&crds);
-                if self.history.with_objects().len() > 1 {
-                    past.leave(&crds);
-                }
-                past
-            }
+            None => Past::of_uninstall(&work.store, &self.history, &work.stored.record).await?,
         };
         Ok(self.past.insert(past))
     }
@@ -166,14 +158,14 @@ impl Remover {
     async fn delete_objects(&mut self, work: &mut Work) -> Step<()> {
         let past = self.past(work).await?;
         let store = Store { cluster: work.cluster(), id: work.store.id.clone() };
-        let mut fates = past.on_uninstall(&store, work.rollout.spare_adopted).await?;
-        fates.hand_back(&store.cluster).await?;
-        fates.kept.truncate(MAX_KEPT_LISTED);
-        work.journal.kept = fates.kept;
+        let fates = past.on_uninstall(&store, work.rollout.spare_adopted).await?;
+        fates.secure(&store.cluster).await?;
+        work.journal.kept = fates.kept.iter().take(MAX_KEPT_LISTED).map(ToString::to_string).collect();
         work.journal.warn(fates.warnings);
 
-        let goes_first =
-            |live: &Object| live.group() == "admissionregistration.k8s.io" || past.definitions.defines(live);
+        let goes_first = |live: &Object| {
+            live.group() == "admissionregistration.k8s.io" || past.definitions.scope_of(live).is_some()
+        };
         let (first, rest): (Vec<_>, Vec<_>) = fates.doomed.into_iter().partition(goes_first);
         for group in [first, rest] {
             apply::delete(&store.cluster, &group).await?;

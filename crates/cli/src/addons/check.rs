@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::{StreamExt, stream};
 use gco_catalog::{Entry, Manifests, Pass};
-use gco_chart::{Capabilities, Chart, NoCluster, RenderOptions, split_manifest};
+use gco_chart::{Capabilities, Chart};
 use gco_converge::Desired;
 use gco_k8s::Object;
-
+use gco_release::{Definitions, ReleaseSpec};
 use serde_json::{Value, json};
 
 use super::files::Files;
@@ -83,10 +83,11 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 
 async fn render_all(desired: &Desired, args: &Args, global: &Global) -> Result<Vec<Outcome>> {
     let fetcher = desired.fetcher(chosen_aws(global).await?)?;
-    let mut capabilities =
+    let capabilities =
         args.kube_version.as_deref().map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?;
+    let mut defined = Definitions::default();
     for manifest in &desired.manifests().base.objects {
-        learn_api(&mut capabilities, &manifest.object);
+        defined.learn(&Object::new(manifest.object.clone()).ok());
     }
     let fetch = async |entry: &Entry| {
         if !entry.enabled && !args.all {
@@ -109,11 +110,12 @@ async fn render_all(desired: &Desired, args: &Args, global: &Global) -> Result<V
     // In install order, since a chart may look for the APIs that earlier ones bring.
     let outcome = |(entry, fetched): (&Entry, Result<Fetched, Outcome>)| {
         let (chart, pinned) = fetched?;
-        pinned.iter().for_each(|crd| learn_api(&mut capabilities, crd));
-        let objects = render(desired, entry, &chart, &capabilities)
+        defined.learn(&pinned);
+        let version = chart.metadata().version.clone();
+        let objects = render(desired, entry, chart, (&capabilities, &defined))
             .map_err(|error| Outcome::Failed(format!("{error:#}")))?;
-        objects.iter().for_each(|object| learn_api(&mut capabilities, object));
-        Ok(Outcome::Rendered { version: chart.metadata().version.clone(), objects })
+        defined.learn(&objects);
+        Ok(Outcome::Rendered { version, objects })
     };
     Ok(entries.iter().zip(fetched).map(outcome).map(|result| result.unwrap_or_else(|left| left)).collect())
 }
@@ -121,43 +123,18 @@ async fn render_all(desired: &Desired, args: &Args, global: &Global) -> Result<V
 fn render(
     desired: &Desired,
     entry: &Entry,
-    chart: &Chart,
-    capabilities: &Capabilities,
+    chart: Arc<Chart>,
+    (capabilities, defined): (&Capabilities, &Definitions),
 ) -> Result<Vec<Object>> {
-    let mut options = RenderOptions::new(&entry.name, &entry.namespace);
-    options.capabilities = capabilities.clone();
-    let rendered = gco_chart::render(chart, &desired.values(entry)?, &options, &NoCluster)?;
+    let spec = ReleaseSpec {
+        assumed: defined.clone(),
+        ..gco_converge::release_spec(entry, chart, desired.values(entry)?)
+    };
+    let rendered = gco_release::render_offline(&spec, capabilities.clone(), false)?;
     for warning in &rendered.warnings {
         output::warn(format_args!("{}: {warning}", entry.name));
     }
-    let crds: Vec<_> = rendered.crds.iter().map(|file| String::from_utf8_lossy(&file.data)).collect();
-    let hooks = rendered.hooks.iter().map(|hook| hook.manifest.as_str());
-    let mut objects = Vec::new();
-    for text in crds.iter().map(AsRef::as_ref).chain(split_manifest(&rendered.manifest)).chain(hooks) {
-        let source = || {
-            text.lines().next().and_then(|line| line.strip_prefix("# Source: ")).unwrap_or("a hook or CRD")
-        };
-        for document in gco_yaml::documents(text).with_context(|| source().to_owned())? {
-            objects.extend(Object::from_document(document).with_context(|| source().to_owned())?);
-        }
-    }
-    Ok(objects)
-}
-
-/// Adds the API versions of a CRD to those that charts see.
-fn learn_api(capabilities: &mut Capabilities, object: &Value) {
-    let spec = &object["spec"];
-    if let (Some("CustomResourceDefinition"), Some(group), Some(kind)) =
-        (object["kind"].as_str(), spec["group"].as_str(), spec["names"]["kind"].as_str())
-    {
-        for version in
-            spec["versions"].as_array().into_iter().flatten().filter_map(|version| version["name"].as_str())
-        {
-            capabilities
-                .api_versions
-                .extend([format!("{group}/{version}"), format!("{group}/{version}/{kind}")]);
-        }
-    }
+    Ok(gco_release::rendered_objects(&rendered)?)
 }
 
 /// Never the values or the credentials, nor an address that may hold some.

@@ -9,12 +9,11 @@ use gco_converge::operator::{self, Verdict};
 use serde_json::{Value, json};
 
 use super::files::Files;
-use super::local::{self, Kubeconfig};
+use super::local::{self, Kubeconfig, Permission};
 use super::status::{self, POLL_INTERVAL};
 use super::target::{Project, Target};
 use super::view::Progress;
 use crate::output::{self, Format};
-use crate::terminal::Consent;
 use crate::{Global, runtime};
 
 #[derive(clap::Args)]
@@ -38,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     local: bool,
     #[command(flatten)]
-    consent: Consent,
+    permission: Permission,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
     #[command(flatten)]
@@ -50,7 +49,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
         let desired = args.files.desired()?;
         return runtime::block_on(async {
             let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
-            run.install(&desired, &args.only, &args.consent).await
+            run.install(&desired, &args.only, &args.permission).await
         });
     }
     if args.files.are_given() || args.kubeconfig.is_given() {

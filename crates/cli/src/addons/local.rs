@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use gco_aws::Aws;
+use gco_converge::plan::{self, Explained};
 use gco_converge::status::{Board, Report, Row};
 use gco_converge::{Desired, Engine, Error};
 use gco_k8s::{Action, Cluster, KubeconfigOptions, async_trait};
@@ -47,6 +48,16 @@ impl Kubeconfig {
     }
 }
 
+/// What a local run may do without asking.
+#[derive(clap::Args)]
+pub struct Permission {
+    #[command(flatten)]
+    consent: Consent,
+    /// Run a project that a stack ran last, when that stack is gone and AWS cannot confirm it
+    #[arg(long, requires = "local")]
+    ignore_stack: bool,
+}
+
 #[derive(clap::Args)]
 #[command(after_help = "A stack's add-ons are removed by deleting the stack.\n\n\
     Example:\n  gco addons uninstall --local --project demo")]
@@ -60,7 +71,7 @@ pub struct UninstallArgs {
     #[arg(long, value_name = "FILE", hide = true)]
     catalog: Option<PathBuf>,
     #[command(flatten)]
-    consent: Consent,
+    permission: Permission,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
 }
@@ -68,8 +79,9 @@ pub struct UninstallArgs {
 pub fn uninstall(args: UninstallArgs, global: &Global) -> Result<ExitCode> {
     runtime::block_on(async {
         let run = Run::connect(&args.project, &args.kubeconfig, global).await?;
-        args.consent
-            .ask(&format!("This uninstalls every chart and deletes the manifests of {}.", run.title))?;
+        let question =
+            format!("This uninstalls every chart and deletes the manifests of {}. Data is kept.", run.title);
+        run.authorize(&args.permission, async { args.permission.consent.ask(&question) }).await?;
         run.show(gco_converge::local::uninstall(&run.engine)).await
     })
 }
@@ -82,6 +94,10 @@ struct Rows(Mutex<BTreeMap<String, Row>>);
 impl Board for Rows {
     async fn post(&self, row: &Row) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(row.name.clone(), row.clone());
+    }
+
+    async fn erase(&self, name: &str) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(name);
     }
 }
 
@@ -101,35 +117,61 @@ impl Run {
         Ok(Self { engine, title, rows, format: global.output })
     }
 
-    pub async fn install(&self, desired: &Desired, only: &[String], consent: &Consent) -> Result<ExitCode> {
+    pub async fn install(
+        &self,
+        desired: &Desired,
+        only: &[String],
+        permission: &Permission,
+    ) -> Result<ExitCode> {
         desired.check_names(only)?;
-        if !consent.yes {
-            self.ask_about_deletions(desired, only, consent).await?;
-        }
+        self.authorize(permission, self.ask_about_deletions(desired, only, &permission.consent)).await?;
         self.show(gco_converge::local::install(&self.engine, desired, only)).await
     }
 
+    /// Refuses a stack's project before any question is asked, and takes one from its stack only after the answer.
+    async fn authorize(
+        &self,
+        permission: &Permission,
+        question: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        if !permission.ignore_stack {
+            gco_converge::local::check_no_stack(&self.engine).await?;
+        }
+        if !permission.consent.yes {
+            question.await?;
+        }
+        if permission.ignore_stack {
+            gco_converge::local::ignore_stack(&self.engine).await?;
+        }
+        Ok(())
+    }
+
     async fn ask_about_deletions(&self, desired: &Desired, only: &[String], consent: &Consent) -> Result<()> {
-        let steps = gco_converge::plan::changes(&self.engine, desired).await?;
-        let doomed: Vec<String> = (steps.iter().filter(|step| only.is_empty() || only.contains(&step.step)))
-            .flat_map(|step| step.changes.iter().map(move |change| (step, change)))
-            .filter(|(_, change)| matches!(change.action, Action::Deleted | Action::Recreated))
-            .map(|(step, change)| format!("\n  {} ({})", change.object, step.step))
-            .collect();
+        let (mut doomed, mut unplanned) = (Vec::new(), String::new());
+        for Explained { plan, may_delete_more, .. } in plan::explain(&self.engine, desired, only).await? {
+            let deleted = plan
+                .changes
+                .iter()
+                .filter(|change| matches!(change.action, Action::Deleted | Action::Recreated));
+            doomed.extend(deleted.map(|change| format!("\n  {} ({})", change.object, plan.step)));
+            if let Some(error) = plan.error.filter(|_| may_delete_more) {
+                unplanned += &format!(
+                    "{} cannot be planned, so what it would delete is unknown: {error}\n",
+                    plan.step
+                );
+            }
+        }
         if doomed.is_empty() {
-            return Ok(());
+            return if unplanned.is_empty() { Ok(()) } else { consent.ask(unplanned.trim_end()) };
         }
         let more = if doomed.len() > DELETIONS_SHOWN {
             "\n  and more, which `gco addons plan --local` lists"
         } else {
             ""
         };
-        let listed = doomed[..doomed.len().min(DELETIONS_SHOWN)].concat();
-        consent.ask(&format!(
-            "This deletes {} of {}:{listed}{more}",
-            counted(doomed.len(), "object"),
-            self.title
-        ))
+        let (count, listed) =
+            (counted(doomed.len(), "object"), doomed[..doomed.len().min(DELETIONS_SHOWN)].concat());
+        consent.ask(&format!("{unplanned}This deletes {count} of {}:{listed}{more}", self.title))
     }
 
     async fn show(&self, work: impl Future<Output = Result<(), Error>>) -> Result<ExitCode> {
@@ -140,11 +182,11 @@ impl Run {
         let has_rows =
             |[section]: &[Section; 1]| section.report.as_ref().is_ok_and(|report| !report.rows.is_empty());
         let mut progress = Progress::new(self.format, false);
-        let mut work = Box::pin(work);
+        let mut work = Box::pin(runtime::until_interrupted(work));
         let mut frames = tokio::time::interval(FRAME_INTERVAL);
         let result = loop {
             tokio::select! {
-                result = &mut work => break result,
+                result = &mut work => break result.and_then(|ended| Ok(ended?)),
                 _ = frames.tick() => if let Some(sections) = Some(sections()).filter(has_rows) {
                     // A display that fails is no reason to stop half way through a change.
                     let _ = progress.show(&sections);
@@ -158,10 +200,7 @@ impl Run {
             }
             (None, Err(_)) => {}
         }
-        if let Err(error) = result {
-            bail!(error);
-        }
-        Ok(ExitCode::SUCCESS)
+        result.map(|()| ExitCode::SUCCESS)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use gco_converge::plan::{self, StepPlan};
+use gco_converge::plan::{self, Explained};
 use gco_converge::status::Silent;
 use gco_converge::{Engine, operator};
 use gco_k8s::{Action, Change};
@@ -47,12 +47,15 @@ pub struct Args {
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let (title, steps) = runtime::block_on(changes(&args, global))?;
 
-    let changes = || steps.iter().flat_map(|step| &step.changes);
-    let changed = steps.iter().any(|step| step.note.is_some() || !step.changes.is_empty());
-    let failed =
-        steps.iter().any(|step| step.error.is_some()) || changes().any(|change| change.refusal.is_some());
+    let plans = || steps.iter().map(|step| &step.plan);
+    let changes = || plans().flat_map(|plan| &plan.changes);
+    let changed = plans().any(|plan| plan.note.is_some() || !plan.changes.is_empty());
+    let failed = plans().any(|plan| plan.error.is_some()) || changes().any(|change| change.refusal.is_some());
 
-    let record = |step: &StepPlan| json!({"name": step.step, "changes": step.changes.iter().map(change_record).collect::<Value>(), "note": step.note, "error": step.error});
+    let record = |Explained { plan, remarks, .. }: &Explained| {
+        let changes: Value = plan.changes.iter().map(change_record).collect();
+        json!({"name": plan.step, "changes": changes, "note": plan.note, "error": plan.error, "remarks": remarks})
+    };
     let data = json!({"changed": changed, "steps": steps.iter().map(record).collect::<Value>()});
     output::emit(global.output, &data, || {
         let columns = terminal::columns();
@@ -67,7 +70,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     Ok(if changed && !failed { ExitCode::from(EXIT_CHANGES) } else { output::exit_code(!failed) })
 }
 
-async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<StepPlan>)> {
+async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<Explained>)> {
     if !args.local {
         let target = args.project.target(global).await?;
         match operator::stored_input(&target.aws, &target.deployment).await {
@@ -86,7 +89,7 @@ async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<StepPlan>)
                     Some(target.aws.clone()),
                     Arc::new(Silent),
                 )?;
-                return Ok((target.title(), plan::changes(&engine, &desired).await?));
+                return Ok((target.title(), plan::explain(&engine, &desired, &[]).await?));
             }
             Err(error) if args.files.names_a_catalog() => {
                 output::warn(format_args!("no stack was read, so this is a plan for --local: {error}"));
@@ -98,7 +101,10 @@ async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<StepPlan>)
     }
     let desired = args.files.desired()?;
     let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
-    Ok((run.title, plan::changes(&run.engine, &desired).await?))
+    if let Err(refusal) = gco_converge::local::check_no_stack(&run.engine).await {
+        output::warn(format_args!("`install --local` would refuse: {refusal}"));
+    }
+    Ok((run.title, plan::explain(&run.engine, &desired, &[]).await?))
 }
 
 fn change_record(Change { object, action, fields, drift, refusal }: &Change) -> Value {
@@ -106,26 +112,25 @@ fn change_record(Change { object, action, fields, drift, refusal }: &Change) -> 
     json!({"object": object, "action": action, "fields": fields, "drift": drift, "refusal": refusal})
 }
 
-fn describe(step: &StepPlan, full: bool, columns: Option<usize>) -> String {
-    let remark = |style, text: &Option<String>| {
-        text.as_ref()
-            .map(|text| paint(style, wrap(text, "  ", columns).join("\n")) + "\n")
-            .unwrap_or_default()
-    };
-    let changes: String = step.changes.iter().map(|change| diff::change(change, full, columns)).collect();
-    let body = remark(RED, &step.error) + &remark(DIM, &step.note) + &changes;
-    if body.is_empty() { body } else { format!("{}\n{body}\n", paint(BOLD, &step.step)) }
+fn describe(Explained { plan, remarks, .. }: &Explained, full: bool, columns: Option<usize>) -> String {
+    let line = |style, text: &String| paint(style, wrap(text, "  ", columns).join("\n")) + "\n";
+    let mut body: String = plan.error.iter().map(|error| line(RED, error)).collect();
+    body.extend(plan.note.iter().map(|note| line(DIM, note)));
+    body.extend(plan.changes.iter().map(|change| diff::change(change, full, columns)));
+    body.extend(remarks.iter().map(|remark| line(DIM, remark)));
+    if body.is_empty() { body } else { format!("{}\n{body}\n", paint(BOLD, &plan.step)) }
 }
 
 fn tally<'a>(changes: impl Iterator<Item = &'a Change>) -> String {
-    let (mut create, mut change, mut delete) = (0, 0, 0);
+    let (mut create, mut change, mut delete, mut keep) = (0, 0, 0, 0);
     for Change { action, .. } in changes {
         match action {
             Action::Created => create += 1,
             Action::Deleted => delete += 1,
-
+            Action::Kept => keep += 1,
             _ => change += 1,
         }
     }
-    format!("{create} to create, {change} to change, {delete} to delete")
+    let kept = if keep > 0 { format!(", {keep} to keep") } else { String::new() };
+    format!("{create} to create, {change} to change, {delete} to delete{kept}")
 }

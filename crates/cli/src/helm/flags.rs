@@ -9,6 +9,8 @@ use gco_k8s::{Cluster, KubeconfigOptions, Progress};
 use gco_release::{ReleaseId, Rollout};
 use tokio::time::Instant;
 
+use crate::runtime;
+
 /// How long a cluster has to answer its first request.
 const FIRST_ANSWER: Duration = Duration::from_secs(15);
 /// A command has time for this many hooks and waits that each use up the timeout.
@@ -119,20 +121,12 @@ impl RolloutArgs {
 
 /// Runs `work` to its end, or until Ctrl-C.
 pub async fn finish<T>(work: impl Future<Output = Result<Progress<T>, gco_release::Error>>) -> Result<T> {
-    let ended = tokio::select! {
-        progress = work => Some(progress?),
-        Ok(()) = tokio::signal::ctrl_c() => None,
-    };
-    let why = match ended {
-        Some(Progress::Done(value)) => return Ok(value),
-        Some(Progress::Pending(awaited)) => format!("still waiting: {awaited}"),
-        None => {
-            // The dropped Lease is released in the background, which spares the next command a wait.
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            "interrupted".into()
+    match runtime::until_interrupted(work).await?? {
+        Progress::Done(value) => Ok(value),
+        Progress::Pending(awaited) => {
+            bail!("still waiting: {awaited}; run the same command again to continue")
         }
-    };
-    bail!("{why}; run the same command again to continue")
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use gco_chart::{Capabilities, HookEvent, NoCluster, RenderOptions, Rendered};
+use gco_chart::{Capabilities, HookEvent, Rendered};
+use gco_release::{CrdPolicy, ReleaseId, ReleaseSpec};
 use kube::config::Kubeconfig;
 
 use super::values::{ChartArgs, ValueArgs};
@@ -83,17 +84,19 @@ struct InstallOnly {
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let namespace =
         args.namespace.clone().filter(|name| !name.is_empty()).or_else(|| context_namespace(&args));
-    let mut options = RenderOptions::new(&args.name, namespace.as_deref().unwrap_or("default"));
-    options.is_upgrade = args.is_upgrade;
-    options.skip_schema_validation = args.skip_schema_validation;
-    if let Some(version) = args.kube_version.as_deref().filter(|version| !version.is_empty()) {
-        options.capabilities = Capabilities::for_kube_version(version)?;
-    }
-    options.capabilities.api_versions.extend_from_slice(&args.api_versions);
+    let version = args.kube_version.as_deref().filter(|version| !version.is_empty());
+    let mut capabilities = version.map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?;
+    capabilities.api_versions.extend_from_slice(&args.api_versions);
 
+    let id = ReleaseId::new(&args.name, namespace.as_deref().unwrap_or("default"));
     let values = args.values.load()?;
-    let chart = args.source.load(&args.chart, global)?;
-    let rendered = gco_chart::render(&chart, &values, &options, &NoCluster)?;
+    let spec = ReleaseSpec {
+        // `helm template` does not show templates the kinds of the chart's own crds/.
+        crds: CrdPolicy::Skip,
+        skip_schema_validation: args.skip_schema_validation,
+        ..ReleaseSpec::new(id, args.source.load(&args.chart, global)?, values)
+    };
+    let rendered = gco_release::render_offline(&spec, capabilities, args.is_upgrade)?;
     rendered.warnings.iter().for_each(output::warn);
     let mut text = documents(rendered, &args);
     if !args.show_only.is_empty() {
@@ -101,7 +104,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     }
     output::print_raw(text)?;
     // The process is about to end, and freeing a large chart piece by piece takes milliseconds.
-    std::mem::forget(chart);
+    std::mem::forget(spec);
     Ok(ExitCode::SUCCESS)
 }
 

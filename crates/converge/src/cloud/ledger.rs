@@ -12,6 +12,9 @@ const FORMAT_VERSION: u32 = 1;
 /// CloudFormation sends one request at a time, and Lambda redelivers for six hours at most.
 const REQUESTS_REMEMBERED: usize = 50;
 
+/// The longest that the teardown function runs.
+const CLEARING_MILLIS: u64 = 300_000;
+
 /// A resource in a stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Holder {
@@ -47,6 +50,9 @@ pub(crate) struct Ledger {
     /// The owner has gone without a teardown, and its runs may not go on.
     #[serde(default)]
     pub spared: bool,
+    /// Until this Unix time in milliseconds, a finished teardown is deleting the records, and no stack may add any.
+    #[serde(default)]
+    clearing_until: u64,
     requests: Vec<(String, RunId)>,
     /// The teardown resources in place. There are two while a logical id is being renamed.
     teardowns: Vec<Holder>,
@@ -64,6 +70,7 @@ impl Default for Ledger {
             reached: false,
             inherited: false,
             spared: false,
+            clearing_until: 0,
             requests: Vec::new(),
             teardowns: Vec::new(),
         }
@@ -83,6 +90,37 @@ impl Ledger {
         self.owner.is_some() && !self.is_owned_by(stack)
     }
 
+    pub fn owning_stack(&self) -> Option<&str> {
+        self.owner.as_ref().map(|owner| owner.stack.as_str())
+    }
+
+    /// Restores what a lost ledger said of the run that was started last.
+    pub fn recover(&mut self, run: RunId, cluster: &str, stack: &str, closed: bool) {
+        self.owner = Some(Holder { stack: stack.to_owned(), resource: String::new() });
+        (self.run, self.cluster, self.closed) = (run, cluster.to_owned(), closed);
+        // Whether the add-ons are older than the stack is no longer known, so a rollback leaves them.
+        (self.reached, self.inherited) = (true, true);
+    }
+
+    pub fn begin_clearing(&mut self, now_millis: u64) {
+        self.clearing_until = now_millis + CLEARING_MILLIS;
+    }
+
+    pub fn is_being_cleared(&self) -> bool {
+        self.clearing_until > 0
+    }
+
+    /// Has a new stack wait for a teardown that is deleting the records, or clears the mark of one that died.
+    pub fn outwait_clearing(&mut self, now_millis: u64) -> Result<(), Error> {
+        if now_millis < self.clearing_until {
+            return Err(Error::transient(
+                "an earlier stack's teardown is still deleting this project's records",
+            ));
+        }
+        self.clearing_until = 0;
+        Ok(())
+    }
+
     pub fn has_owner(&self) -> bool {
         self.owner.is_some()
     }
@@ -94,6 +132,7 @@ impl Ledger {
 
     /// Gives a request the next generation, or a duplicate the one that it already has.
     pub fn admit(&mut self, request: &Request<'_>) -> Result<RunId, Error> {
+        self.outwait_clearing(request.now_millis)?;
         if let Some(&(_, run)) = self.requests.iter().find(|(digest, _)| digest == request.digest) {
             return self.check_current(run).map(|()| run);
         }

@@ -3,6 +3,7 @@
 mod executions;
 mod ledger;
 pub(crate) mod metrics;
+mod owner;
 mod parameters;
 mod records;
 mod ticket;
@@ -10,6 +11,7 @@ mod ticket;
 pub(crate) use self::executions::{Machine, lambda_message};
 pub use self::executions::{Verdict, verdict};
 pub(crate) use self::ledger::{Ending, Holder, Ledger, Reason, Request};
+pub(crate) use self::owner::owning_stack;
 pub use self::parameters::Deployment;
 pub(crate) use self::parameters::{Parameters, parameter};
 pub(crate) use self::records::Records;

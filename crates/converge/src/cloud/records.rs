@@ -1,7 +1,7 @@
 use gco_aws::{Aws, Bucket, Condition, S3Url};
 use gco_catalog::Bundle;
 
-use super::{Deployment, Ledger, setting};
+use super::{Deployment, Ledger, Parameters, Ticket, parameter, setting};
 use crate::clock::{self, Backoff};
 use crate::{Error, Input, text};
 
@@ -13,8 +13,47 @@ pub(crate) struct Records {
 
 impl Records {
     pub fn new(aws: &Aws, deployment: &Deployment) -> Result<Self, Error> {
+        Ok(Self::in_bucket(aws, setting("STATE_BUCKET")?, deployment))
+    }
+
+    pub fn in_bucket(aws: &Aws, bucket: String, deployment: &Deployment) -> Self {
         let prefix = format!("addons/{}/{}/", deployment.project, deployment.region);
-        Ok(Self { bucket: Bucket::new(aws, setting("STATE_BUCKET")?), prefix })
+        Self { bucket: Bucket::new(aws, bucket), prefix }
+    }
+
+    pub fn ledger_url(&self) -> S3Url {
+        self.bucket.url(&self.ledger_key())
+    }
+
+    /// Whether an address is one of this deployment's stored inputs or bundles.
+    pub fn holds(&self, address: &str) -> bool {
+        address.starts_with(&self.bucket.url(&self.prefix).to_string())
+    }
+
+    /// Rebuilds a lost ledger from the last run's ticket in SSM. False if it is lost and its stack is unknown.
+    ///
+    /// A ticket from before stacks were recorded in it counts as that of `requester`.
+    pub async fn recover(&self, parameters: &Parameters, requester: Option<&str>) -> Result<bool, Error> {
+        let ledger = self.ledger().await?;
+        if ledger.has_owner() || ledger.is_being_cleared() {
+            return Ok(true);
+        }
+        let ticket = parameters.get(parameter::INPUT).await?.and_then(|value| Ticket::decode(&value));
+        let Some(ticket) =
+            ticket.filter(|ticket| ticket.input_ref.as_ref().is_some_and(|address| self.holds(address)))
+        else {
+            return Ok(true);
+        };
+        let Some(stack) = ticket.stack_id.as_deref().or(requester) else { return Ok(false) };
+        tracing::warn!(ledger = %self.ledger_url(), "the ledger is lost; rebuilding it from SSM");
+        let closed = parameters.get(parameter::FENCE).await?.is_some();
+        let rebuild = |ledger: &mut Ledger| {
+            if !ledger.has_owner() {
+                ledger.recover(ticket.run(), &ticket.cluster_name, stack, closed);
+            }
+            Ok(true)
+        };
+        self.update(rebuild).await
     }
 
     fn ledger_key(&self) -> String {
@@ -77,9 +116,26 @@ impl Records {
         Input::decode(&stored.body).ok_or_else(|| Error::unreadable(address))
     }
 
-    /// The ledger goes last: until then, a repeated delete still knows what it is finishing.
-    pub async fn clear(&self) -> Result<(), Error> {
+    /// Deletes the records, and first runs `others`, unless `is_over` finds that a new stack has the ledger.
+    ///
+    /// The ledger goes last: until then, a repeated delete still knows what it is finishing, and a new stack waits.
+    pub async fn clear(
+        &self,
+        is_over: impl Fn(&Ledger) -> bool,
+        others: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
+        let begin =
+            |ledger: &mut Ledger| Ok(is_over(ledger).then(|| ledger.begin_clearing(clock::now_millis())));
+        if self.update(begin).await?.is_none() {
+            return Ok(());
+        }
+        others.await?;
         while self.bucket.purge_some(&format!("{}inputs/", self.prefix)).await? > 0 {}
-        Ok(self.bucket.delete(&self.ledger_key()).await?)
+        match self.ledger_and_etag().await? {
+            (ledger, Some(etag)) if ledger.is_being_cleared() => {
+                Ok(self.bucket.delete_if(&self.ledger_key(), &etag).await?)
+            }
+            _ => Ok(()),
+        }
     }
 }

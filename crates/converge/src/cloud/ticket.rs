@@ -37,6 +37,11 @@ pub(crate) struct Ticket {
     /// The stack is rolling back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub undoing: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack_id: Option<String>,
+    /// The placeholders that the stack's last properties supplied, and these do not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<String>,
 }
 
 impl Ticket {
@@ -74,7 +79,7 @@ impl Ticket {
         })
     }
 
-    fn decode(value: &str) -> Option<Self> {
+    pub fn decode(value: &str) -> Option<Self> {
         if value.trim_start().starts_with('{') {
             return serde_json::from_str(value).ok();
         }

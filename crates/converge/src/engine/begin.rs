@@ -4,47 +4,94 @@ use futures::future::try_join_all;
 use gco_k8s::{Lease, Progress, done};
 use tokio::time::Instant;
 
-use super::{Engine, PROJECT_LABEL, STEP_LABEL};
-use crate::graph::{self, Scope};
-use crate::installed::Installed;
-use crate::state::{Attempt, Redo, State, Step};
-use crate::{Desired, Error, NAMESPACE, clock, gateway, steps};
+use super::Engine;
+use crate::custody::kept;
+use crate::graph::{self, Pruning, Scope};
+use crate::state::{Attempt, Limits, Redo, State, Step};
+use crate::steps::{Phase, prune};
+use crate::{
+    Desired, Error, NAMESPACE, PROJECT_LABEL, STEP_LABEL, clock, gateway, recovery, refusals, steps, tasks,
+};
 
 /// Runs and teardowns begin under the same Lease, so one of them is always clearly first.
 const TAKEOVER: &str = "take_over";
 /// Rows that SSM has not taken by now read as pending all the same.
 const ANNOUNCE_SECONDS: u64 = 60;
 
+/// What a caller asks of a run, besides its input.
+#[derive(Clone)]
+pub(crate) struct RunRequest<'a> {
+    pub scope: Scope<'a>,
+    pub redo: Redo,
+    /// The stack whose run it is.
+    pub stack: Option<String>,
+    /// Placeholders that the stack's last input supplied, and this one does not.
+    pub withdrawn: &'a [String],
+    /// An earlier run has been to this cluster, so a missing state was lost.
+    pub has_run: bool,
+    /// The machine is one from before runs removed things last.
+    pub first_machine: bool,
+}
+
+impl<'a> RunRequest<'a> {
+    pub fn new(scope: Scope<'a>, redo: Redo) -> Self {
+        Self { scope, redo, stack: None, withdrawn: &[], has_run: false, first_machine: false }
+    }
+}
+
+/// What a caller asks of a teardown.
+#[derive(Default)]
+pub(crate) struct TeardownRequest<'a> {
+    pub undoing: bool,
+    pub stack: Option<&'a str>,
+    /// The stack's last input, for a project whose state is lost.
+    pub last: Option<&'a Desired>,
+}
+
 impl Engine {
+    /// The state, rebuilt if it is lost, and an engine that knows the members of any lost inventory. Writes nothing.
+    pub(crate) async fn recall(&self, has_run: bool) -> Result<(State, Self), Error> {
+        let mut state = self.store().read().await?;
+        if state == State::default() {
+            recovery::rebuild_state(self, &mut state, has_run).await?;
+        }
+        let engine = recovery::find_members(self, &state).await?;
+        Ok((state, engine))
+    }
+
     /// `admit` runs under the takeover Lease, before the first write, and may refuse the run.
     pub(crate) async fn begin_run(
         &self,
         attempt: &Attempt,
         desired: &Desired,
-        (scope, redo): (Scope<'_>, &Redo),
+        request: &RunRequest<'_>,
         admit: impl Future<Output = Result<(), Error>>,
         deadline: Instant,
-    ) -> Result<Progress<()>, Error> {
+    ) -> Result<Progress<State>, Error> {
         let work = |engine: Self| async move {
             admit.await?;
-            let plan = |state: &mut State| {
-                remember(state, desired);
-                if redo.undoing {
-                    let is_enabled =
-                        |name: &str| desired.plan().entry(name).is_some_and(|entry| entry.enabled);
-                    state.releases.retain(|name, release| !release.adopted || is_enabled(name));
-                }
-                state.begin_run(
-                    attempt,
-                    &desired.digest,
-                    graph::run(desired.plan(), &state.releases, scope),
-                    redo,
-                )
+            let (recalled, engine) = engine.recall(request.has_run).await?;
+            let mut trial = recalled.clone();
+            trial.seize_for_run(attempt)?;
+            trial.open_change(&desired.digest, &request.redo)?;
+            trial.take_in(desired.plan());
+            refusals::check(&engine, desired, &trial, request.scope, request.withdrawn).await?;
+
+            done!(engine.take_over(&recalled, |state| state.seize_for_run(attempt), deadline).await?);
+            let pruning = prune::due(&engine, desired, &trial).await?;
+            let inventories = recovery::inventories(&engine).await?;
+            let begin = |state: &mut State| {
+                state.check_owner(attempt)?;
+                state.inventories.clone_from(&inventories);
+                plan_run(state, desired, request, pruning)
             };
-            let state = done!(engine.take_over(attempt, plan, deadline).await?);
+            let state = engine.store().fold(begin).await?;
             engine.announce(&state, deadline).await?;
-            steps::webhooks::restore(&engine.cluster).await?;
-            Ok(Progress::Done(()))
+            if inventories.contains(kept::SET) {
+                kept::report(&engine).await?;
+            }
+            steps::webhooks::restore(&engine, None).await?;
+            Ok(Progress::Done(state))
         };
         self.under_lease(TAKEOVER, Some(attempt), deadline, work).await
     }
@@ -53,18 +100,43 @@ impl Engine {
     pub(crate) async fn begin_teardown(
         &self,
         attempt: &Attempt,
-        undoing: bool,
+        request: &TeardownRequest<'_>,
         admit: impl Future<Output = Result<(), Error>>,
         deadline: Instant,
-    ) -> Result<Progress<()>, Error> {
+    ) -> Result<Progress<State>, Error> {
         let work = |engine: Self| async move {
             admit.await?;
-            let plan = |state: &mut State| {
-                state.undoing = undoing;
-                state.releases.retain(|_, release| !(undoing && release.adopted));
-                state.begin_teardown(attempt, graph::teardown(&state.releases))
+            let head = engine.store().head().await?;
+            let (mut recalled, engine) = engine.recall(true).await?;
+            if let Some(last) = request.last.filter(|_| *head == State::default()) {
+                recalled.take_in(last.plan());
+                remember_endpoint(&mut recalled, last);
+                if !request.undoing {
+                    recovery::check_releases(&engine, &recalled, last).await?;
+                }
+            }
+            let engine = match head.is_first_format() {
+                true => {
+                    recovery::expect_inventories(&mut recalled);
+                    recovery::find_members(&engine, &recalled).await?
+                }
+                false => engine,
             };
-            Ok(engine.take_over(attempt, plan, deadline).await?.map(drop))
+            done!(
+                engine
+                    .take_over(&recalled, |state| state.seize_for_teardown(attempt, request.stack), deadline)
+                    .await?
+            );
+            let begin = |state: &mut State| {
+                state.check_owner(attempt)?;
+                state.undoing = request.undoing;
+                state.releases.retain(|_, release| !(request.undoing && release.adopted));
+                state.steps = graph::teardown(&state.releases);
+                Ok(())
+            };
+            let state = engine.store().fold(begin).await?;
+            steps::webhooks::restore(&engine, None).await?;
+            Ok(Progress::Done(state))
         };
         self.under_lease(TAKEOVER, Some(attempt), deadline, work).await
     }
@@ -77,22 +149,27 @@ impl Engine {
             Ok::<_, Error>(self.cluster.find(&gateway::reference(name)).await?.is_some())
         };
         let store = self.store();
-        let (state, releases, gateway) = futures::try_join!(store.read(), try_join_all(releases), gateway)?;
-        Ok(state != State::default() || releases.contains(&true) || gateway)
+        let (state, releases, gateway) = futures::try_join!(store.head(), try_join_all(releases), gateway)?;
+        Ok(*state != State::default() || releases.contains(&true) || gateway)
     }
 
+    /// Makes the attempt the only writer, waits for earlier workers, and stores what was recovered.
     async fn take_over(
         &self,
-        attempt: &Attempt,
-        plan: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
+        recalled: &State,
+        seize: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
         deadline: Instant,
-    ) -> Result<Progress<State>, Error> {
-        self.store().update(&plan).await?;
+    ) -> Result<Progress<()>, Error> {
+        let seize = |state: &mut State| {
+            if *state == State::default() {
+                state.clone_from(recalled);
+            }
+            seize(state)
+        };
+        self.store().update_with_progress(seize).await?;
         let workers = format!("{PROJECT_LABEL}={},{STEP_LABEL}!={TAKEOVER}", self.project);
         done!(Lease::wait_released(&self.cluster, NAMESPACE, &workers, deadline).await?);
-        // A direct task that was in flight may have added to the inventory meanwhile.
-        let replan = |state: &mut State| state.check_owner(attempt).and_then(|()| plan(state));
-        Ok(Progress::Done(self.store().update(replan).await?.1))
+        recovery::rebuild_inventories(self).await.map(Progress::Done)
     }
 
     async fn announce(&self, state: &State, deadline: Instant) -> Result<(), Error> {
@@ -115,15 +192,39 @@ impl Engine {
         Ok(())
     }
 
+    /// Moves the steps' records into the state, and returns why the run did not succeed, if it did not.
+    ///
+    /// With `desired`, a success puts its limits in force.
+    pub(crate) async fn end_run(
+        &self,
+        attempt: &Attempt,
+        desired: Option<&Desired>,
+    ) -> Result<Option<String>, Error> {
+        let inventories = recovery::inventories(self).await?;
+        let end = |state: &mut State| {
+            state.check_owner(attempt)?;
+            if let Some(desired) = desired.filter(|_| state.causes().is_none()) {
+                state.last_success = Some(Limits { max_removals: desired.plan().settings.max_removals });
+                state.inventories.clear();
+            }
+            state.inventories.extend(inventories.iter().cloned());
+            Ok(())
+        };
+        Ok(self.store().fold(end).await?.causes())
+    }
+
     /// Deletes the project's record if every step succeeded; otherwise returns why not.
     pub(crate) async fn end_teardown(&self, attempt: &Attempt) -> Result<Option<String>, Error> {
-        let state =
-            self.store().delete_if(|state| state.attempt == *attempt && state.causes().is_none()).await?;
+        let store = self.store();
         // With no record left, this is a repeat of a call whose answer was lost.
-        if state != State::default() {
-            state.check_owner(attempt)?;
+        if *store.head().await? == State::default() {
+            return Ok(None);
         }
-        Ok(state.causes())
+        let causes = store.fold(|state| state.check_owner(attempt)).await?.causes();
+        if causes.is_none() {
+            store.delete(attempt).await?;
+        }
+        Ok(causes)
     }
 
     pub(crate) async fn lift_fence(&self) -> Result<(), Error> {
@@ -135,17 +236,41 @@ impl Engine {
     }
 }
 
-/// Records what a teardown will need to know, since it has no catalog.
-fn remember(state: &mut State, desired: &Desired) {
-    for entry in desired.plan().enabled() {
-        if let Some(release) = state.releases.get_mut(&entry.name) {
-            *release = Installed {
-                namespace: release.namespace.clone(),
-                adopted: release.adopted,
-                ..Installed::of(entry)
-            };
-        }
+fn plan_run(
+    state: &mut State,
+    desired: &Desired,
+    request: &RunRequest<'_>,
+    pruning: Pruning,
+) -> Result<(), Error> {
+    let is_retry = state.open_change(&desired.digest, &request.redo)?;
+    state.take_in(desired.plan());
+    state.stack.clone_from(&request.stack);
+    remember_endpoint(state, desired);
+    if let Scope::Everything = request.scope {
+        remember_manifests(state, desired);
     }
+    let mut steps = graph::run(desired.plan(), state, pruning, request.scope);
+    if request.first_machine {
+        tasks::first_machine::rearrange(&mut steps);
+    }
+    state.set_steps(steps, is_retry, &request.redo);
+    Ok(())
+}
+
+/// Records what a teardown will need to know, since it has no catalog.
+fn remember_endpoint(state: &mut State, desired: &Desired) {
     state.endpoint_writers = desired.endpoint_writers();
     state.gateways.extend(desired.gateway.clone());
+}
+
+/// Records what the next run will compare its placeholders with.
+fn remember_manifests(state: &mut State, desired: &Desired) {
+    state.supplied = desired.input.placeholders().collect();
+    state.files.clear();
+    for phase in Phase::BOTH {
+        let pass = phase.pass(desired.manifests());
+        state.files.extend(pass.skipped.iter().map(|skipped| (skipped.file.clone(), false)));
+        state.files.extend(pass.objects.iter().map(|manifest| (manifest.file.clone(), true)));
+        state.inventories.extend((!pass.objects.is_empty()).then(|| phase.label().to_owned()));
+    }
 }

@@ -7,21 +7,20 @@ mod begin;
 mod lanes;
 mod turn;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::{StreamExt, stream};
 use gco_aws::Aws;
-use gco_k8s::{Cluster, Lease, LeaseSpec, ObjectSet, Progress};
+use gco_k8s::{Cluster, Lease, LeaseSpec, Object, ObjectSet, Progress};
 use tokio::time::Instant;
 
+pub(crate) use self::begin::{RunRequest, TeardownRequest};
 pub(crate) use self::lanes::LaneTurn;
-pub(crate) use self::turn::Turn;
-use crate::state::{Attempt, Step, Store, WriteQueue};
+use crate::custody::Surveys;
+use crate::state::{Attempt, Cache, Kind, State, Step, Store};
 use crate::status::{Board, Row};
-use crate::{Error, NAMESPACE};
+use crate::{Error, NAMESPACE, PROJECT_LABEL, STEP_LABEL};
 
-const PROJECT_LABEL: &str = "gco.io/project";
-const STEP_LABEL: &str = "gco.io/step";
 const ROWS_AT_ONCE: usize = 4;
 
 /// One project's add-ons on one cluster.
@@ -31,8 +30,20 @@ pub struct Engine {
     pub(crate) cluster: Cluster,
     pub(crate) aws: Option<Aws>,
     pub(crate) board: Arc<dyn Board>,
-    pub(crate) state_writes: WriteQueue,
+    pub(crate) memory: Arc<Memory>,
+    /// Objects that carry the project's marks, for a set whose inventory is lost.
+    pub(crate) recovered: Arc<[Object]>,
 }
+
+/// What one process keeps from step to step. All of it can be found again.
+#[derive(Default)]
+pub(crate) struct Memory {
+    states: Arc<Cache>,
+    surveys: Mutex<Option<(Stage, Arc<Surveys>)>>,
+}
+
+/// The steps of one kind in one round of an attempt.
+type Stage = (Attempt, u64, Kind);
 
 impl Engine {
     /// Without `aws`, nothing is published, and credentials are loaded only if a chart or secret needs them.
@@ -49,16 +60,31 @@ impl Engine {
             cluster: cluster.with_default_namespace("default"),
             aws,
             board,
-            state_writes: WriteQueue::default(),
+            memory: Arc::default(),
+            recovered: Arc::default(),
         })
     }
 
     pub(crate) fn store(&self) -> Store {
-        Store::new(&self.cluster, &self.project, self.state_writes.clone())
+        Store::new(&self.cluster, &self.project, self.memory.states.clone())
     }
 
     pub(crate) fn set(&self, name: &str) -> ObjectSet {
-        ObjectSet::new(&self.cluster, &format!("{}/{name}", self.project))
+        self.set_on(&self.cluster, name)
+    }
+
+    pub(crate) fn set_on(&self, cluster: &Cluster, name: &str) -> ObjectSet {
+        ObjectSet::new(cluster, &format!("{}/{name}", self.project)).recovered_from(&self.recovered)
+    }
+
+    /// A later stage surveys again, since a chart may render otherwise once the earlier ones have run.
+    fn surveys(&self, head: &State, kind: Kind) -> Arc<Surveys> {
+        let (stage, mut known) = (
+            (head.attempt.clone(), head.round, kind),
+            self.memory.surveys.lock().unwrap_or_else(PoisonError::into_inner),
+        );
+        known.take_if(|(other, _)| *other != stage);
+        known.get_or_insert_with(|| (stage, Arc::default())).1.clone()
     }
 
     /// Whether an object set's owner is one of this project's.
@@ -68,7 +94,11 @@ impl Engine {
 
     /// The objects of a release's pinned CRD bundles.
     pub(crate) fn pinned_set(&self, release: &str) -> ObjectSet {
-        self.set(&format!("crds/{release}"))
+        self.set(&Self::pinned_name(release))
+    }
+
+    pub(crate) fn pinned_name(release: &str) -> String {
+        format!("crds/{release}")
     }
 
     /// Does `work` under a step's Lease, with an engine that stops writing before the Lease can expire.
@@ -83,9 +113,10 @@ impl Engine {
         F: Future<Output = Result<Progress<T>, Error>>,
     {
         let holder = attempt.and_then(|attempt| attempt.execution.rsplit(':').next()).unwrap_or("task");
-        // No project has a dot in its name, so two projects never share a Lease.
-        let mut spec =
-            LeaseSpec::new(NAMESPACE, &format!("gco.{}.{}", self.project, step.replace('_', "--")), holder);
+        // No project has a dot in its name, so two projects never share a Lease. `gco.release.*` are releases' own.
+        let prefix = if self.project == "release" { "gco-project" } else { "gco" };
+        let name = format!("{prefix}.{}.{}", self.project, step.replace('_', "--"));
+        let mut spec = LeaseSpec::new(NAMESPACE, &name, holder);
         spec.labels = [(PROJECT_LABEL, self.project.as_str()), (STEP_LABEL, step)]
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .into();

@@ -1,5 +1,6 @@
 //! One invocation's turn at one step.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use gco_k8s::Progress;
@@ -10,6 +11,7 @@ use super::Engine;
 use crate::Error;
 use crate::clock::{self, Backoff};
 use crate::cloud::metrics;
+use crate::custody::{Mode, Project};
 use crate::state::{Attempt, Kind, State, Step, StepState};
 use crate::status::Row;
 use crate::steps::{Context, Finished, Job};
@@ -20,12 +22,6 @@ const MOST_DEATHS: u8 = 4;
 const FAULT_PATIENCE: Duration = Duration::from_secs(120);
 /// Time for abandoned work's requests to land and its own Leases to go, before the next attempt is let in.
 const SETTLE: Duration = Duration::from_secs(1);
-
-/// How a step stands after a turn, and the state that says so.
-pub(crate) struct Turn {
-    pub step: Step,
-    pub state: State,
-}
 
 /// Whether the state already counts this turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +37,9 @@ impl Engine {
         attempt: &Attempt,
         job: &Job<'_>,
         deadline: Instant,
-    ) -> Result<Turn, Error> {
+    ) -> Result<Step, Error> {
+        // Whether it is blocked depends on steps that other processes took.
+        self.store().read().await?;
         self.turn(attempt, job, Start::Unrecorded, deadline).await
     }
 
@@ -51,19 +49,17 @@ impl Engine {
         job: &Job<'_>,
         start: Start,
         deadline: Instant,
-    ) -> Result<Turn, Error> {
+    ) -> Result<Step, Error> {
         let name = job.name();
         let work = |engine: Self| async move {
             engine.recorded_turn(attempt, job, start, deadline).await.map(Progress::Done)
         };
-        let (mut state, awaited) = match self.under_lease(name, Some(attempt), deadline, work).await? {
-            Progress::Done(state) => (state, None),
-            Progress::Pending(awaited) => (self.store().read().await?, Some(awaited)),
-        };
-        state.check_owner(attempt)?;
-        let mut step = state.step_mut(name)?.clone();
-        step.message = awaited.unwrap_or(step.message);
-        Ok(Turn { step, state })
+        match self.under_lease(name, Some(attempt), deadline, work).await? {
+            Progress::Done(step) => Ok(step),
+            Progress::Pending(message) => {
+                Ok(Step { message, ..self.store().update_step(attempt, name, |_| ()).await?.1 })
+            }
+        }
     }
 
     async fn recorded_turn(
@@ -72,50 +68,55 @@ impl Engine {
         job: &Job<'_>,
         start: Start,
         deadline: Instant,
-    ) -> Result<State, Error> {
-        let name = job.name();
-        let open = |state: &mut State| {
-            state.check_owner(attempt)?;
+    ) -> Result<Step, Error> {
+        let (name, store) = (job.name(), self.store());
+        let head = store.head().await?;
+        head.check_owner(attempt)?;
+        let waited_for = store.view(&head, |state| state.last_prerequisite(name)).await?;
+        let open = |step: &mut Step| {
             if start == Start::Unrecorded {
-                record_start(state, name)?;
+                record_start(step, waited_for.clone());
             }
-            state.step_mut(name).cloned()
         };
-        let (step, state) = self.store().update(open).await?;
+        let ((), step) = store.update_step(attempt, name, open).await?;
         if step.has_ended() {
             self.post([&step], attempt).await;
-            return Ok(state);
+            return Ok(step);
         }
         let result = if step.unreported > MOST_DEATHS {
             Err(Error::lasting(format!(
                 "its worker died {MOST_DEATHS} times in a row; see its log, and raise WorkerMemory if it ran out"
             )))
         } else {
-            let work = self.work_while_allowed(Some(attempt), job, &step, deadline);
+            let work = self.work_while_allowed(Some(attempt), &head, job, &step, deadline);
             futures::join!(work, self.post([&step], attempt)).0?
         };
-        let (changed, state) = self.store().update(|state| finish(state, attempt, name, &result)).await?;
-        self.post(state.steps.iter().filter(|step| changed.contains(&step.name)), attempt).await;
-        if let Some(row) = state.step(name).map(|step| Row::of(step, None)) {
-            tracing::info!(
-                project = self.project,
-                step = name,
-                status = row.status,
-                detail = row.message,
-                "turn ended"
-            );
-            metrics::step_ended(&self.project, &row);
-        }
-        Ok(state)
+        let ((), step) = store.update_step(attempt, name, |step| record(step, &result)).await?;
+        let blocked = |state: &State| -> Vec<Step> {
+            state.steps.iter().filter(|other| other.is_blocked_by(name)).cloned().collect()
+        };
+        let blocked = if step.went_wrong() { store.view(&head, blocked).await? } else { Vec::new() };
+        self.post(blocked.iter().chain([&step]), attempt).await;
+        let row = Row::of(&step, None);
+        tracing::info!(
+            project = self.project,
+            step = name,
+            status = row.status,
+            detail = row.message,
+            "turn ended"
+        );
+        metrics::step_ended(&self.project, &row);
+        Ok(step)
     }
 
     /// Does a job that belongs to no run, and returns its result. It still takes its Lease and respects the fence.
     pub(crate) async fn perform(&self, job: &Job<'_>, deadline: Instant) -> Result<Progress<Value>, Error> {
         let work = |engine: Self| async move {
-            check_allowed(&engine.store().read().await?, None, job)?;
+            let head = engine.store().head().await?;
+            check_allowed(&head, None, job)?;
             let mut step = Step::new(job.name(), if job.is_chart() { Kind::Chart } else { Kind::Phase }, 0);
             (step.state, step.started_at) = (StepState::Running, Some(clock::now()));
-            let result = engine.work_while_allowed(None, job, &step, deadline).await?;
+            let result = engine.work_while_allowed(None, &head, job, &step, deadline).await?;
             record(&mut step, &result);
             engine.board.post(&Row::of(&step, None)).await;
             result.map(|progress| progress.map(|finished| finished.result))
@@ -127,6 +128,7 @@ impl Engine {
     async fn work_while_allowed(
         &self,
         attempt: Option<&Attempt>,
+        head: &Arc<State>,
         job: &Job<'_>,
         step: &Step,
         deadline: Instant,
@@ -146,7 +148,7 @@ impl Engine {
             }
         };
         let error = tokio::select! {
-            result = self.work(attempt, job, step, deadline) => return Ok(result),
+            result = self.work(attempt, head, job, step, deadline) => return Ok(result),
             error = overtaken => error,
         };
         tokio::time::sleep(SETTLE).await;
@@ -156,13 +158,20 @@ impl Engine {
     async fn work(
         &self,
         attempt: Option<&Attempt>,
+        head: &Arc<State>,
         job: &Job<'_>,
         step: &Step,
         deadline: Instant,
     ) -> Result<Progress<Finished>, Error> {
         let (mut shown, started_at) = (step.clone(), step.started_at.unwrap_or_else(clock::now));
         let give_up = clock::end_of(job.budget(), started_at);
-        let context = Context { engine: self, attempt, deadline: deadline.min(give_up) };
+        let (mode, surveys) = match attempt {
+            None => (Mode::Direct, Arc::default()),
+            Some(_) if job.removes() => (Mode::Removal, self.surveys(head, step.kind)),
+            Some(_) => (Mode::Step, self.surveys(head, step.kind)),
+        };
+        let project = Project::new(self, job.desired(), head.clone(), mode, surveys);
+        let context = Context { engine: self, attempt, project, deadline: deadline.min(give_up) };
         let (mut backoff, mut faulty_since) = (Backoff::new(), None);
         loop {
             let obstacle = match job.work(&context).await {
@@ -202,30 +211,13 @@ fn check_allowed(state: &State, attempt: Option<&Attempt>, job: &Job<'_>) -> Res
     }
 }
 
-pub(super) fn record_start(state: &mut State, name: &str) -> Result<(), Error> {
-    let waited_for = state.step(name).and_then(|step| state.last_prerequisite(step));
-    let step = state.step_mut(name)?;
+pub(super) fn record_start(step: &mut Step, waited_for: Option<String>) {
     if step.state == StepState::Waiting {
         (step.state, step.started_at, step.waited_for) = (StepState::Running, Some(clock::now()), waited_for);
     }
     if step.state == StepState::Running {
         step.unreported = step.unreported.saturating_add(1);
     }
-    Ok(())
-}
-
-/// Returns the names of the steps whose rows have changed.
-fn finish(
-    state: &mut State,
-    attempt: &Attempt,
-    name: &str,
-    result: &Result<Progress<Finished>, Error>,
-) -> Result<Vec<String>, Error> {
-    state.check_owner(attempt)?;
-    record(state.step_mut(name)?, result);
-    let mut changed = state.block_dependants(clock::now());
-    changed.push(name.to_owned());
-    Ok(changed)
 }
 
 fn record(step: &mut Step, result: &Result<Progress<Finished>, Error>) {

@@ -7,17 +7,17 @@ mod trigger;
 use std::time::Duration;
 
 use gco_aws::Aws;
-use gco_cfn::{Outcome, Request};
+use gco_cfn::{Direction, Outcome, Request};
 use serde::Deserialize;
 
 pub use self::guard::Guard;
 pub use self::teardown::Teardown;
 pub(crate) use self::teardown::stop_runs;
 pub use self::trigger::Trigger;
-use crate::Error;
 use crate::cloud::{Deployment, Holder, Ledger, Parameters};
 use crate::input::or_else;
 use crate::status::RunInfo;
+use crate::{Error, Input};
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -50,6 +50,19 @@ async fn other_provider(
     }
     let run = RunInfo::read(parameters).await?.filter(|run| run.generation > 0);
     Ok(run.map(|run| run.state_machine_arn).filter(|other| other != machine))
+}
+
+/// As [`Input::check_follows`], but lets a rollback through, which may return to an input that chose nothing.
+pub(crate) async fn check_follows(
+    aws: &Aws,
+    request: &Request,
+    input: &Input,
+    earlier: &Input,
+) -> Result<(), Error> {
+    match input.check_follows(earlier) {
+        Err(_) if matches!(Direction::of(aws, &request.stack_id).await, Ok(Direction::RollingBack)) => Ok(()),
+        checked => checked,
+    }
 }
 
 /// What is still under way, for the answer if time runs out.

@@ -10,7 +10,7 @@ use crate::cloud::{
     self, Deployment, Ending, Ledger, Machine, Parameters, Reason, Records, Ticket, Verdict, parameter,
 };
 use crate::error::Class;
-use crate::{Error, input};
+use crate::{Error, clock, input};
 
 /// `Custom::HelmTeardown`: its Delete removes the add-ons, and answers when they are gone.
 pub struct Teardown {
@@ -57,6 +57,7 @@ impl Resource for Teardown {
         let holder = holder(&call.request);
         let records = Records::new(&self.aws, &call.properties.deployment())?;
         let added = records.update(|ledger| {
+            ledger.outwait_clearing(clock::now_millis())?;
             ledger.add_teardown(&holder);
             Ok(Outcome::done())
         });
@@ -102,6 +103,7 @@ struct Removal<'a> {
 impl Removal<'_> {
     async fn start(&self, request: &Request) -> Result<Outcome<Started>, Error> {
         let Properties { cluster_name, region, project_name, registry_region, .. } = self.properties;
+        self.records.recover(&self.parameters, Some(&request.stack_id)).await?;
         let (holder, reason) = (holder(request), self.reason(request).await?);
         let decided =
             self.records.update(|ledger| Ok((ledger.remove_teardown(&holder, reason), ledger.clone())));
@@ -129,6 +131,7 @@ impl Removal<'_> {
             endpoint_group_arn: self.properties.endpoint_group_arn.clone(),
             delete_timeout_seconds: self.properties.delete_timeout.map(|timeout| timeout.0.as_secs()),
             undoing: reason == Reason::Rollback,
+            stack_id: Some(request.stack_id.clone()),
             ..Ticket::default()
         };
         let execution = self.machine.start_or_join(&name, &ticket.canonical()).await?;
@@ -168,10 +171,8 @@ impl Removal<'_> {
         if ledger.reached || self.is_another_providers(ledger).await? {
             return Ok(Outcome::done());
         }
-        if ledger.has_owner() {
-            self.erase_parameters().await?;
-        }
-        self.records.clear().await?;
+        let erase = async { if ledger.has_owner() { self.erase_parameters().await } else { Ok(()) } };
+        self.records.clear(|latest| latest.run == ledger.run && !latest.reached, erase).await?;
         Ok(Outcome::done())
     }
 
@@ -209,10 +210,7 @@ impl Removal<'_> {
     }
 
     async fn finish(&self) -> Result<Outcome<Started>, Error> {
-        if self.records.ledger().await?.closed {
-            self.erase_parameters().await?;
-            self.records.clear().await?;
-        }
+        self.records.clear(|ledger| ledger.closed, self.erase_parameters()).await?;
         Ok(Outcome::done())
     }
 

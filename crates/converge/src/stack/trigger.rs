@@ -4,10 +4,10 @@ use gco_aws::Aws;
 use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource};
 use tokio::time::Instant;
 
-use super::{POLL_INTERVAL, awaited, check_names, holder, other_provider, outlast_faults};
+use super::{POLL_INTERVAL, awaited, check_follows, check_names, holder, other_provider, outlast_faults};
 use crate::cloud::{self, Machine, Parameters, Records, Ticket, Verdict, parameter};
 use crate::status::RunInfo;
-use crate::{Desired, Error, Input, clock, desired, input, text};
+use crate::{Desired, Error, Input, clock, desired, input, operator, text};
 
 /// With this little of the request left, another poll may not come.
 const LAST_POLL: Duration = POLL_INTERVAL.saturating_mul(2);
@@ -93,12 +93,16 @@ impl Trigger {
         let (records, parameters) =
             (Records::new(&self.aws, &deployment)?, Parameters::new(&self.aws, &deployment));
         let is_create = call.request.request_type == RequestType::Create;
+        let moves = call.old_properties.as_ref().is_some_and(|old| old.deployment() != deployment);
+        records.recover(&parameters, (!is_create && !moves).then_some(&call.request.stack_id)).await?;
         match is_create {
-            true => self.check_create(&records, &parameters).await?,
+            true => self.check_create(call, &records, &parameters).await?,
             false => self.check_update(call, &records, &parameters).await?,
         }
-        let input = self.complete(call.properties.clone(), &records).await?;
-        let input_ref = records.store_input(&input).await?;
+        let undoing = !is_create
+            && Direction::or_rollback(&self.aws, &call.request.stack_id).await == Direction::RollingBack;
+        let (mut input, desired) = self.complete(call.properties.clone(), undoing).await?;
+        let input_ref = store(&records, &mut input, &desired).await?;
         let request = cloud::Request {
             holder: &holder(&call.request),
             cluster: &input.cluster_name,
@@ -108,9 +112,14 @@ impl Trigger {
         };
         let run = records.update(|ledger| ledger.admit(&request)).await?;
         if is_create {
+            // An earlier stack's teardown may have been deleting inputs of the same name until the ledger admitted this.
+            input.bundle.clone_from(&call.properties.bundle);
+            store(&records, &mut input, &desired).await?;
             parameters.delete(parameter::FENCE).await?;
             parameters.delete(parameter::ABANDON).await?;
         }
+        let supplied: Vec<_> = input.placeholders().collect();
+        let earlier = call.old_properties.iter().flat_map(Input::placeholders);
         let ticket = Ticket {
             cluster_name: input.cluster_name,
             region: input.region,
@@ -121,15 +130,31 @@ impl Trigger {
             deployment_token: Some(input.deployment_token),
             endpoint_group_arn: input.endpoint_group_arn,
             input_ref: Some(input_ref),
-            undoing: !is_create
-                && Direction::or_rollback(&self.aws, &call.request.stack_id).await == Direction::RollingBack,
+            undoing,
+            stack_id: Some(call.request.stack_id.clone()),
+            withdrawn: earlier.filter(|name| !supplied.contains(name)).collect(),
             ..Ticket::default()
         };
         self.launch(&ticket, &call.request, &parameters).await
     }
 
-    async fn check_create(&self, records: &Records, parameters: &Parameters) -> Result<(), Error> {
-        match other_provider(&records.ledger().await?, parameters, &self.machine()?.arn).await? {
+    async fn check_create(
+        &self,
+        call: &Call<Self>,
+        records: &Records,
+        parameters: &Parameters,
+    ) -> Result<(), Error> {
+        let ledger = records.ledger().await?;
+        // A stack that takes over retained add-ons follows the input of the one that left them.
+        if ledger.reached
+            && !ledger.is_claimed()
+            && !ledger.closed
+            && let Ok(mut earlier) = operator::stored_input(&self.aws, &call.properties.deployment()).await
+        {
+            earlier.bundle.take_if(|address| records.holds(address));
+            call.properties.check_follows(&earlier)?;
+        }
+        match other_provider(&ledger, parameters, &self.machine()?.arn).await? {
             None => Ok(()),
             Some(machine) => Err(Error::lasting(format!(
                 "ProjectName: another provider stack runs this project's add-ons in this region, with {machine}; \
@@ -156,11 +181,14 @@ impl Trigger {
                 "ProjectName and Region cannot change; delete this stack and create it again",
             ));
         }
-        Ok(())
+        match &call.old_properties {
+            Some(old) => check_follows(&self.aws, &call.request, &call.properties, old).await,
+            None => Ok(()),
+        }
     }
 
     /// Fills in the defaults, and refuses a bad catalog, override or manifest before anything changes.
-    async fn complete(&self, mut input: Input, records: &Records) -> Result<Input, Error> {
+    async fn complete(&self, mut input: Input, undoing: bool) -> Result<(Input, Desired), Error> {
         input.registry_region = input.registry_region().to_owned();
         input.mirror = input.mirror.or_else(desired::provider_mirror);
         if input.bundle.is_none() {
@@ -168,10 +196,10 @@ impl Trigger {
             input.enabled_charts.get_or_insert_default();
         }
         let desired = Desired::load(&self.aws, &input).await?;
-        if input.bundle.is_none() {
-            input.bundle = Some(records.store_bundle(desired.bundle()).await?);
+        if !undoing {
+            desired.bundle().catalog().check_complete()?;
         }
-        Ok(input)
+        Ok((input, desired))
     }
 
     async fn launch(
@@ -207,4 +235,12 @@ impl Trigger {
         tracing::info!(execution, generation = ticket.generation, "run started");
         Ok(execution)
     }
+}
+
+/// Stores the input, with the shipped files as its bundle if it names none, and returns its address.
+async fn store(records: &Records, input: &mut Input, desired: &Desired) -> Result<String, Error> {
+    if input.bundle.is_none() {
+        input.bundle = Some(records.store_bundle(desired.bundle()).await?);
+    }
+    records.store_input(input).await
 }

@@ -1,7 +1,9 @@
 //! A project's record in the cluster: who may write, how far the run has come, what is installed.
 //!
-//! It is one document, so that a single compare-and-swap checks the fence and records progress.
+//! [`State`] is the whole of it, as a reader sees it. See [`store`] for how it is split up while a run is under way.
 
+mod inventory;
+mod progress;
 mod schedule;
 mod step;
 mod store;
@@ -14,11 +16,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::schedule::Claim;
 pub(crate) use self::step::{Kind, Settlement, Step, StepState};
-pub(crate) use self::store::{Store, WriteQueue};
+pub(crate) use self::store::{Cache, Store};
 use crate::Error;
 use crate::installed::Installed;
 
-const FORMAT_VERSION: u32 = 1;
+/// Format 1 kept all progress in the state itself. It reads as a round that has no records yet.
+const FORMAT_VERSION: u32 = 2;
 
 /// Orders runs. The epoch is the time of the stack's Create, so a new stack outranks an old one's runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,6 +48,12 @@ pub(crate) struct Redo {
     pub undoing: bool,
 }
 
+/// Settings that a run takes from the last good one, so that a wrong input cannot lift them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub max_removals: Option<usize>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
     version: u32,
@@ -68,6 +77,26 @@ pub(crate) struct State {
     pub gateways: BTreeSet<String>,
     /// NodePools that a teardown has deleted, whose instances may outlast them.
     pub node_pools: BTreeSet<String>,
+    /// Names the progress records that lie over this state.
+    #[serde(default)]
+    pub round: u64,
+    /// The id of the stack that ran last. `None` after a local run.
+    #[serde(default)]
+    pub stack: Option<String>,
+    /// Counts the inputs that have begun to run. A rollback keeps the number of the change that it undoes.
+    #[serde(default)]
+    pub change: u64,
+    #[serde(default)]
+    pub last_success: Option<Limits>,
+    /// The last input's manifest files, each with whether it was applied or skipped.
+    #[serde(default)]
+    pub files: BTreeMap<String, bool>,
+    /// The placeholders that the last input supplied.
+    #[serde(default)]
+    pub supplied: BTreeSet<String>,
+    /// The sets that should have an inventory, so that a lost one is noticed.
+    #[serde(default)]
+    pub inventories: BTreeSet<String>,
 }
 
 impl Default for State {
@@ -85,6 +114,13 @@ impl Default for State {
             endpoint_writers: Vec::new(),
             gateways: BTreeSet::new(),
             node_pools: BTreeSet::new(),
+            round: 0,
+            stack: None,
+            change: 0,
+            last_success: None,
+            files: BTreeMap::new(),
+            supplied: BTreeSet::new(),
+            inventories: BTreeSet::new(),
         }
     }
 }
@@ -105,46 +141,80 @@ impl State {
         })
     }
 
-    /// Makes `attempt` the only writer. Steps that an earlier attempt at the same input finished stay finished.
-    pub fn begin_run(
-        &mut self,
-        attempt: &Attempt,
-        input: &str,
-        mut steps: Vec<Step>,
-        redo: &Redo,
-    ) -> Result<(), Error> {
+    /// Whether the last attempt was a stack's.
+    pub fn is_a_stacks(&self) -> bool {
+        self.stack.is_some() || self.attempt.execution.starts_with("arn:")
+    }
+
+    pub fn is_first_format(&self) -> bool {
+        self.version == 1
+    }
+
+    /// Makes `attempt` the only writer. [`Self::open_change`] and [`Self::set_steps`] follow once the others have stopped.
+    pub fn seize_for_run(&mut self, attempt: &Attempt) -> Result<(), Error> {
         let lifts_fence = attempt.run.epoch > self.attempt.run.epoch;
         if attempt.run < self.attempt.run || (self.fenced && !lifts_fence) {
             return Err(self.superseded());
         }
-        let same_run = attempt.run == self.attempt.run && input == self.input;
-        if !same_run && !redo.only.is_empty() {
+        if attempt.run != self.attempt.run {
+            self.input.clear();
+        }
+        self.seize(attempt, false);
+        Ok(())
+    }
+
+    /// Sets the fence. The stack that the cluster knows as the owner may do so even if it has lost its ledger.
+    pub fn seize_for_teardown(&mut self, attempt: &Attempt, stack: Option<&str>) -> Result<(), Error> {
+        if attempt.run.epoch < self.attempt.run.epoch && (stack.is_none() || stack != self.stack.as_deref()) {
+            return Err(self.superseded());
+        }
+        self.input.clear();
+        self.seize(attempt, true);
+        Ok(())
+    }
+
+    fn seize(&mut self, attempt: &Attempt, fenced: bool) {
+        (self.attempt, self.fenced) = (attempt.clone(), fenced);
+        for step in self.steps.iter_mut().filter(|step| step.state == StepState::Running) {
+            step.state = StepState::Waiting;
+        }
+    }
+
+    /// Notes which input is to run, and returns whether an earlier attempt has already run it.
+    pub fn open_change(&mut self, input: &str, redo: &Redo) -> Result<bool, Error> {
+        let is_retry = input == self.input;
+        if !is_retry && !redo.only.is_empty() {
             return Err(Error::lasting(
                 "this input has not run in full yet; install it without --only first",
             ));
         }
-        if same_run {
-            let replaying = redo.replay.is_some() && redo.replay != self.replay;
-            self.carry_over(&mut steps, replaying, &redo.only);
-        } else if !redo.undoing {
+        if !is_retry && !redo.undoing {
+            self.change += 1;
             self.releases.values_mut().for_each(|release| release.adopted = false);
         }
         self.undoing = redo.undoing;
-        let earlier = self.steps.drain(..).map(|step| step.name).chain(std::mem::take(&mut self.retired));
-        self.retired = earlier.filter(|name| steps.iter().all(|step| step.name != *name)).collect();
-        self.attempt = attempt.clone();
         self.input = input.to_owned();
+        Ok(is_retry)
+    }
+
+    /// In a retry, steps that an earlier attempt finished stay finished.
+    pub fn set_steps(&mut self, mut steps: Vec<Step>, is_retry: bool, redo: &Redo) {
+        if is_retry {
+            let replaying = redo.replay.is_some() && redo.replay != self.replay;
+            self.carry_over(&mut steps, replaying, &redo.only);
+        }
+        let earlier = self.steps.drain(..).map(|step| step.name).chain(std::mem::take(&mut self.retired));
+        let names: BTreeSet<_> = steps.iter().map(|step| &step.name).collect();
+        self.retired = earlier.filter(|name| !names.contains(name)).collect();
         self.replay.clone_from(&redo.replay);
-        self.fenced = false;
         self.steps = steps;
         self.block_dependants(crate::clock::now());
-        Ok(())
     }
 
     fn carry_over(&self, steps: &mut [Step], replaying: bool, only: &[String]) {
         let earlier: HashMap<_, _> = self.steps.iter().map(|step| (step.name.as_str(), step)).collect();
         let suspects: Vec<_> = self.steps.iter().flat_map(|step| &step.suspects).collect();
-        for step in steps.iter_mut().filter(|step| step.kind != Kind::Check) {
+        for step in steps.iter_mut().filter(|step| !matches!(step.kind, Kind::Check | Kind::LastRemoval)) {
             let Some(&before) = earlier.get(step.name.as_str()) else { continue };
             let chosen = only.is_empty() || only.contains(&step.name);
             let keep = match before.state {
@@ -153,21 +223,10 @@ impl State {
                 _ => false,
             };
             if keep {
-                step.clone_from(before);
+                // Its place is the new attempt's, which may belong to another machine.
+                *step = Step { kind: step.kind, stage: step.stage, ..before.clone() };
             }
         }
-    }
-
-    /// Sets the fence. Every step is idempotent and quick once done, so a repeated teardown starts afresh.
-    pub fn begin_teardown(&mut self, attempt: &Attempt, steps: Vec<Step>) -> Result<(), Error> {
-        if attempt.run.epoch < self.attempt.run.epoch {
-            return Err(self.superseded());
-        }
-        self.attempt = attempt.clone();
-        self.input.clear();
-        self.fenced = true;
-        self.steps = steps;
-        Ok(())
     }
 
     /// Lets runs begin again, and stops the teardown that set the fence.
@@ -180,10 +239,5 @@ impl State {
 
     pub fn step(&self, name: &str) -> Option<&Step> {
         self.steps.iter().find(|step| step.name == name)
-    }
-
-    pub fn step_mut(&mut self, name: &str) -> Result<&mut Step, Error> {
-        let step = self.steps.iter_mut().find(|step| step.name == name);
-        step.ok_or_else(|| Error::lasting(format!("{name} is not a step of the current run")))
     }
 }

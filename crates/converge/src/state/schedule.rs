@@ -38,8 +38,18 @@ impl State {
             .map_or(Claim::NotYet, |step| Claim::Step(step.name.clone()))
     }
 
-    /// The prerequisite of `step` that ended last.
-    pub fn last_prerequisite(&self, step: &Step) -> Option<String> {
+    /// How many lanes the steps of a kind can use.
+    pub fn lanes_for(&self, kind: Kind, concurrency: usize) -> usize {
+        let in_these_lanes = |step: &Step| {
+            !matches!(step.kind, Kind::Phase | Kind::Check) && step.kind.lanes_key() == kind.lanes_key()
+        };
+        let steps = self.steps.iter().filter(|step| in_these_lanes(step) && !step.has_ended());
+        steps.count().clamp(1, concurrency.clamp(1, crate::MOST_LANES))
+    }
+
+    /// The prerequisite of a step that ended last.
+    pub fn last_prerequisite(&self, name: &str) -> Option<String> {
+        let step = self.step(name)?;
         self.steps
             .iter()
             .filter(|other| {
@@ -63,7 +73,7 @@ impl State {
             let root = step.needs.iter().find_map(|name| roots.get(name)).or(earlier.map(|(_, name)| name));
             let root = root.cloned();
             if let (StepState::Waiting, Some(root)) = (step.state, &root) {
-                step.end(StepState::Blocked, &format!("blocked by {root}, which failed"), now);
+                step.end(StepState::Blocked, &super::step::blocked_by(root), now);
                 blocked.push(step.name.clone());
             }
             if step.state == StepState::Failed {

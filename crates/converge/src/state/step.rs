@@ -17,6 +17,21 @@ pub(crate) enum Kind {
     Chart,
     /// Any free lane, once the load balancer has gone.
     Controller,
+    /// Any free lane, before anything is applied.
+    FirstRemoval,
+    /// Any free lane, once all else has succeeded.
+    LastRemoval,
+}
+
+impl Kind {
+    /// The key under which a machine is told the lanes for steps of this kind.
+    pub fn lanes_key(self) -> &'static str {
+        match self {
+            Self::FirstRemoval => "FirstLanes",
+            Self::LastRemoval => "LastLanes",
+            _ => "Lanes",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +91,10 @@ pub(crate) struct Step {
     pub suspects: Vec<String>,
 }
 
+pub(super) fn blocked_by(name: &str) -> String {
+    format!("blocked by {name}, which failed")
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -101,13 +120,19 @@ impl Step {
         }
     }
 
-    pub fn strict(self) -> Self {
-        Self { strict: true, ..self }
+    /// A step that has yet to be given its place.
+    pub fn named(name: &str) -> Self {
+        Self::new(name, Kind::Chart, 0)
     }
 
-    pub fn needing(mut self, name: &str) -> Self {
-        self.needs.push(name.to_owned());
-        self
+    /// Whether it installs or removes a release.
+    pub fn is_chart(&self) -> bool {
+        !matches!(self.kind, Kind::Phase | Kind::Check)
+            && crate::steps::prune::Part::named(&self.name).is_none()
+    }
+
+    pub fn is_blocked_by(&self, name: &str) -> bool {
+        self.state == StepState::Blocked && self.message == blocked_by(name)
     }
 
     pub fn has_ended(&self) -> bool {

@@ -1,38 +1,70 @@
-use std::sync::Arc;
+//! Reads and writes a project's state, and the progress records that lie over it.
+//!
+//! Invariants:
+//! - Every write is a compare-and-swap.
+//! - While an attempt is under way, each step writes a record of its own, and no chart rewrites the state.
+//! - Only records of the state's `round` count. A write that moves them into the state starts a new round.
+//! - Within a round a step only moves forward, so a cached view can be late but never wrong.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Object, ObjectRef, Progress, Propagation, Selector};
-use serde_json::json;
-use tokio::sync::Mutex;
+use gco_k8s::{Cluster, Object, ObjectRef, Progress, Selector};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Attempt, FORMAT_VERSION, State};
 use crate::{Error, NAMESPACE, clock, text};
 
 const KEY: &str = "state.json";
-/// Copies of two fields, so that a worker can watch for them and be spared every other lane's progress.
+/// Copies of two fields, so that a worker can watch for a takeover without reading the state.
 const ATTEMPT_LABEL: &str = "gco.io/attempt";
-const FENCED_LABEL: &str = "gco.io/fenced";
+pub(super) const FENCED_LABEL: &str = "gco.io/fenced";
 
 fn attempt_label(attempt: &Attempt) -> String {
     text::short_digest(&json!(attempt).to_string(), 32)
 }
 
-/// The ConfigMap that holds a project's [`State`]. While there is none, the state is the default.
-#[derive(Clone)]
-pub(crate) struct Store {
-    cluster: Cluster,
-    reference: ObjectRef,
-    queue: WriteQueue,
+/// What a process remembers of each project's state, so that it reads the whole of one only when it has changed.
+#[derive(Default)]
+pub(crate) struct Cache(Mutex<HashMap<String, Known>>);
+
+pub(super) struct Known {
+    /// The ConfigMap's UID and resource version.
+    version: (String, String),
+    pub head: Arc<State>,
+    /// The state with as much progress as this process has seen.
+    pub view: Option<State>,
 }
 
-/// Lanes that share a process take turns to write, since all but one of them would lose the swap.
-pub(crate) type WriteQueue = Arc<Mutex<()>>;
+/// What a write of the state does with the progress records.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fold {
+    Nothing,
+    Copy,
+    Move,
+}
+
+/// The ConfigMaps that hold a project's [`State`]. While there is none, the state is the default.
+#[derive(Clone)]
+pub(crate) struct Store {
+    pub(super) cluster: Cluster,
+    pub(super) project: String,
+    pub(super) cache: Arc<Cache>,
+}
 
 impl Store {
-    pub fn new(cluster: &Cluster, project: &str, queue: WriteQueue) -> Self {
-        let reference = ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), &format!("gco.{project}.state"));
-        Self { cluster: cluster.clone(), reference, queue }
+    pub fn new(cluster: &Cluster, project: &str, cache: Arc<Cache>) -> Self {
+        Self { cluster: cluster.clone(), project: project.to_owned(), cache }
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef::new("v1", "ConfigMap", Some(NAMESPACE), &format!("gco.{}.state", self.project))
+    }
+
+    pub(super) fn known(&self) -> MutexGuard<'_, HashMap<String, Known>> {
+        self.cache.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn decode(&self, live: Option<&Object>) -> Result<State, Error> {
@@ -40,75 +72,151 @@ impl Store {
         serde_json::from_str::<State>(live["data"][KEY].as_str().unwrap_or_default())
             .ok()
             .filter(|state| state.version <= FORMAT_VERSION)
-            .ok_or_else(|| Error::unreadable(&self.reference))
+            .ok_or_else(|| Error::unreadable(self.reference()))
     }
 
-    pub async fn read(&self) -> Result<State, Error> {
-        self.decode(self.cluster.get(&self.reference).await?.as_ref())
+    pub(super) async fn list(&self, selector: &Selector) -> Result<Vec<Object>, Error> {
+        Ok(self.cluster.list("v1", "ConfigMap", Some(NAMESPACE), selector).await?)
     }
 
-    /// The cluster's other projects, except those that are being torn down.
-    pub async fn neighbours(&self) -> Result<Vec<(String, State)>, Error> {
-        let selector = Selector::labels(format!("{FENCED_LABEL}=false"));
-        let records = self.cluster.list("v1", "ConfigMap", Some(NAMESPACE), &selector).await?;
-        let neighbour = |live: &Object| {
-            let project = live.name().strip_prefix("gco.")?.strip_suffix(".state")?;
-            Some((project.to_owned(), self.decode(Some(live)).ok()?))
+    fn by_name(&self) -> Selector {
+        Selector::fields(format!("metadata.name={}", self.reference().name))
+    }
+
+    /// The state as it is stored, without the progress of its steps.
+    pub async fn head(&self) -> Result<Arc<State>, Error> {
+        match self.list(&self.by_name().metadata_only()).await?.first() {
+            Some(metadata) => self.head_at(metadata).await,
+            None => Ok(Arc::default()),
+        }
+    }
+
+    /// [`Self::head`], for a caller that has just read the ConfigMap's metadata.
+    pub(super) async fn head_at(&self, metadata: &Object) -> Result<Arc<State>, Error> {
+        let version_of = |live: &Object| {
+            (
+                live.uid().unwrap_or_default().to_owned(),
+                live.resource_version().unwrap_or_default().to_owned(),
+            )
         };
-        Ok(records.iter().filter(|live| live.name() != self.reference.name).filter_map(neighbour).collect())
+        if let Some(known) =
+            self.known().get(&self.project).filter(|known| known.version == version_of(metadata))
+        {
+            return Ok(known.head.clone());
+        }
+        let Some(live) = self.cluster.get(&self.reference()).await? else { return Ok(Arc::default()) };
+        let (head, mut cache) = (Arc::new(self.decode(Some(&live))?), self.known());
+        // Lanes that share the cache must also share the one copy.
+        if let Some(known) = cache.get(&self.project).filter(|known| known.version == version_of(&live)) {
+            return Ok(known.head.clone());
+        }
+        cache.insert(
+            self.project.clone(),
+            Known { version: version_of(&live), head: head.clone(), view: None },
+        );
+        Ok(head)
     }
 
-    /// Applies `change` as one atomic step, and returns its result with the new state. It may run more than once.
-    pub async fn update<T>(
+    /// The state with every step's progress.
+    pub async fn read(&self) -> Result<State, Error> {
+        self.reload(&self.head().await?).await
+    }
+
+    /// Applies `change` as one atomic step, and returns the new state. It may run more than once.
+    ///
+    /// It sees no progress, so it must not rely on `steps` or `releases`.
+    pub async fn update(
         &self,
-        change: impl Fn(&mut State) -> Result<T, Error> + Send,
-    ) -> Result<(T, State), Error> {
-        let _turn = self.queue.lock().await;
+        change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
+    ) -> Result<State, Error> {
+        self.swap(Fold::Nothing, change).await
+    }
+
+    /// As [`Self::update`], but copies all progress into the state first. The records go on counting.
+    pub async fn update_with_progress(
+        &self,
+        change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
+    ) -> Result<State, Error> {
+        self.swap(Fold::Copy, change).await
+    }
+
+    /// As [`Self::update`], but moves all progress into the state first. No worker may be at work.
+    pub async fn fold(
+        &self,
+        change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
+    ) -> Result<State, Error> {
+        let state = self.swap(Fold::Move, change).await?;
+        self.delete_rounds_before(state.round).await?;
+        Ok(state)
+    }
+
+    async fn swap(
+        &self,
+        fold: Fold,
+        change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
+    ) -> Result<State, Error> {
         let deadline = clock::from_now(30);
         loop {
-            let live = self.cluster.get(&self.reference).await?;
+            let live = self.cluster.get(&self.reference()).await?;
             let before = self.decode(live.as_ref())?;
             let mut state = before.clone();
-            let result = change(&mut state)?;
+            if fold != Fold::Nothing && live.is_some() {
+                self.add_progress(&mut state).await?;
+            }
+            if fold == Fold::Move {
+                // A time, so that a state that was lost and made anew does not meet its old records.
+                state.round = clock::now_millis().max(state.round + 1);
+            }
+            change(&mut state)?;
             if state == before {
-                return Ok((result, state));
+                return Ok(state);
             }
-            match self.write(&state, live.as_ref()).await {
-                Ok(()) => return Ok((result, state)),
-                Err(error) if !error.is_conflict() && !error.is_not_found() => return Err(error.into()),
-                Err(error) if Instant::now() >= deadline => return Err(Error::transient(error)),
-                Err(_) => tokio::time::sleep(Duration::from_millis(fastrand::u64(2..40))).await,
+            state.version = FORMAT_VERSION;
+            let labels =
+                json!({ATTEMPT_LABEL: attempt_label(&state.attempt), FENCED_LABEL: state.fenced.to_string()});
+            if self
+                .write(
+                    &self.reference().name,
+                    labels,
+                    json!({KEY: json!(state).to_string()}),
+                    live.as_ref(),
+                    deadline,
+                )
+                .await?
+            {
+                return Ok(state);
             }
         }
     }
 
-    async fn write(&self, state: &State, live: Option<&Object>) -> Result<(), gco_k8s::Error> {
-        let version = live.and_then(Object::resource_version);
-        let labels =
-            json!({ATTEMPT_LABEL: attempt_label(&state.attempt), FENCED_LABEL: state.fenced.to_string()});
-        let object = Object::new(json!({
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": self.reference.name, "namespace": NAMESPACE, "labels": labels, "resourceVersion": version},
-            "data": {KEY: json!(state).to_string()},
-        }))?;
-        match live {
-            Some(_) => self.cluster.replace(&object).await.map(drop),
-            None => self.cluster.create(&object).await.map(drop),
-        }
-    }
-
-    /// Watches until `check` finds something in the state, or the deadline passes.
-    pub async fn wait_for<T: Send>(
+    /// Creates a ConfigMap, or replaces `live`. False if another writer came first, and the caller should try again.
+    pub(super) async fn write(
         &self,
+        name: &str,
+        labels: Value,
+        data: Value,
+        live: Option<&Object>,
         deadline: Instant,
-        check: impl Fn(&State) -> Option<T> + Send + Sync,
-    ) -> Result<Option<T>, Error> {
-        let look = |live: Option<&Object>| match self.decode(live).map(|state| check(&state)).transpose() {
-            Some(found) => Progress::Done(found),
-            None => Progress::Pending(String::new()),
+    ) -> Result<bool, Error> {
+        let version = live.and_then(Object::resource_version);
+        let metadata =
+            json!({"name": name, "namespace": NAMESPACE, "labels": labels, "resourceVersion": version});
+        let object = Object::new(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+        )?;
+        let written = match live {
+            Some(_) => self.cluster.replace(&object).await,
+            None => self.cluster.create(&object).await,
         };
-        found(self.cluster.watch_object(&self.reference, deadline, look).await?)
+        match written {
+            Ok(_) => Ok(true),
+            Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error.into()),
+            Err(error) if Instant::now() >= deadline => Err(Error::transient(error)),
+            Err(_) => {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(2..40))).await;
+                Ok(false)
+            }
+        }
     }
 
     /// Watches for the state that supersedes `attempt`, or with none, for the fence.
@@ -121,29 +229,26 @@ impl Store {
             Some(attempt) => format!("{ATTEMPT_LABEL}!={}", attempt_label(attempt)),
             None => format!("{FENCED_LABEL}=true"),
         };
-        let selector =
-            Selector { labels, ..Selector::fields(format!("metadata.name={}", self.reference.name)) };
+        let selector = Selector { labels, ..self.by_name() };
         let look = |found: &[Object]| match found.first() {
             Some(live) => Progress::Done(self.decode(Some(live))),
             None => Progress::Pending(String::new()),
         };
-        found(self.cluster.watch_list("v1", "ConfigMap", Some(NAMESPACE), &selector, deadline, look).await?)
-    }
-
-    /// Deletes the record if `may_go` agrees, and returns the state that it judged.
-    pub async fn delete_if(&self, may_go: impl Fn(&State) -> bool + Send) -> Result<State, Error> {
-        let live = self.cluster.get(&self.reference).await?;
-        let state = self.decode(live.as_ref())?;
-        if let Some(live) = live.filter(|_| may_go(&state)) {
-            self.cluster.delete(&self.reference, live.uid(), Propagation::Background).await?;
+        match self.cluster.watch_list("v1", "ConfigMap", Some(NAMESPACE), &selector, deadline, look).await? {
+            Progress::Done(state) => state.map(Some),
+            Progress::Pending(_) => Ok(None),
         }
-        Ok(state)
     }
-}
 
-fn found<T>(watched: Progress<Result<T, Error>>) -> Result<Option<T>, Error> {
-    match watched {
-        Progress::Done(found) => found.map(Some),
-        Progress::Pending(_) => Ok(None),
+    /// Deletes the state, unless it has passed to another attempt.
+    pub async fn delete(&self, attempt: &Attempt) -> Result<(), Error> {
+        while let Some(live) = self.cluster.get(&self.reference()).await? {
+            self.decode(Some(&live))?.check_owner(attempt)?;
+            match self.cluster.delete_unchanged(&live).await {
+                Err(error) if error.is_conflict() => {}
+                deleted => return Ok(deleted?),
+            }
+        }
+        Ok(())
     }
 }

@@ -4,6 +4,31 @@ fn attempt(epoch: u64, generation: u64, execution: &str) -> Attempt {
     Attempt { run: RunId { epoch, generation }, execution: execution.to_owned() }
 }
 
+impl Step {
+    fn needing(self, name: &str) -> Self {
+        Self { needs: vec![name.to_owned()], ..self }
+    }
+}
+
+impl State {
+    fn step_mut(&mut self, name: &str) -> Option<&mut Step> {
+        self.steps.iter_mut().find(|step| step.name == name)
+    }
+
+    fn begin_run(
+        &mut self,
+        attempt: &Attempt,
+        input: &str,
+        steps: Vec<Step>,
+        redo: &Redo,
+    ) -> Result<(), Error> {
+        self.seize_for_run(attempt)?;
+        let is_retry = self.open_change(input, redo)?;
+        self.set_steps(steps, is_retry, redo);
+        Ok(())
+    }
+}
+
 /// `b` needs `a`, `c` needs `b`, `free` needs nothing, `last` only follows `a`.
 fn steps() -> Vec<Step> {
     let chart = |name| Step::new(name, Kind::Chart, 1);
@@ -13,7 +38,7 @@ fn steps() -> Vec<Step> {
         chart("c").needing("b"),
         chart("free"),
         Step { after: vec!["a".to_owned()], ..chart("last") },
-        Step::new("check", Kind::Check, 2).strict(),
+        Step { strict: true, ..Step::new("check", Kind::Check, 2) },
     ]
 }
 
@@ -115,7 +140,7 @@ fn a_stale_generation_cannot_begin() {
 #[test]
 fn only_a_new_stack_or_an_operator_passes_the_fence() {
     let mut state = begun();
-    state.begin_teardown(&attempt(1, 1, "teardown"), Vec::new()).unwrap();
+    state.seize_for_teardown(&attempt(1, 1, "teardown"), None).unwrap();
     let begin =
         |state: &State, attempt| state.clone().begin_run(&attempt, "input", steps(), &Redo::default());
     assert!(begin(&state, attempt(1, 2, "update")).unwrap_err().is_superseded());

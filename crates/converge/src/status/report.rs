@@ -83,6 +83,9 @@ impl Report {
                 rows.entry(name).or_insert_with(|| pending(name, ""));
             }
         }
+        if let Some(value) = values.get(names::KEPT) {
+            rows.insert(names::KEPT, Row::decode(names::KEPT, value));
+        }
         if let Some(execution) = values.get(parameter::FENCE) {
             let message = format!("execution {execution}");
             rows.insert(parameter::FENCE, Row::new(parameter::FENCE, "teardown-active", &message));

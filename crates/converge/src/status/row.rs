@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::state::{Kind, RunId, Step, StepState};
+use crate::state::{RunId, Step, StepState};
 use crate::{clock, names, text};
 
 const MESSAGE_CHARS: usize = 1024;
@@ -69,7 +69,7 @@ impl Row {
             started_at: step.started_at,
             finished_at: step.started_at.and(step.finished_at),
             waited_for: step.waited_for.clone(),
-            is_chart: matches!(step.kind, Kind::Chart | Kind::Controller),
+            is_chart: step.is_chart(),
             ..row
         }
     }
@@ -77,7 +77,14 @@ impl Row {
     pub fn is_healthy(&self) -> bool {
         matches!(
             self.status.as_str(),
-            "installed" | "uninstalled" | "absent" | "applied" | "validated" | "deleted" | "quiesced"
+            "installed"
+                | "uninstalled"
+                | "absent"
+                | "applied"
+                | "validated"
+                | "deleted"
+                | "quiesced"
+                | "kept"
         )
     }
 

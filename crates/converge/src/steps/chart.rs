@@ -1,18 +1,19 @@
-//! Installs or removes one release, keeping the inventory ahead of the cluster.
+//! Installs one release, keeping the inventory ahead of the cluster.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use gco_aws::Redactor;
 use gco_catalog::{CrdPolicy, Entry};
-use gco_k8s::{Progress, Removal, SetOptions, done};
-use gco_release::{Outcome, ReleaseId, ReleaseSpec, Status, UninstallSpec};
+use gco_chart::{Chart, Values};
+use gco_k8s::{Cluster, Progress, Removal, SetOptions, done};
+use gco_release::{Comparison, Outcome, ReleaseId, ReleaseSpec, Status};
 use gco_source::Fetcher;
 use serde_json::json;
 
-use super::{Context, Finished, Phase, Work, drain, webhooks};
-use crate::installed::Installed;
-use crate::state::State;
-use crate::{Desired, Engine, Error, gateway};
+use super::{Context, Finished, Work, uninstall, webhooks};
+use crate::custody::{Holder, Mode, Project};
+use crate::installed::{self, Installed};
+use crate::{Desired, Engine, Error, PROJECT_LABEL, cloud};
 
 /// How long a dead webhook is retried before it is suspended, where that is allowed.
 const WEBHOOK_PATIENCE_SECONDS: u64 = 30;
@@ -28,6 +29,11 @@ pub(crate) async fn spec(
         desired.chart(entry, fetcher),
         desired.resolved_values(entry, engine.aws.as_ref())
     )?;
+    Ok((release_spec(entry, chart, values), redactor))
+}
+
+/// An entry's release, given its chart and values.
+pub fn release_spec(entry: &Entry, chart: Arc<Chart>, values: Values) -> ReleaseSpec {
     let mut spec = ReleaseSpec::new(ReleaseId::new(&entry.name, &entry.namespace), chart, values);
     spec.rollout.wait = entry.wait;
     spec.rollout.timeout = entry.wait_timeout;
@@ -40,18 +46,16 @@ pub(crate) async fn spec(
         CrdPolicy::Upgrade => gco_release::CrdPolicy::Upgrade,
         CrdPolicy::Skip => gco_release::CrdPolicy::Skip,
     };
-    Ok((spec, redactor))
+    spec
 }
 
 /// Pinned bundles are often shared with other installers, so what was there before us is never removed.
-fn pinned_removal() -> Removal {
+pub(crate) fn pinned_removal() -> Removal {
     Removal { keep_adopted: true, ..Removal::default() }
 }
 
 pub(crate) fn pinned_options() -> SetOptions {
-    let mut options = SetOptions { prune: Some(pinned_removal()), ..SetOptions::default() };
-    options.apply.predecessors.push("gco-helm-installer".to_owned());
-    options
+    SetOptions { prune: Some(pinned_removal()), ..SetOptions::default() }
 }
 
 pub(crate) async fn is_installed(engine: &Engine, entry: &Entry) -> Result<bool, Error> {
@@ -60,50 +64,120 @@ pub(crate) async fn is_installed(engine: &Engine, entry: &Entry) -> Result<bool,
     Ok(newest.is_some_and(|release| release.status != Status::Uninstalled))
 }
 
+/// Refuses to overwrite a release that is somebody else's, and returns how the installed one compares.
+pub(crate) async fn admit(
+    project: &Project,
+    entry: &Entry,
+    spec: &ReleaseSpec,
+    recorded: Option<&Installed>,
+) -> Result<Option<Comparison>, Error> {
+    let (engine, id) = (&project.engine, &spec.id);
+    let found = gco_release::compare(&engine.cluster, spec).await?;
+    let Some(other) = found.as_ref().filter(|found| !found.same_inputs && !entry.take_ownership) else {
+        return Ok(found);
+    };
+    let is_ours = recorded.is_some_and(|recorded| recorded.may_have_chart(&other.chart_name));
+    if !is_ours && other.chart_name != spec.chart.metadata().name {
+        return Err(Error::lasting(format!(
+            "release {id} exists already, of the chart {}; choose another name or namespace, or replace it with \
+             `take_ownership: true`",
+            other.chart_name
+        )));
+    }
+    // A rollback must be able to restore what its own change overwrote.
+    if matches!(project.mode, Mode::Direct) || project.is_undoing() {
+        return Ok(found);
+    }
+    for sharer in engine.store().sharers(id).await? {
+        let (name, state) = match sharer {
+            // Otherwise one unreadable neighbour would stop every upgrade in the cluster.
+            Err(error) if is_ours && !error.is_transient() => continue,
+            sharer => sharer.map_err(|error| {
+                error.about(format_args!("cannot tell whether another project installs {id}"))
+            })?,
+        };
+        if !state.is_a_stacks() || cloud::owning_stack(engine.aws.as_ref(), &name, &state).await.is_some() {
+            return Err(Error::lasting(format!(
+                "project {name} installs release {id} too, with other values or another version; make the two \
+                 entries agree, drop one of them, or overwrite it with `take_ownership: true`"
+            )));
+        }
+    }
+    Ok(found)
+}
+
+/// Enters the release in the inventory, before anything of it is written.
+async fn record(context: &Context<'_>, entry: &Entry, spec: &mut ReleaseSpec) -> Result<(), Error> {
+    let (engine, head) = (context.engine, &context.project.head);
+    let (store, name) = (engine.store(), &entry.name);
+    let mut earlier = store.release(head, name).await?;
+    // A run has set such a release aside as it began, but a direct task has not.
+    if let Some(moved) = earlier.take_if(|earlier| earlier.namespace != entry.namespace) {
+        let key = installed::moved_key(&moved.id(name));
+        store
+            .set_release(context.attempt, &key, Some(Installed { name: Some(name.clone()), ..moved }))
+            .await?;
+    }
+    let found = admit(&context.project, entry, spec, earlier.as_ref()).await?;
+    let new = || Installed { adopted: found.is_some(), added_in: Some(head.change), ..Installed::default() };
+    let mut release = earlier.clone().unwrap_or_else(new).updated(entry);
+    let charts = found.iter().map(|found| &found.chart_name).chain([&spec.chart.metadata().name]);
+    release.charts = charts.cloned().collect();
+
+    // The label lets a lost state be rebuilt, and so the release be uninstalled. It is worth no write of its own.
+    let is_labelled =
+        found.as_ref().is_some_and(|found| found.labels.get(PROJECT_LABEL) == Some(&engine.project));
+    if entry.retain && is_labelled {
+        spec.labels.insert(PROJECT_LABEL.into(), "null".into());
+    } else if !entry.retain && !release.adopted && found.is_none_or(|found| !found.same_inputs) {
+        spec.labels.insert(PROJECT_LABEL.into(), engine.project.clone());
+    }
+    if earlier.as_ref() != Some(&release) {
+        store.set_release(context.attempt, name, Some(release)).await?;
+    }
+    Ok(())
+}
+
 pub(super) async fn install(context: &Context<'_>, desired: &Desired, entry: &Entry) -> Work {
-    let engine = context.engine;
+    let (engine, project) = (context.engine, &context.project);
     let fetcher = desired.fetcher(engine.aws.clone())?;
     let ((mut spec, redactor), pinned) =
         futures::try_join!(spec(engine, desired, entry, &fetcher), desired.pinned_objects(entry, &fetcher))?;
-
-    let State { mut releases, undoing, .. } = engine.store().read().await?;
-    spec.rollout.spare_adopted = undoing && context.attempt.is_some();
-    let earlier = releases.remove(&entry.name);
-    drop(releases);
-    if let Some(moved) = earlier.as_ref().filter(|earlier| earlier.namespace != entry.namespace) {
-        done!(remove_release(context, &entry.name, moved).await?);
-    }
-    let adopted = match earlier.filter(|earlier| earlier.namespace == entry.namespace) {
-        Some(earlier) => earlier.adopted,
-        None => is_installed(engine, entry).await?,
-    };
-    let release = Installed { adopted, ..Installed::of(entry) };
-    context.update(|state| drop(state.releases.insert(entry.name.clone(), release.clone()))).await?;
+    record(context, entry, &mut spec).await?;
 
     let report =
-        done!(engine.pinned_set(&entry.name).apply(&pinned, &pinned_options(), context.deadline).await?);
+        done!(project.pinned(&entry.name).apply(&pinned, &pinned_options(), context.deadline).await?);
     if let Some(failure) = report.failure() {
         return Err(Error::lasting(failure).about("CRD bundles"));
     }
     drop(pinned);
 
+    let cluster = project.cluster_for(Holder::Release(spec.id.clone()), entry.delete_data);
     let progress = match desired.plan().settings.suspend_unavailable_webhooks {
-        true => upgrade_past_dead_webhooks(context, &spec).await,
-        false => {
-            gco_release::upgrade_install(&engine.cluster, &spec, context.deadline).await.map_err(Error::from)
-        }
+        true => upgrade_past_dead_webhooks(context, &cluster, &spec).await,
+        false => gco_release::upgrade_install(&cluster, &spec, context.deadline).await.map_err(Error::from),
     };
-    Ok(match progress.map_err(|error| error.redacted(&redactor))? {
-        Progress::Done(outcome) => Progress::Done(installed(&entry.name, &outcome, &redactor)),
-        Progress::Pending(awaited) => Progress::Pending(redactor.redact(&awaited)),
-    })
+    let outcome = match progress.map_err(|error| error.redacted(&redactor))? {
+        Progress::Done(outcome) => outcome,
+        Progress::Pending(awaited) => return Ok(Progress::Pending(redactor.redact(&awaited))),
+    };
+    // A direct task has no later step to remove the release from its old namespace.
+    if context.attempt.is_none() {
+        for (key, old) in engine.store().read().await?.releases {
+            if old.name.as_ref() == Some(&entry.name) && old.namespace != entry.namespace {
+                done!(uninstall::uninstall(context, &key, Some(&old)).await?);
+            }
+        }
+    }
+    Ok(Progress::Done(installed(&entry.name, &outcome, &redactor)))
 }
 
 async fn upgrade_past_dead_webhooks(
     context: &Context<'_>,
+    cluster: &Cluster,
     spec: &ReleaseSpec,
 ) -> Result<Progress<Outcome>, Error> {
-    let cluster = &context.engine.cluster;
+    let step = &spec.id.name;
     let mut suspended = Vec::new();
     let result = loop {
         let result =
@@ -111,14 +185,15 @@ async fn upgrade_past_dead_webhooks(
         let result = result.map_err(Error::from);
         match result.as_ref().err().and_then(|error| error.webhook.clone()) {
             Some(webhook)
-                if !suspended.contains(&webhook) && webhooks::suspend(context.engine, &webhook).await? =>
+                if !suspended.contains(&webhook)
+                    && webhooks::suspend(context.engine, step, &webhook).await? =>
             {
                 suspended.push(webhook);
             }
             _ => break result,
         }
     };
-    webhooks::restore(cluster).await?;
+    webhooks::restore(context.engine, Some(step)).await?;
     result
 }
 
@@ -133,82 +208,7 @@ fn installed(name: &str, outcome: &Outcome, redactor: &Redactor) -> Finished {
     finished
 }
 
-fn chart_result(name: &str, status: &str, message: String) -> Finished {
+pub(super) fn chart_result(name: &str, status: &str, message: String) -> Finished {
     let result = json!({"chart": name, "status": status, "message": message});
     Finished::new(status, message, result)
-}
-
-/// The custom resources and the release each get the timeout; the rest covers a dead worker's Lease.
-pub(super) fn uninstall_budget(release: &Installed) -> Duration {
-    Duration::from_secs(release.uninstall_timeout_seconds.saturating_mul(2).saturating_add(90))
-}
-
-pub(super) async fn uninstall(context: &Context<'_>, name: &str, release: Option<&Installed>) -> Work {
-    let message = match release {
-        Some(release) => done!(remove_release(context, name, release).await?),
-        None => "already absent".to_owned(),
-    };
-    let report = done!(context.engine.pinned_set(name).delete(&pinned_removal(), context.deadline).await?);
-    if let Some(failure) = report.failure() {
-        return Err(Error::lasting(failure).about("CRD bundles"));
-    }
-    context.update(|state| drop(state.releases.remove(name))).await?;
-    Ok(Progress::Done(chart_result(name, "uninstalled", message)))
-}
-
-async fn remove_release(
-    context: &Context<'_>,
-    name: &str,
-    release: &Installed,
-) -> Result<Progress<String>, Error> {
-    let cluster = &context.engine.cluster;
-    let id = ReleaseId::new(name, &release.namespace);
-    let undoing = context.is_undoing().await?;
-    // With the release gone, any custom resources of its groups are another installation's.
-    if gco_release::current(cluster, &id).await?.is_some() {
-        if let Some(project) = sharer(context, name, release).await? {
-            return Ok(Progress::Done(format!("left to project {project}, which installs it too")));
-        }
-        if release.uninstall_last {
-            refuse_while_a_gateway_stands(context.engine).await?;
-        }
-        let installed_at = match undoing {
-            true => gco_release::history(cluster, &id).await?.first().and_then(|first| first.updated),
-            false => None,
-        };
-        done!(drain::custom_resources(context, release, installed_at).await?);
-    }
-    let timeout = Duration::from_secs(release.uninstall_timeout_seconds);
-    let spec = UninstallSpec { wait: true, timeout, spare_adopted: undoing, ..UninstallSpec::new(id) };
-    Ok(gco_release::uninstall(cluster, &spec, context.deadline).await?.map(|removal| match removal {
-        gco_release::Removal::Uninstalled { kept, warnings } => {
-            let kept = (!kept.is_empty()).then(|| format!("kept {}", kept.join(", ")));
-            ["uninstalled".to_owned()].into_iter().chain(kept).chain(warnings).collect::<Vec<_>>().join("; ")
-        }
-        gco_release::Removal::Absent | gco_release::Removal::NotOwned => "already absent".to_owned(),
-    }))
-}
-
-/// Another project that has the release in its inventory. A direct task was told to remove it regardless.
-async fn sharer(context: &Context<'_>, name: &str, release: &Installed) -> Result<Option<String>, Error> {
-    if context.attempt.is_none() {
-        return Ok(None);
-    }
-    let shares =
-        |state: &State| state.releases.get(name).is_some_and(|other| other.namespace == release.namespace);
-    let neighbours = context.engine.store().neighbours().await?;
-    Ok(neighbours.into_iter().find(|(_, state)| shares(state)).map(|(project, _)| project))
-}
-
-async fn refuse_while_a_gateway_stands(engine: &Engine) -> Result<(), Error> {
-    for phase in Phase::BOTH {
-        for gateway in phase.set(engine).members().await?.into_iter().filter(gateway::is_gateway) {
-            if engine.cluster.find(&gateway).await?.is_some() {
-                return Err(Error::lasting(format!(
-                    "{gateway} still needs this controller, and its load balancer would leak; remove the Gateway first"
-                )));
-            }
-        }
-    }
-    Ok(())
 }

@@ -2,29 +2,57 @@
 
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Object, Patch, Progress, Propagation, Selector};
+use gco_k8s::{Cluster, Fate, Leaving, Object, Patch, Progress, Propagation, Selector};
+use gco_release::ReleaseId;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::Context;
 use crate::Error;
+use crate::custody::{Holder, Project};
 use crate::installed::Installed;
 
 const LONGEST_STALL: Duration = Duration::from_secs(45);
 
-/// Objects that existed at `spare_until` stay.
+/// Judges the objects of the release's groups, and returns them with the handle to delete them through.
+pub(crate) async fn examine(
+    project: &Project,
+    id: &ReleaseId,
+    release: &Installed,
+    namespaced: bool,
+) -> Result<(Cluster, Vec<Leaving>), Error> {
+    let cluster = project.cluster_for(Holder::Drain(id.clone()), release.delete_data);
+    let mut objects = list(&cluster, &release.drain_api_groups, namespaced).await?;
+    // A rollback spares what is older than the release.
+    if project.is_undoing() && !objects.is_empty() {
+        let installed_at = gco_release::history(&cluster, id).await?.first().and_then(|first| first.updated);
+        objects.retain(|object| time(object, "creationTimestamp") > installed_at);
+    }
+    let mut leaving: Vec<_> = objects.into_iter().map(Leaving::new).collect();
+    cluster.examine(&mut leaving).await?;
+    Ok((cluster, leaving))
+}
+
+pub(crate) fn doomed(leaving: &[Leaving]) -> Vec<Object> {
+    leaving
+        .iter()
+        .filter(|leaving| leaving.fate() == Fate::Delete)
+        .map(|leaving| leaving.live.clone())
+        .collect()
+}
+
 pub(super) async fn custom_resources(
     context: &Context<'_>,
+    id: &ReleaseId,
     release: &Installed,
-    spare_until: Option<Timestamp>,
 ) -> Result<Progress<()>, Error> {
-    let cluster = &context.engine.cluster;
     let timeout = Duration::from_secs(release.uninstall_timeout_seconds);
     // Namespaced objects hold finalizers on the cluster-scoped ones that they use.
     for namespaced in [true, false] {
-        let mut objects = list(cluster, &release.drain_api_groups, namespaced).await?;
-        objects.retain(|object| spare_until.is_none() || time(object, "creationTimestamp") > spare_until);
+        let (cluster, leaving) = &examine(&context.project, id, release, namespaced).await?;
+        cluster.secure(leaving).await?;
+        let objects = doomed(leaving);
         for object in objects.iter().filter(|object| !object.is_terminating()) {
             cluster.delete(&object.reference(), object.uid(), Propagation::Background).await?;
         }
@@ -33,7 +61,8 @@ pub(super) async fn custom_resources(
             continue;
         }
         for object in list(cluster, &release.strip_finalizers, namespaced).await? {
-            if terminating_for(&object) >= stall {
+            if terminating_for(&object) >= stall && objects.iter().any(|doomed| doomed.uid() == object.uid())
+            {
                 strip_finalizers(cluster, &object).await?;
             }
         }
@@ -47,11 +76,7 @@ pub(super) async fn custom_resources(
     Ok(Progress::Done(()))
 }
 
-pub(crate) async fn list(
-    cluster: &Cluster,
-    groups: &[String],
-    namespaced: bool,
-) -> Result<Vec<Object>, Error> {
+async fn list(cluster: &Cluster, groups: &[String], namespaced: bool) -> Result<Vec<Object>, Error> {
     let mut objects = Vec::new();
     for group in groups {
         for resource in cluster.group_resources(group).await? {

@@ -61,7 +61,7 @@ pub(crate) fn cleaned_up(input: &Input) -> serde_json::Value {
 /// A Gateway's finalizer can be removed by hand, so only the load balancer's own absence is proof.
 pub(super) async fn await_load_balancer(context: &Context<'_>, input: &Input) -> Work {
     let Some(aws) = &context.engine.aws else { return absent("a local run cannot see load balancers") };
-    for name in context.engine.store().read().await?.gateways {
+    for name in context.project.head.gateways.iter().cloned() {
         // Ours have gone by now. One that stands was spared by a rollback, or has passed to another owner.
         let live = context.engine.cluster.find(&gateway::reference(&name)).await?;
         if live.is_some_and(|live| !live.is_terminating()) {

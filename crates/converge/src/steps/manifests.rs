@@ -1,7 +1,7 @@
-//! Applies one pass of manifests and prunes what has left it.
+//! Applies one pass of manifests.
 
 use gco_catalog::{Manifest, Manifests, Pass};
-use gco_k8s::{Action, Object, ObjectRef, ObjectSet, Progress, Removal, Report, SetOptions, done};
+use gco_k8s::{Action, ObjectRef, ObjectSet, Progress, Removal, Report, SetOptions, done};
 use serde_json::{Value, json};
 
 use super::{Context, Finished, REASONS_SHOWN, Work, credentials, restart};
@@ -59,41 +59,29 @@ impl Phase {
     }
 }
 
-/// Spares every object that either pass wants, so that one may move between them and keep its UID.
-fn pruning(manifests: &Manifests, undoing: bool) -> Result<Removal, Error> {
-    let mut wanted: Vec<ObjectRef> = Vec::new();
-    for phase in Phase::BOTH {
-        wanted.extend(desired::objects(phase.pass(manifests))?.iter().map(Object::reference));
-    }
-    let unwanted = Removal::only(move |member| {
-        !wanted.iter().any(|object| {
-            let namespace = object.namespace.as_deref().unwrap_or("default");
-            object.name == member.name
-                && object.is(member.group(), &member.kind)
-                && member.namespace.as_deref().is_none_or(|own| own == namespace)
-        })
-    });
-    Ok(Removal { keep_adopted: undoing, ..unwanted })
+/// An object that another project's manifests also have goes back to them.
+pub(crate) fn removal() -> Removal {
+    Removal { hand_back: true, ..Removal::default() }
 }
 
-pub(crate) fn options(manifests: &Manifests, undoing: bool) -> Result<SetOptions, Error> {
-    let mut options = SetOptions { prune: Some(pruning(manifests, undoing)?), ..SetOptions::default() };
+/// Prunes nothing, since in a run that is a later step's work.
+pub(crate) fn options(undoing: bool) -> SetOptions {
+    let mut options = SetOptions { prune: None, ..SetOptions::default() };
     options.apply.undoing = undoing;
-    // The Python Kubernetes client writes under this name; taking its fields over lets dropped ones go.
-    options.apply.predecessors.push("OpenAPI-Generator".to_owned());
-    Ok(options)
+    options
 }
 
 pub(super) async fn apply(context: &Context<'_>, desired: &Desired, phase: Phase) -> Work {
     let manifests = desired.manifests();
-    let (pass, options) = (phase.pass(manifests), options(manifests, context.is_undoing().await?)?);
+    let (pass, mut options) = (phase.pass(manifests), options(context.project.is_undoing()));
+    // A direct task has no later step.
+    options.prune = context.attempt.is_none().then(removal);
     let objects = desired::objects(pass)?;
-    let report = done!(phase.set(context.engine).apply(&objects, &options, context.deadline).await?);
+    let report = done!(context.project.manifests(phase).apply(&objects, &options, context.deadline).await?);
     check(pass, &report)?;
 
     let mut finished = summarize(manifests, phase, &report);
     if phase == Phase::Base {
-        done!(prune_ahead_of_removals(context, desired).await?);
         let cluster = &context.engine.cluster;
         let restarted =
             restart::after_role_changes(cluster, &desired.plan().settings.restart_on_role_change).await;
@@ -101,18 +89,6 @@ pub(super) async fn apply(context: &Context<'_>, desired: &Desired, phase: Phase
         finished.result["CredentialWarnings"] = joined(credentials::warnings(&objects));
     }
     Ok(Progress::Done(finished))
-}
-
-/// A dropped post-Helm object may have a finalizer that only a chart which is about to go can clear.
-async fn prune_ahead_of_removals(context: &Context<'_>, desired: &Desired) -> Result<Progress<()>, Error> {
-    let releases = context.engine.store().read().await?.releases;
-    let stays = |name: &String| desired.plan().entry(name).is_some_and(|entry| entry.enabled);
-    if context.attempt.is_none() || releases.keys().all(stays) {
-        return Ok(Progress::Done(()));
-    }
-    let dropped = pruning(desired.manifests(), context.is_undoing().await?)?;
-    let report = done!(Phase::PostHelm.set(context.engine).delete(&dropped, context.deadline).await?);
-    report.failure().map_or(Ok(Progress::Done(())), |failure| Err(Error::lasting(failure)))
 }
 
 fn check(pass: &Pass, report: &Report) -> Result<(), Error> {

@@ -5,9 +5,11 @@ mod credentials;
 pub(crate) mod drain;
 pub(crate) mod endpoint;
 pub(crate) mod manifests;
+pub(crate) mod prune;
 mod quiesce;
 mod removal;
 mod restart;
+pub(crate) mod uninstall;
 mod validate_manifests;
 mod validate_releases;
 pub(crate) mod webhooks;
@@ -22,6 +24,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 pub(crate) use self::manifests::Phase;
+use crate::custody::Project;
 use crate::installed::Installed;
 use crate::state::{Attempt, Settlement, State};
 use crate::{Desired, Engine, Error, Input, names};
@@ -37,11 +40,13 @@ pub(crate) struct Context<'a> {
     pub engine: &'a Engine,
     /// `None` for a task that belongs to no run.
     pub attempt: Option<&'a Attempt>,
+    /// Every object is taken and dropped through this.
+    pub project: Project,
     pub deadline: Instant,
 }
 
 impl Context<'_> {
-    /// Changes the inventory, unless this attempt has been superseded.
+    /// Changes the state, unless this attempt has been superseded.
     async fn update(&self, change: impl Fn(&mut State) + Send + Sync) -> Result<(), Error> {
         let guarded = |state: &mut State| {
             self.attempt.map_or(Ok(()), |attempt| state.check_owner(attempt))?;
@@ -49,11 +54,6 @@ impl Context<'_> {
             Ok(())
         };
         self.engine.store().update(guarded).await.map(drop)
-    }
-
-    /// Whether the step is part of a stack's rollback.
-    async fn is_undoing(&self) -> Result<bool, Error> {
-        Ok(self.attempt.is_some() && self.engine.store().read().await?.undoing)
     }
 
     /// The deadline, or sooner, for work that wants to look up now and then.
@@ -81,8 +81,9 @@ type Work = Result<Progress<Finished>, Error>;
 pub(crate) enum Job<'a> {
     Apply(&'a Desired, Phase),
     Install(&'a Desired, &'a Entry),
-    /// With the release's record, if there is one.
-    Uninstall(&'a str, Option<Installed>),
+    /// With the release's key in the inventory, and its record if there is one.
+    Uninstall(Option<&'a Desired>, &'a str, Option<Installed>),
+    Prune(&'a Desired, prune::Part),
     ValidateManifests(&'a Desired),
     ValidateReleases(&'a Desired),
     /// With the Gateway, as `namespace/name`.
@@ -100,13 +101,23 @@ impl Job<'_> {
         match self {
             Self::Apply(_, phase) | Self::DeleteObjects(phase, _) => phase.step(),
             Self::Install(_, entry) => &entry.name,
-            Self::Uninstall(name, _) => name,
+            Self::Uninstall(_, name, _) => name,
+            Self::Prune(_, part) => part.name,
             Self::ValidateManifests(_) => names::MANIFEST_VALIDATION,
             Self::ValidateReleases(_) => names::HELM_VALIDATION,
             Self::Publish(..) | Self::CleanUpEndpoint(_) => names::GATEWAY_ENDPOINT,
             Self::Quiesce(..) => names::ENDPOINT_WRITERS,
             Self::DeleteGateway(_) => names::GATEWAY_TEARDOWN,
             Self::AwaitLoadBalancer(..) => names::LOAD_BALANCER,
+        }
+    }
+
+    /// What the project wants, for a job that takes or drops objects in a run.
+    pub fn desired(&self) -> Option<&Desired> {
+        match self {
+            Self::Apply(desired, _) | Self::Install(desired, _) | Self::Prune(desired, _) => Some(desired),
+            Self::Uninstall(desired, ..) => *desired,
+            _ => None,
         }
     }
 
@@ -129,12 +140,12 @@ impl Job<'_> {
     /// How long the step may take in all, over any number of invocations.
     pub fn budget(&self) -> Duration {
         match self {
-            Self::Apply(..) => APPLY_BUDGET,
+            Self::Apply(..) | Self::Prune(..) => APPLY_BUDGET,
             // The release engine bounds each hook and wait itself, and explains a timeout better; this is a backstop.
             Self::Install(_, entry) => {
                 entry.wait_timeout.saturating_mul(4).saturating_add(Duration::from_secs(90))
             }
-            Self::Uninstall(_, release) => release.as_ref().map_or(APPLY_BUDGET, chart::uninstall_budget),
+            Self::Uninstall(.., release) => release.as_ref().map_or(APPLY_BUDGET, uninstall::budget),
             Self::ValidateManifests(desired) | Self::ValidateReleases(desired) => {
                 desired.validation_timeout()
             }
@@ -150,7 +161,8 @@ impl Job<'_> {
         match self {
             Self::Apply(desired, phase) => manifests::apply(context, desired, *phase).boxed(),
             Self::Install(desired, entry) => chart::install(context, desired, entry).boxed(),
-            Self::Uninstall(name, release) => chart::uninstall(context, name, release.as_ref()).boxed(),
+            Self::Uninstall(_, key, release) => uninstall::uninstall(context, key, release.as_ref()).boxed(),
+            Self::Prune(desired, part) => prune::prune(context, desired, *part).boxed(),
             Self::ValidateManifests(desired) => validate_manifests::validate(context, desired).boxed(),
             Self::ValidateReleases(desired) => validate_releases::validate(context, desired).boxed(),
             Self::Publish(input, gateway) => endpoint::publish(context, input, *gateway).boxed(),

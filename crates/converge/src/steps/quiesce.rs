@@ -10,7 +10,7 @@ pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -
     let cluster = &context.engine.cluster;
     let writers = match writers {
         Some(writers) => writers.to_vec(),
-        None => context.engine.store().read().await?.endpoint_writers,
+        None => context.project.head.endpoint_writers.clone(),
     };
     let mut stopped = Vec::new();
     for writer in &writers {
@@ -21,7 +21,11 @@ pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -
         if gco_k8s::owner_of(&deployment).is_some_and(|owner| !context.engine.owns(owner)) {
             continue;
         }
-        if context.is_undoing().await? && outlives_rollback(context, &deployment).await? {
+        let release =
+            gco_release::release_of(&deployment).and_then(|id| context.project.head.releases.get(&id.name));
+        if release.is_some_and(|release| release.retain)
+            || (context.project.is_undoing() && outlives_rollback(context, &deployment).await?)
+        {
             continue;
         }
         if deployment["spec"]["replicas"] != 0 {
@@ -51,7 +55,7 @@ pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -
 
 async fn outlives_rollback(context: &Context<'_>, deployment: &Object) -> Result<bool, Error> {
     if let Some(name) = deployment.annotation("meta.helm.sh/release-name") {
-        return Ok(!context.engine.store().read().await?.releases.contains_key(name));
+        return Ok(!context.project.head.releases.contains_key(name));
     }
     for phase in Phase::BOTH {
         if phase.set(context.engine).adopted().await?.contains(&deployment.reference()) {

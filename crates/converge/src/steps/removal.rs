@@ -1,9 +1,12 @@
 //! Deletes the manifests' objects, by the cluster's inventory.
 
-use gco_k8s::{Action, Object, ObjectRef, Progress, Removal, Selector, done};
+use std::sync::Arc;
+
+use gco_k8s::{Action, Object, ObjectFilter, ObjectRef, Progress, Removal, Selector, done};
 use serde_json::json;
 
-use super::{Context, Finished, Phase, Work};
+use super::{Context, Finished, Phase, Work, manifests};
+use crate::custody::kept;
 use crate::{Error, gateway, text};
 
 const KARPENTER: &str = "karpenter.sh";
@@ -19,14 +22,26 @@ fn provides_nodes(object: &ObjectRef) -> bool {
         || object.is("karpenter.k8s.aws", "EC2NodeClass")
 }
 
-/// Returns the objects that went, as `Kind/namespace/name`.
+/// The objects that went, as `Kind/namespace/name`.
+type Gone = Result<Progress<Vec<String>>, Error>;
+
+fn everything() -> ObjectFilter {
+    Arc::new(|_| true)
+}
+
+/// Removes the members that both filters choose.
 async fn delete(
     context: &Context<'_>,
     phase: Phase,
-    removal: &Removal,
-) -> Result<Progress<Vec<String>>, Error> {
-    let removal = Removal { keep_adopted: context.is_undoing().await?, ..removal.clone() };
-    let report = done!(phase.set(context.engine).delete(&removal, context.deadline).await?);
+    chosen: &ObjectFilter,
+    group: impl Fn(&ObjectRef) -> bool + Send + Sync + 'static,
+) -> Gone {
+    let chosen = chosen.clone();
+    let removal = Removal {
+        only: Some(Arc::new(move |object| chosen(object) && group(object))),
+        ..manifests::removal()
+    };
+    let report = done!(context.project.manifests(phase).delete(&removal, context.deadline).await?);
     if let Some(failure) = report.failure() {
         return Err(Error::lasting(failure));
     }
@@ -38,31 +53,51 @@ async fn delete(
     Ok(Progress::Done(gone.collect()))
 }
 
-fn deleted(gone: Vec<String>) -> Work {
+pub(super) fn deleted(gone: Vec<String>) -> Finished {
     let result = json!({"status": "deleted", "DeletedCount": gone.len(), "Deleted": gone});
-    Ok(Progress::Done(Finished::new("deleted", format!("deleted={}", gone.len()), result)))
+    Finished::new("deleted", format!("deleted={}", gone.len()), result)
 }
 
-/// Everything of one pass but the Gateway's objects, which have a step of their own.
+/// A teardown's step for one pass. The last one also settles what the project has been holding.
 pub(super) async fn delete_objects(context: &Context<'_>, phase: Phase) -> Work {
-    let ordinary = Removal::only(|object| gateway::removal_tier(object).is_none() && !provides_nodes(object));
-    let mut gone = done!(delete(context, phase, &ordinary).await?);
+    let mut gone = done!(ordinary(context, phase, &everything(), true).await?);
+    if phase == Phase::Base {
+        gone.extend(done!(kept::sweep(&context.project, context.deadline).await?));
+    }
+    Ok(Progress::Done(deleted(gone)))
+}
 
-    let members = phase.set(context.engine).members().await?;
-    let pools = members.iter().filter(|member| is_node_pool(member)).map(|pool| pool.name.clone());
-    context.update(|state| state.node_pools.extend(pools.clone())).await?;
-    gone.extend(done!(delete(context, phase, &Removal::only(is_node_pool)).await?));
-    done!(await_instances(context).await?);
-    gone.extend(done!(delete(context, phase, &Removal::only(provides_nodes)).await?));
-    deleted(gone)
+/// The chosen objects of one pass, apart from those that [`load_balanced`] removes.
+pub(super) async fn ordinary(
+    context: &Context<'_>,
+    phase: Phase,
+    chosen: &ObjectFilter,
+    awaits_nodes: bool,
+) -> Gone {
+    let is_ordinary = |object: &ObjectRef| gateway::removal_tier(object).is_none() && !provides_nodes(object);
+    let mut gone = done!(delete(context, phase, chosen, is_ordinary).await?);
+    if awaits_nodes {
+        let members = phase.set(context.engine).members().await?;
+        let pools = members
+            .iter()
+            .filter(|member| is_node_pool(member) && chosen(member))
+            .map(|pool| pool.name.clone());
+        context.update(|state| state.node_pools.extend(pools.clone())).await?;
+    }
+    gone.extend(done!(delete(context, phase, chosen, is_node_pool).await?));
+    if awaits_nodes {
+        done!(await_instances(context).await?);
+    }
+    gone.extend(done!(delete(context, phase, chosen, provides_nodes).await?));
+    Ok(Progress::Done(gone))
 }
 
 /// A NodeClaim goes only when Karpenter has terminated its instance.
 async fn await_instances(context: &Context<'_>) -> Result<Progress<()>, Error> {
     let (cluster, api_version) = (&context.engine.cluster, format!("{KARPENTER}/v1"));
-    for pool in context.engine.store().read().await?.node_pools {
+    for pool in &context.engine.store().head().await?.node_pools {
         // A pool that is still there has passed to another owner.
-        if cluster.find(&ObjectRef::new(&api_version, "NodePool", None, &pool)).await?.is_some() {
+        if cluster.find(&ObjectRef::new(&api_version, "NodePool", None, pool)).await?.is_some() {
             continue;
         }
         let none_left = |claims: &[Object]| match text::list(claims.iter().map(describe_claim), 10, ", ") {
@@ -85,14 +120,22 @@ fn describe_claim(claim: &Object) -> String {
     format!("{} ({})", claim.name(), claim["status"]["providerID"].as_str().unwrap_or("no instance yet"))
 }
 
-/// Routes, then Gateways, then their settings, then their classes, each waiting for its finalizers.
 pub(super) async fn delete_gateway(context: &Context<'_>) -> Work {
+    Ok(load_balanced(context, &everything(), &everything()).await?.map(deleted))
+}
+
+/// Routes, then Gateways, then their settings, then their classes, each waiting for its finalizers.
+pub(super) async fn load_balanced(
+    context: &Context<'_>,
+    post_helm: &ObjectFilter,
+    base: &ObjectFilter,
+) -> Gone {
     let mut gone = Vec::new();
     for tier in 0..gateway::REMOVAL_TIERS {
-        let removal = Removal::only(move |object| gateway::removal_tier(object) == Some(tier));
-        for phase in [Phase::PostHelm, Phase::Base] {
-            gone.extend(done!(delete(context, phase, &removal).await?));
+        for (phase, chosen) in [(Phase::PostHelm, post_helm), (Phase::Base, base)] {
+            let in_tier = move |object: &ObjectRef| gateway::removal_tier(object) == Some(tier);
+            gone.extend(done!(delete(context, phase, chosen, in_tier).await?));
         }
     }
-    deleted(gone)
+    Ok(Progress::Done(gone))
 }

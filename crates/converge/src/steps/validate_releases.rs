@@ -1,4 +1,4 @@
-//! Proves that every enabled release is the one asked for, whole and ready, and that every disabled one has gone.
+//! Proves that every enabled release is the one asked for, whole and ready.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use gco_catalog::Entry;
@@ -81,9 +81,9 @@ async fn examine(context: &Context<'_>, entry: &Entry, state: &State) -> Result<
     let mut found =
         Examined { name: entry.name.clone(), version: entry.version.clone(), ..Examined::default() };
     if !entry.enabled {
-        // A run answers only for what it installed; a release outside the inventory is somebody else's.
-        let ours = context.attempt.is_none() || state.releases.contains_key(&entry.name);
-        if ours
+        // A run removes disabled releases only after this step.
+        if context.attempt.is_none()
+            && !entry.retain
             && gco_release::current(cluster, &id)
                 .await?
                 .is_some_and(|left| left.status != Status::Uninstalled)

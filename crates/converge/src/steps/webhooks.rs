@@ -1,6 +1,9 @@
 //! Lets writes past a dead admission webhook that one of our own releases installed.
 //!
-//! The suspension is recorded on the configuration in the same write, so any later worker can undo it.
+//! The suspension is recorded on the configuration in the same write, so any later worker can undo it. It names the
+//! step that needs it, and the webhook fails closed again when no step does.
+
+use std::collections::BTreeMap;
 
 use gco_k8s::{Cluster, Object, Patch, Selector};
 use serde_json::{Value, json};
@@ -17,8 +20,13 @@ async fn configurations(cluster: &Cluster, selector: &Selector) -> Result<Vec<Ob
     Ok(found)
 }
 
-fn suspended_names(configuration: &Object) -> Vec<&str> {
+/// Each is `WEBHOOK@PROJECT/STEP`, or only the webhook if an earlier version wrote it.
+fn suspensions(configuration: &Object) -> Vec<&str> {
     configuration.annotation(SUSPENDED_NAMES).unwrap_or_default().split_terminator(',').collect()
+}
+
+fn webhook_of(suspension: &str) -> &str {
+    suspension.split('@').next().unwrap_or_default()
 }
 
 fn has_webhook(configuration: &Object, name: &str) -> bool {
@@ -28,7 +36,7 @@ fn has_webhook(configuration: &Object, name: &str) -> bool {
 }
 
 /// Returns false, and changes nothing, if no release in the inventory owns the webhook.
-pub(super) async fn suspend(engine: &Engine, webhook: &str) -> Result<bool, Error> {
+pub(super) async fn suspend(engine: &Engine, step: &str, webhook: &str) -> Result<bool, Error> {
     let releases = engine.store().read().await?.releases;
     let is_ours = |configuration: &Object| {
         let release =
@@ -41,33 +49,42 @@ pub(super) async fn suspend(engine: &Engine, webhook: &str) -> Result<bool, Erro
     owners.retain(|configuration| has_webhook(configuration, webhook) && is_ours(configuration));
     for configuration in &owners {
         tracing::warn!(webhook, configuration = configuration.name(), "suspending an unavailable webhook");
-        let names = [suspended_names(configuration), vec![webhook]].concat();
-        set_policy(&engine.cluster, configuration, &names, true).await?;
+        let own = format!("{webhook}@{}/{step}", engine.project);
+        set_suspensions(&engine.cluster, configuration, &[suspensions(configuration), vec![&own]].concat())
+            .await?;
     }
     Ok(!owners.is_empty())
 }
 
-/// Makes every suspended webhook fail closed again.
-pub(crate) async fn restore(cluster: &Cluster) -> Result<(), Error> {
-    for configuration in configurations(cluster, &Selector::labels(SUSPENDED_LABEL)).await? {
-        set_policy(cluster, &configuration, &suspended_names(&configuration), false).await?;
+/// Ends the suspensions of one step, or of all the project's steps.
+pub(crate) async fn restore(engine: &Engine, step: Option<&str>) -> Result<(), Error> {
+    let ends =
+        |suspension: &&str| match suspension.split_once('@').and_then(|(_, holder)| holder.split_once('/')) {
+            Some((project, own)) => project == engine.project && step.is_none_or(|step| step == own),
+            None => step.is_none(),
+        };
+    for configuration in configurations(&engine.cluster, &Selector::labels(SUSPENDED_LABEL)).await? {
+        let (ending, remaining): (Vec<_>, Vec<_>) = suspensions(&configuration).into_iter().partition(ends);
+        if !ending.is_empty() {
+            set_suspensions(&engine.cluster, &configuration, &remaining).await?;
+        }
     }
     Ok(())
 }
 
-async fn set_policy(
-    cluster: &Cluster,
-    configuration: &Object,
-    names: &[&str],
-    suspended: bool,
-) -> Result<(), Error> {
-    let policy = if suspended { "Ignore" } else { "Fail" };
-    let present = names.iter().filter(|name| has_webhook(configuration, name));
-    let webhooks: Vec<Value> = present.map(|name| json!({"name": name, "failurePolicy": policy})).collect();
+async fn set_suspensions(cluster: &Cluster, configuration: &Object, wanted: &[&str]) -> Result<(), Error> {
+    let mut policies = BTreeMap::new();
+    policies
+        .extend(suspensions(configuration).into_iter().map(|suspension| (webhook_of(suspension), "Fail")));
+    policies.extend(wanted.iter().map(|suspension| (webhook_of(suspension), "Ignore")));
+    policies.retain(|name, _| has_webhook(configuration, name));
+    let webhooks: Vec<Value> =
+        policies.iter().map(|(name, policy)| json!({"name": name, "failurePolicy": policy})).collect();
+    let suspended = !wanted.is_empty();
     let metadata = json!({
         "resourceVersion": configuration.resource_version(),
         "labels": {SUSPENDED_LABEL: suspended.then_some("true")},
-        "annotations": {SUSPENDED_NAMES: suspended.then(|| names.join(","))},
+        "annotations": {SUSPENDED_NAMES: suspended.then(|| wanted.join(","))},
     });
     let patch = Patch::Strategic(json!({"metadata": metadata, "webhooks": webhooks}));
     match cluster.patch(&configuration.reference(), &patch).await {

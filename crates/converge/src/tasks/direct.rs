@@ -109,7 +109,7 @@ async fn in_cluster(
                 entry if entry.enabled && order.action == Action::InstallChart => {
                     Job::Install(&desired, entry)
                 }
-                entry => Job::Uninstall(name, Some(Installed::of(entry))),
+                entry => Job::Uninstall(Some(&desired), name, Some(Installed::of(entry))),
             }
         }
         _ => return Err(order.misdirected()),

@@ -1,6 +1,6 @@
 //! A worker's side of the two state machines.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use gco_aws::Aws;
@@ -10,12 +10,13 @@ use tokio::time::Instant;
 
 use super::{Action, Order};
 use crate::cloud::{Parameters, Records, Ticket, parameter};
-use crate::engine::{LaneTurn, Turn};
+use crate::engine::{LaneTurn, Memory, RunRequest, TeardownRequest};
 use crate::graph::Scope;
-use crate::state::{Attempt, Kind, Redo, StepState};
+use crate::state::{Attempt, Kind, Redo, State, Step, StepState};
 use crate::status::{RunInfo, SsmBoard};
-use crate::steps::{DEFAULT_DELETE_TIMEOUT, Job};
-use crate::{Desired, Engine, Error, Input, MOST_LANES, TEARDOWN_LANES, text};
+use crate::steps::DEFAULT_DELETE_TIMEOUT;
+use crate::table::{self, Inputs};
+use crate::{Desired, Engine, Error, Input, TEARDOWN_LANES, local, operator, text};
 
 /// New access entries take some seconds to work, and a new endpoint longer.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(75);
@@ -26,6 +27,8 @@ const MESSAGE_CHARS: usize = 512;
 
 /// An input's address is its digest, so a warm function can keep the last one that it resolved.
 static LAST_DESIRED: Mutex<Option<(String, Arc<Desired>)>> = Mutex::new(None);
+
+static MEMORY: LazyLock<Arc<Memory>> = LazyLock::new(Arc::default);
 
 struct Task<'a> {
     aws: &'a Aws,
@@ -44,7 +47,7 @@ pub(super) async fn work(
     let attempt = Attempt { run: ticket.run(), execution: execution.to_owned() };
     let task = Task { aws, ticket, attempt, deadline };
     match order.action {
-        Action::BeginRun => Box::pin(task.begin_run()).await,
+        Action::BeginRun => Box::pin(task.begin_run(order)).await,
         Action::BeginTeardown => Box::pin(task.begin_teardown()).await,
         Action::NextChart => Box::pin(task.next_chart(order)).await,
         Action::EndTeardown => {
@@ -52,8 +55,8 @@ pub(super) async fn work(
             Ok(json!({"Complete": causes.is_none(), "Causes": causes}))
         }
         Action::LiftFence => Box::pin(task.lift_fence()).await,
-        _ if task.ticket.input_ref.is_some() => Box::pin(task.run_step(order)).await,
-        _ => Box::pin(task.teardown_step(order)).await,
+        Action::EndRun => Box::pin(task.end_run(json!({}))).await,
+        _ => Box::pin(task.step(order)).await,
     }
 }
 
@@ -74,7 +77,11 @@ impl Task<'_> {
         let aws = self.aws.in_region(&self.ticket.region);
         let until = self.deadline.min(Instant::now() + patience.min(self.delete_timeout()));
         let cluster = gco_eks::connect(&aws, &self.ticket.cluster_name, until).await?;
-        Engine::new(&self.ticket.project_name, cluster, Some(aws), Arc::new(SsmBoard(self.parameters())))
+        let board = Arc::new(SsmBoard(self.parameters()));
+        Ok(Engine {
+            memory: MEMORY.clone(),
+            ..Engine::new(&self.ticket.project_name, cluster, Some(aws), board)?
+        })
     }
 
     async fn desired(&self) -> Result<Arc<Desired>, Error> {
@@ -89,8 +96,22 @@ impl Task<'_> {
         Ok(desired)
     }
 
-    async fn begin_run(&self) -> Result<Value, Error> {
+    /// `None` in a teardown.
+    async fn desired_in_a_run(&self) -> Result<Option<Arc<Desired>>, Error> {
+        match self.ticket.input_ref {
+            Some(_) => self.desired().await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn begin_run(&self, order: &Order) -> Result<Value, Error> {
         let (records, run) = (self.records()?, self.attempt.run);
+        if !records.recover(&self.parameters(), None).await? {
+            return Err(Error::lasting(format!(
+                "{} is lost; update the stack to write it again",
+                records.ledger_url()
+            )));
+        }
         let ledger = records.ledger().await?;
         ledger.check_current(run)?;
         let desired = self.desired().await?;
@@ -113,10 +134,25 @@ impl Task<'_> {
             only: self.ticket.only.clone(),
             undoing: self.ticket.undoing,
         };
-        let begun = engine
-            .begin_run(&self.attempt, &desired, (Scope::Everything, &redo), admit, self.deadline)
-            .await?;
+        let request = RunRequest {
+            stack: self.ticket.stack_id.clone().or(ledger.owning_stack().map(str::to_owned)),
+            withdrawn: &self.ticket.withdrawn,
+            has_run: ledger.reached,
+            first_machine: order.is_from_first_machine(),
+            ..RunRequest::new(Scope::Everything, redo)
+        };
+        let begun = engine.begin_run(&self.attempt, &desired, &request, admit, self.deadline).await?;
         Ok(begun_result(begun, desired.plan().settings.concurrency))
+    }
+
+    /// Adds the verdict on the whole run to `result`.
+    async fn end_run(&self, mut result: Value) -> Result<Value, Error> {
+        let desired = self.desired().await?;
+        let causes = self.engine(CONNECT_PATIENCE).await?.end_run(&self.attempt, Some(&desired)).await?;
+        result["Complete"] = causes.is_none().into();
+        result["Causes"] = causes.into();
+        result["DeploymentToken"] = desired.input.deployment_token.as_str().into();
+        Ok(result)
     }
 
     /// A retry or a replay becomes the execution that `gco addons status` links to.
@@ -144,10 +180,27 @@ impl Task<'_> {
                 Err(Error::superseded("superseded: no delete is waiting for this teardown"))
             }
         };
+        let last = match reached && *engine.store().head().await? == State::default() {
+            true => self
+                .last_desired()
+                .await
+                .inspect_err(|error| tracing::warn!(%error, "the last input is unknown"))
+                .ok(),
+            false => None,
+        };
+        let request = TeardownRequest {
+            undoing: self.ticket.undoing,
+            stack: self.ticket.stack_id.as_deref(),
+            last: last.as_ref(),
+        };
         Ok(begun_result(
-            engine.begin_teardown(&self.attempt, self.ticket.undoing, admit, self.deadline).await?,
+            engine.begin_teardown(&self.attempt, &request, admit, self.deadline).await?,
             TEARDOWN_LANES,
         ))
+    }
+
+    async fn last_desired(&self) -> Result<Desired, Error> {
+        Desired::load(self.aws, &operator::stored_input(self.aws, &self.ticket.deployment()).await?).await
     }
 
     async fn lift_fence(&self) -> Result<Value, Error> {
@@ -164,15 +217,11 @@ impl Task<'_> {
     }
 
     async fn next_chart(&self, order: &Order) -> Result<Value, Error> {
-        let desired = match self.ticket.input_ref {
-            Some(_) => Some(self.desired().await?),
-            None => None,
-        };
-        let lane = (if order.controllers { Kind::Controller } else { Kind::Chart }, order.lane);
+        let (desired, lane) = (self.desired_in_a_run().await?, (order.lane_kind(), order.lane));
         let engine = self.engine(CONNECT_PATIENCE).await?;
         let mut result =
             match engine.next_chart(&self.attempt, desired.as_deref(), lane, self.deadline).await? {
-                LaneTurn::Worked(turn) => step_result(&turn),
+                LaneTurn::Worked(step) => step_result(&step),
                 LaneTurn::Waited => json!({"Outcome": "pending"}),
                 LaneTurn::Idle => json!({"Outcome": "idle"}),
             };
@@ -180,29 +229,9 @@ impl Task<'_> {
         Ok(result)
     }
 
-    async fn run_step(&self, order: &Order) -> Result<Value, Error> {
-        let desired = self.desired().await?;
-        let job = match order.action {
-            Action::ApplyManifests => Job::Apply(&desired, order.phase()),
-            Action::ValidateManifests => Job::ValidateManifests(&desired),
-            Action::ValidateReleases => Job::ValidateReleases(&desired),
-            Action::PublishGatewayEndpoint => Job::Publish(&desired.input, desired.gateway.as_deref()),
-            _ => return Err(order.misdirected()),
-        };
-        let turn = self.engine(CONNECT_PATIENCE).await?.take_turn(&self.attempt, &job, self.deadline).await?;
-        let mut result = step_result(&turn);
-        if order.action == Action::PublishGatewayEndpoint && turn.step.has_ended() {
-            let causes = turn.state.causes();
-            result["Complete"] = causes.is_none().into();
-            result["Causes"] = causes.into();
-            result["DeploymentToken"] = desired.input.deployment_token.as_str().into();
-        }
-        Ok(result)
-    }
-
-    async fn teardown_step(&self, order: &Order) -> Result<Value, Error> {
-        let (ticket, timeout) = (&self.ticket, self.delete_timeout());
-        let input = Input {
+    async fn step(&self, order: &Order) -> Result<Value, Error> {
+        let (desired, ticket) = (self.desired_in_a_run().await?, &self.ticket);
+        let of_ticket = Input {
             cluster_name: ticket.cluster_name.clone(),
             region: ticket.region.clone(),
             registry_region: ticket.registry_region.clone(),
@@ -210,34 +239,49 @@ impl Task<'_> {
             endpoint_group_arn: ticket.endpoint_group_arn.clone(),
             ..Input::default()
         };
-        let job = match order.action {
-            Action::QuiesceHealthMonitor => Job::Quiesce(None, timeout),
-            Action::CleanupGatewayEndpoint => Job::CleanUpEndpoint(&input),
-            Action::DeleteManifests => Job::DeleteObjects(order.phase(), timeout),
-            Action::DeleteGatewayResources => Job::DeleteGateway(timeout),
-            Action::AwaitLoadBalancer => Job::AwaitLoadBalancer(&input, timeout),
-            _ => return Err(order.misdirected()),
-        };
-        Ok(step_result(
-            &self.engine(CONNECT_PATIENCE).await?.take_turn(&self.attempt, &job, self.deadline).await?,
-        ))
+        let desired = desired.as_deref();
+        let input = desired.map_or(&of_ticket, |desired| &desired.input);
+        let inputs = Inputs { desired, input, delete_timeout: self.delete_timeout() };
+        let job = table::job((order.action, order.post_helm == Some(true)), inputs)
+            .ok_or_else(|| order.misdirected())?;
+        let engine = self.engine(CONNECT_PATIENCE).await?;
+        let step = engine.take_turn(&self.attempt, &job, self.deadline).await?;
+        let mut result = step_result(&step);
+        if !order.is_from_first_machine() || !step.has_ended() {
+            return Ok(result);
+        }
+        match order.action {
+            Action::ValidateReleases => {
+                let lanes = (Kind::LastRemoval, 1);
+                if !local::in_lanes(&engine, &self.attempt, desired, lanes, self.deadline).await?.is_done() {
+                    result["Outcome"] = "pending".into();
+                }
+                Ok(result)
+            }
+            Action::PublishGatewayEndpoint => self.end_run(result).await,
+            _ => Ok(result),
+        }
     }
 }
 
-fn begun_result(begun: Progress<()>, concurrency: usize) -> Value {
-    let lanes: Vec<Value> = (0..concurrency.min(MOST_LANES)).map(|lane| json!({"Lane": lane})).collect();
-    match begun {
-        Progress::Done(()) => json!({"Outcome": "done", "Lanes": lanes}),
-        Progress::Pending(awaited) => json!({"Outcome": "pending", "Message": awaited, "Lanes": lanes}),
+fn begun_result(begun: Progress<State>, concurrency: usize) -> Value {
+    let (mut result, state) = match begun {
+        Progress::Done(state) => (json!({"Outcome": "done"}), state),
+        Progress::Pending(awaited) => (json!({"Outcome": "pending", "Message": awaited}), State::default()),
+    };
+    for kind in [Kind::FirstRemoval, Kind::Chart, Kind::LastRemoval] {
+        result[kind.lanes_key()] =
+            (0..state.lanes_for(kind, concurrency)).map(|lane| json!({"Lane": lane})).collect();
     }
+    result
 }
 
-fn step_result(turn: &Turn) -> Value {
-    let outcome = match turn.step.state {
+fn step_result(step: &Step) -> Value {
+    let outcome = match step.state {
         StepState::Waiting | StepState::Running => "pending",
         StepState::Done => "done",
         StepState::Failed => "failed",
         StepState::Blocked => "blocked",
     };
-    json!({"Step": turn.step.name, "Outcome": outcome, "Message": text::shorten(&turn.step.message, MESSAGE_CHARS)})
+    json!({"Step": step.name, "Outcome": outcome, "Message": text::shorten(&step.message, MESSAGE_CHARS)})
 }

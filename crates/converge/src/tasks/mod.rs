@@ -5,18 +5,23 @@
 
 mod conclude;
 pub(crate) mod direct;
+pub(crate) mod first_machine;
 mod machine;
 
 use gco_aws::Aws;
 use gco_cfn::{Task, properties};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::cloud::Ticket;
+use crate::state::Kind;
 use crate::steps::Phase;
 use crate::{Error, stack};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// The `Machine` key in the events of the present machines. See [`first_machine`] for events without it.
+pub(crate) const MACHINE_VERSION: u32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Action {
     BeginRun,
@@ -27,6 +32,7 @@ pub(crate) enum Action {
     ValidateManifests,
     ValidateReleases,
     PublishGatewayEndpoint,
+    EndRun,
     ConcludeRun,
     BeginTeardown,
     DrainInstallExecutions,
@@ -49,7 +55,7 @@ pub enum Worker {
 }
 
 impl Action {
-    fn worker(self) -> Option<Worker> {
+    pub(crate) fn worker(self) -> Option<Worker> {
         use Action::*;
         match self {
             BeginRun
@@ -60,7 +66,7 @@ impl Action {
             | DeleteGatewayResources
             | EndTeardown
             | LiftFence => Some(Worker::KubectlApplier),
-            NextChart | InstallChart | UninstallChart | ValidateReleases | QuiesceHealthMonitor => {
+            NextChart | InstallChart | UninstallChart | ValidateReleases | EndRun | QuiesceHealthMonitor => {
                 Some(Worker::HelmInstaller)
             }
             PublishGatewayEndpoint | CleanupGatewayEndpoint | AwaitLoadBalancer => {
@@ -83,6 +89,15 @@ pub(crate) struct Order {
     lane: u32,
     #[serde(default)]
     controllers: bool,
+    removals: Option<Removals>,
+    machine: Option<u32>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Removals {
+    First,
+    Last,
 }
 
 impl Order {
@@ -92,6 +107,20 @@ impl Order {
 
     fn phase(&self) -> Phase {
         Phase::of(self.post_helm)
+    }
+
+    /// The steps that a lane's event asks for.
+    fn lane_kind(&self) -> Kind {
+        match self.removals {
+            Some(Removals::First) => Kind::FirstRemoval,
+            Some(Removals::Last) => Kind::LastRemoval,
+            None if self.controllers => Kind::Controller,
+            None => Kind::Chart,
+        }
+    }
+
+    fn is_from_first_machine(&self) -> bool {
+        self.machine < Some(MACHINE_VERSION)
     }
 
     fn misdirected(&self) -> Error {

@@ -8,10 +8,13 @@ use tokio::time::Instant;
 
 use super::inventory::{Inventory, is_current};
 use super::order::{Stage, batches, stage};
-use super::{ObjectSet, Outcome, Report, SetOptions, owner_of};
+use super::{CREATED_ANNOTATION, ObjectSet, Outcome, Report, SetOptions, owner_of};
 use crate::object::{CRD_GROUP, CRD_KIND};
 use crate::transport::Backoff;
-use crate::{Action, Applied, Error, LastApplied, Level, Object, ObjectRef, Progress, Reason, concurrently};
+use crate::{
+    ADOPTED_ANNOTATION, Action, Applied, ApplyOptions, Error, LastApplied, Level, Object, ObjectRef,
+    Progress, Provenance, Reason, Takeover, concurrently,
+};
 
 /// How long a changed CRD's schema may take to reach every API server.
 const SCHEMA_LAG: Duration = Duration::from_secs(5);
@@ -36,6 +39,7 @@ struct Write<'a> {
     item: &'a mut Item,
     stamped: Object,
     live: Option<Object>,
+    takeover: Option<Takeover>,
 }
 
 impl ObjectSet {
@@ -142,9 +146,13 @@ impl ObjectSet {
         let lives = concurrently(items.iter().map(|item| self.cluster.get(&item.reference)).collect()).await;
         let mut writes = Vec::new();
         for (item, live) in items.into_iter().zip(lives) {
-            match live.and_then(|live| self.admit(&item.reference, live, inventory, options)) {
-                Ok(live) => {
-                    let stamped = inventory.stamp(&item.object);
+            let admitted = async {
+                let live = live?;
+                Ok((self.admit(item, live.as_ref(), inventory, options).await?, live))
+            };
+            match admitted.await {
+                Ok((takeover, live)) => {
+                    let stamped = self.stamp(item, live.as_ref(), inventory);
                     let stays = |live: &&Object| {
                         let edited = || {
                             !crate::drift(&stamped, live, &options.apply.manager)
@@ -154,7 +162,7 @@ impl ObjectSet {
                     };
                     inventory.entry(&item.reference).uid =
                         live.as_ref().filter(stays).and_then(Object::uid).map(Into::into);
-                    writes.push(Write { item, stamped, live });
+                    writes.push(Write { item, stamped, live, takeover });
                 }
                 Err(error) => item.finish(Err(error)),
             }
@@ -193,14 +201,16 @@ impl ObjectSet {
     }
 
     /// Decides whether the set may have an object, and notes where it came from.
-    pub(super) fn admit(
+    pub(super) async fn admit(
         &self,
-        reference: &ObjectRef,
-        live: Option<Object>,
+        item: &Item,
+        live: Option<&Object>,
         inventory: &mut Inventory,
         options: &SetOptions,
-    ) -> Result<Option<Object>, Error> {
-        match &live {
+    ) -> Result<Option<Takeover>, Error> {
+        let (reference, mut takeover) = (&item.reference, None);
+        let is_new = inventory.member(reference).is_none();
+        match live {
             Some(live) if inventory.member(reference).is_some_and(|member| member.is(live, &self.owner)) => {}
             Some(live) if !live.is_terminating() => {
                 let owner = owner_of(live).map(str::to_owned);
@@ -208,12 +218,42 @@ impl ObjectSet {
                 if !ours && options.adopt.as_ref().is_some_and(|may_adopt| !may_adopt(live)) {
                     return Err(Error::NotOurs { object: Box::new(reference.clone()), owner });
                 }
+                takeover = self.cluster.takeover(live, &item.object).await?;
+                let given_up = takeover.as_ref().is_some_and(|takeover| takeover.granted);
                 let member = inventory.entry(reference);
-                (member.adopted, member.taken_from) = (true, owner.filter(|_| !ours));
+                (member.adopted, member.taken_from) = (true, owner.filter(|_| !ours && !given_up));
+                member.inherited =
+                    takeover.as_ref().is_some_and(|terms| terms.provenance != Provenance::Foreign);
             }
             _ => inventory.entry(reference).adopted = false,
         }
-        Ok(live)
+        if is_new {
+            inventory.entry(reference).added_in = self.change;
+        }
+        Ok(takeover)
+    }
+
+    /// The object as it is sent. An object that is current gains no annotation, since that alone would be a write.
+    pub(super) fn stamp(&self, item: &Item, live: Option<&Object>, inventory: &Inventory) -> Object {
+        let mut stamped = inventory.stamp(&item.object);
+        let is_ours = inventory
+            .member(&item.reference)
+            .is_some_and(|member| member.provenance() != Provenance::Foreign);
+        let is_due = live
+            .is_none_or(|live| !is_current(&stamped, live) || live.annotation(CREATED_ANNOTATION).is_some());
+        if self.cluster.has_custodian() && is_ours && is_due {
+            stamped.set_annotation(CREATED_ANNOTATION, "true");
+        }
+        stamped
+    }
+
+    /// With a custodian, fields change hands only as an object does.
+    pub(super) fn apply_options(&self, options: &SetOptions, takeover: Option<&Takeover>) -> ApplyOptions {
+        let mut apply = options.apply.clone();
+        if self.cluster.has_custodian() {
+            apply.predecessors = takeover.map(|terms| terms.predecessors.clone()).unwrap_or_default();
+        }
+        apply
     }
 
     async fn write(
@@ -223,12 +263,19 @@ impl ObjectSet {
         options: &SetOptions,
         schema_settles: Instant,
     ) -> Result<Applied, Error> {
-        let Write { item, stamped, live } = write;
+        let Write { item, stamped, live, takeover } = write;
+        let apply_options = self.apply_options(options, takeover.as_ref());
+        if let Some(live) = live.as_ref().filter(|live| live.annotation(ADOPTED_ANNOTATION).is_none())
+            && takeover.as_ref().is_some_and(|terms| terms.provenance == Provenance::Foreign)
+            && owner_of(live) != Some(&self.owner)
+        {
+            self.cluster.annotate(live, json!({ADOPTED_ANNOTATION: "{}"})).await?;
+        }
         let remembered = remembered(inventory, &item.reference);
         let last = last_applied(stamped, live.as_ref(), remembered.as_ref());
         let mut backoff = Backoff::new();
         let applied = loop {
-            match self.cluster.apply_over(stamped, live.clone(), last, &options.apply).await {
+            match self.cluster.apply_over(stamped, live.clone(), last, &apply_options).await {
                 Err(error)
                     if error.reason() == Some(&Reason::Invalid)
                         && stage(&item.reference) == Stage::Workloads

@@ -1,10 +1,10 @@
 //! Looking at a set without changing anything.
 
 use super::converge::{Item, last_applied, remembered};
-use super::inventory::is_current;
-use super::remove::{Fate, leaving};
-use super::{Finding, MANAGER, ObjectSet, SetOptions};
-use crate::{Action, Change, Error, Level, Object, concurrently};
+use super::inventory::{Inventory, is_current};
+use super::remove::{Disposal, leaving};
+use super::{Finding, MANAGER, ObjectSet, Removal, SetOptions};
+use crate::{Action, Change, Error, Level, Object, ObjectKey, concurrently};
 
 impl ObjectSet {
     /// One look at each object, in the order given: is it there, as applied, and ready?
@@ -38,14 +38,15 @@ impl ObjectSet {
         let (items, mut inventory) = futures::try_join!(self.scoped(objects), self.load())?;
         let mut work = Vec::new();
         for (item, live) in items.iter().zip(self.read(&items).await?) {
-            let admitted = self.admit(&item.reference, live, &mut inventory, options);
+            let admitted = self.admit(item, live.as_ref(), &mut inventory, options).await;
             let (stamped, remembered) =
-                (inventory.stamp(&item.object), remembered(&inventory, &item.reference));
+                (self.stamp(item, live.as_ref(), &inventory), remembered(&inventory, &item.reference));
             work.push(async move {
                 match admitted {
-                    Ok(live) => {
+                    Ok(takeover) => {
                         let last = last_applied(&stamped, live.as_ref(), remembered.as_ref());
-                        self.cluster.plan_over(&stamped, live, last, &options.apply).await
+                        let options = self.apply_options(options, takeover.as_ref());
+                        self.cluster.plan_over(&stamped, live, last, &options).await
                     }
                     Err(error) => Ok(Change {
                         refusal: Some(error.to_string()),
@@ -56,11 +57,31 @@ impl ObjectSet {
         }
         let mut changes = concurrently(work).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         if let Some(removal) = &options.prune {
-            for member in leaving(&inventory, &self.keys_to_keep(&items), removal) {
-                match self.fate(&member, removal).await? {
-                    Fate::Absent => {}
-                    Fate::Delete(_) => changes.push(Change::new(member.object, Action::Deleted)),
-                    Fate::Keep | Fate::PassTo(..) => changes.push(Change::new(member.object, Action::Kept)),
+            changes.extend(self.removals(&inventory, &self.keys_to_keep(&items), removal).await?);
+        }
+        Ok(changes)
+    }
+
+    /// What [`Self::prune`] would do.
+    pub async fn plan_prune(&self, objects: &[Object], removal: &Removal) -> Result<Vec<Change>, Error> {
+        let (items, inventory) = futures::try_join!(self.scoped(objects), self.load())?;
+        self.removals(&inventory, &self.keys_to_keep(&items), removal).await
+    }
+
+    async fn removals(
+        &self,
+        inventory: &Inventory,
+        keep: &[ObjectKey],
+        removal: &Removal,
+    ) -> Result<Vec<Change>, Error> {
+        let (judged, _) = self.judge(leaving(inventory, keep, removal), removal).await?;
+        let mut changes = Vec::new();
+        for (member, disposal) in judged {
+            match disposal? {
+                Disposal::Absent => {}
+                Disposal::Delete(_) => changes.push(Change::new(member.object, Action::Deleted)),
+                Disposal::Leave | Disposal::PassTo(..) => {
+                    changes.push(Change::new(member.object, Action::Kept))
                 }
             }
         }

@@ -8,16 +8,16 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, owner_of};
+use super::{CREATED_ANNOTATION, DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, owner_of};
 use crate::object::text;
-use crate::{Error, Object, ObjectRef, Propagation, secret};
+use crate::{Error, Object, ObjectRef, Provenance, secret};
 
 const FORMAT: u64 = 1;
 const SECRET_TYPE: &str = "gco.io/inventory";
 const DATA_KEY: &str = "inventory.json.gz";
 const MAX_UNPACKED_BYTES: u64 = 64 << 20;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Member {
     #[serde(flatten)]
@@ -28,6 +28,15 @@ pub(super) struct Member {
     /// It existed before this set first applied it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// It was adopted from the same project, or from a tool that gco replaces.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
+    /// See [`ObjectSet::in_change`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_in: Option<u64>,
+    /// See [`super::Held::pending`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
     /// The set that had it before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub taken_from: Option<String>,
@@ -38,7 +47,30 @@ pub(super) struct Member {
 
 impl Member {
     pub fn new(object: ObjectRef) -> Self {
-        Self { object, uid: None, adopted: false, taken_from: None, replicas: None }
+        Self {
+            object,
+            uid: None,
+            adopted: false,
+            inherited: false,
+            added_in: None,
+            pending: false,
+            taken_from: None,
+            replicas: None,
+        }
+    }
+
+    /// As much of an entry as a live object shows.
+    pub fn rebuilt(live: &Object) -> Self {
+        let adopted = live.annotation(CREATED_ANNOTATION).is_none();
+        Self { uid: live.uid().map(Into::into), adopted, ..Self::new(live.reference()) }
+    }
+
+    pub fn provenance(&self) -> Provenance {
+        match (self.adopted, self.inherited) {
+            (false, _) => Provenance::Created,
+            (true, true) => Provenance::Inherited,
+            (true, false) => Provenance::Foreign,
+        }
     }
 
     /// Whether `live` is the object that this entry records, and still `owner`'s.
@@ -122,7 +154,8 @@ impl ObjectSet {
     pub(super) async fn load(&self) -> Result<Inventory, Error> {
         let owner = self.owner.clone();
         let Some(stored) = self.cluster.get(&self.inventory_reference()).await? else {
-            let record = Record { version: FORMAT, key: secret::random_text()?, members: Vec::new() };
+            let record =
+                Record { version: FORMAT, key: secret::random_text()?, members: self.recovered.to_vec() };
             return Ok(Inventory { owner, record, stored: None });
         };
         let record = decode(text(&stored["data"][DATA_KEY])).map_err(|problem| {
@@ -136,7 +169,7 @@ impl ObjectSet {
         let reference = self.inventory_reference();
         if inventory.members().is_empty() {
             if let Some((stored, _)) = inventory.stored.take() {
-                self.cluster.delete(&reference, stored.uid(), Propagation::Background).await?;
+                self.cluster.delete_unchanged(&stored).await?;
             }
             return Ok(());
         }

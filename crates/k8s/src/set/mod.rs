@@ -4,6 +4,7 @@
 //! die after any write. Each object names its owner in an annotation, which decides who may delete it.
 
 mod converge;
+mod hold;
 mod inspect;
 mod inventory;
 mod order;
@@ -12,14 +13,19 @@ mod remove;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::hold::Held;
+use self::inventory::Member;
 use crate::object::{CRD_GROUP, CRD_KIND};
 use crate::{
-    Action, ApplyOptions, Cluster, Drift, Error, Object, ObjectRef, Propagation, Readiness, summarize,
+    Action, ApplyOptions, Cluster, Drift, Error, Object, ObjectRef, Propagation, Provenance, Readiness,
+    summarize,
 };
 
 const OWNER_ANNOTATION: &str = "gco.io/owner";
 /// A keyed hash of the object as last applied. It lands in the same write as the object, so it cannot lie.
 pub(crate) const DIGEST_ANNOTATION: &str = "gco.io/digest";
+/// On an object that a set with a custodian made, so that a lost inventory can tell it from one that was adopted.
+pub(crate) const CREATED_ANNOTATION: &str = "gco.io/created";
 const MANAGER: &str = "gco";
 
 pub type ObjectFilter = Arc<dyn Fn(&ObjectRef) -> bool + Send + Sync>;
@@ -44,6 +50,8 @@ pub struct ObjectSet {
     cluster: Cluster,
     owner: String,
     namespace: String,
+    change: Option<u64>,
+    recovered: Arc<[Member]>,
 }
 
 #[derive(Clone)]
@@ -173,7 +181,13 @@ impl Finding {
 impl ObjectSet {
     /// `owner` is any text that tells this set from all others in the cluster.
     pub fn new(cluster: &Cluster, owner: &str) -> Self {
-        Self { cluster: cluster.clone(), owner: owner.into(), namespace: "kube-system".into() }
+        Self {
+            cluster: cluster.clone(),
+            owner: owner.into(),
+            namespace: "kube-system".into(),
+            change: None,
+            recovered: Arc::default(),
+        }
     }
 
     /// Keeps the inventory in another namespace than kube-system.
@@ -182,20 +196,58 @@ impl ObjectSet {
         Self { namespace: namespace.into(), ..self }
     }
 
+    /// Notes on each new member that this change added it. See [`Self::added_in`].
+    #[must_use]
+    pub fn in_change(self, change: u64) -> Self {
+        Self { change: Some(change), ..self }
+    }
+
     /// What the inventory records, in the order of the manifests.
     pub async fn members(&self) -> Result<Vec<ObjectRef>, Error> {
-        Ok(self.load().await?.members().iter().map(|member| member.object.clone()).collect())
+        self.members_that(|_| true).await
     }
 
     /// The members that existed before this set took them over.
     pub async fn adopted(&self) -> Result<Vec<ObjectRef>, Error> {
+        self.members_that(|member| member.adopted).await
+    }
+
+    /// The members that a change added, which its rollback removes.
+    pub async fn added_in(&self, change: u64) -> Result<Vec<ObjectRef>, Error> {
+        self.members_that(|member| member.added_in == Some(change)).await
+    }
+
+    async fn members_that(&self, chosen: impl Fn(&Member) -> bool) -> Result<Vec<ObjectRef>, Error> {
         let inventory = self.load().await?;
         Ok(inventory
             .members()
             .iter()
-            .filter(|member| member.adopted)
+            .filter(|member| chosen(member))
             .map(|member| member.object.clone())
             .collect())
+    }
+
+    /// Where one of this set's objects came from. In doubt, it is foreign.
+    pub async fn provenance(&self, live: &Object) -> Result<Provenance, Error> {
+        let inventory = self.load().await?;
+        let recorded = inventory.member(&live.reference()).filter(|member| member.is(live, &self.owner));
+        Ok(recorded.map_or_else(|| Member::rebuilt(live).provenance(), Member::provenance))
+    }
+
+    /// While the set has no inventory, takes those of `objects` that name it as their owner to be its members.
+    #[must_use]
+    pub fn recovered_from(self, objects: &[Object]) -> Self {
+        // Controllers copy annotations to what they make, as from a Deployment to its ReplicaSets.
+        let is_ours = |live: &&Object| {
+            owner_of(live) == Some(&self.owner)
+                && live.managers().any(|manager| matches!(manager, MANAGER | crate::verbs::PATCH_MANAGER))
+        };
+        Self { recovered: objects.iter().filter(is_ours).map(Member::rebuilt).collect(), ..self }
+    }
+
+    /// Stores the members from [`Self::recovered_from`].
+    pub async fn rebuild(&self) -> Result<(), Error> {
+        self.save(&mut self.load().await?).await
     }
 
     pub async fn has_adopted(&self) -> Result<bool, Error> {

@@ -5,18 +5,23 @@ use tokio::time::Instant;
 
 use super::inventory::{Inventory, Member};
 use super::order::batches;
-use super::{DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, Outcome, Removal, Report, holds_data};
-use crate::{Action, Error, Object, ObjectKey, Patch, Progress, concurrently};
+use super::{
+    CREATED_ANNOTATION, DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, Outcome, Removal, Report, holds_data,
+};
+use crate::{ADOPTED_ANNOTATION, Action, Error, Fate, Leaving, Object, ObjectKey, Progress, concurrently};
 
-/// What is to become of a member that leaves the set.
-pub(super) enum Fate {
+/// What the set does with a member that leaves it.
+pub(super) enum Disposal {
     Absent,
-    /// It stays as it is.
-    Keep,
+    /// Nothing: it is somebody else's, or the custodian's.
+    Leave,
     /// It stays, and passes to this owner or to none.
     PassTo(Object, Option<String>),
     Delete(Object),
 }
+
+/// A member's disposal, or why it could not be read.
+type Judged = (Member, Result<Disposal, Error>);
 
 impl ObjectSet {
     /// Removes the members that are not among `objects`, for a caller that applied with no `prune`.
@@ -68,13 +73,16 @@ impl ObjectSet {
         removal: &Removal,
     ) -> Result<Vec<Outcome>, Error> {
         let mut outcomes = Vec::new();
-        for batch in batches(leaving(inventory, keep, removal), |member| &member.object).into_iter().rev() {
+        let (judged, examined) = self.judge(leaving(inventory, keep, removal), removal).await?;
+        self.cluster.secure(&examined).await?;
+        for batch in batches(judged, |(member, _)| &member.object).into_iter().rev() {
+            let (members, disposals): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
             let results =
-                concurrently(batch.iter().map(|member| self.dismiss(member, removal)).collect()).await;
+                concurrently(disposals.into_iter().map(|due| self.dispose(due, removal)).collect()).await;
             let mut blocked = false;
-            for (member, result) in batch.into_iter().zip(results) {
+            for (member, result) in members.into_iter().zip(results) {
                 let result = match result {
-                    Ok(Fate::Delete(live)) => match self
+                    Ok(Disposal::Delete(live)) => match self
                         .cluster
                         .wait_gone(&member.object, live.uid(), self.cluster.deadline())
                         .await
@@ -83,7 +91,7 @@ impl ObjectSet {
                         Ok(Progress::Pending(why)) => Err(Error::Terminating(why)),
                         Err(error) => Err(error),
                     },
-                    Ok(Fate::Absent) => Ok(Action::Absent),
+                    Ok(Disposal::Absent) => Ok(Action::Absent),
                     other => other.map(|_| Action::Kept),
                 };
                 if result.is_ok() {
@@ -102,42 +110,73 @@ impl ObjectSet {
     }
 
     /// Starts what is to become of a member.
-    async fn dismiss(&self, member: &Member, removal: &Removal) -> Result<Fate, Error> {
-        let fate = self.fate(member, removal).await?;
-        match &fate {
-            Fate::Delete(live) if !live.is_terminating() => {
+    async fn dispose(&self, disposal: Result<Disposal, Error>, removal: &Removal) -> Result<Disposal, Error> {
+        match &disposal {
+            Ok(Disposal::Delete(live)) if !live.is_terminating() => {
                 self.cluster.delete(&live.reference(), live.uid(), removal.propagation).await?;
             }
-            Fate::PassTo(live, heir) => {
-                let annotations = json!({OWNER_ANNOTATION: heir, DIGEST_ANNOTATION: null});
-                let patch =
-                    Patch::Merge(json!({"metadata": {"uid": live.uid(), "annotations": annotations}}));
-                self.cluster.patch(&live.reference(), &patch).await?;
+            Ok(Disposal::PassTo(live, heir)) => {
+                let mut annotations = json!({OWNER_ANNOTATION: heir, DIGEST_ANNOTATION: null});
+                if heir.is_none() {
+                    annotations[ADOPTED_ANNOTATION] = json!(null);
+                    annotations[CREATED_ANNOTATION] = json!(null);
+                }
+                self.cluster.annotate(live, annotations).await?;
             }
             _ => {}
         }
-        Ok(fate)
+        disposal
     }
 
-    pub(super) async fn fate(&self, member: &Member, removal: &Removal) -> Result<Fate, Error> {
-        let Some(live) = self.cluster.find(&member.object).await? else { return Ok(Fate::Absent) };
-        if !member.is(&live, &self.owner) {
-            return Ok(Fate::Keep);
+    /// Decides for all members together, since a CRD or a Namespace may hold others of them. Writes nothing.
+    pub(super) async fn judge(
+        &self,
+        members: Vec<Member>,
+        removal: &Removal,
+    ) -> Result<(Vec<Judged>, Vec<Leaving>), Error> {
+        let looks = concurrently(members.iter().map(|member| self.look_at(member, removal)).collect()).await;
+        let mut judged: Vec<Judged> = members.into_iter().zip(looks).collect();
+        let mut examined = Vec::new();
+        for (member, disposal) in &judged {
+            let Ok(Disposal::Delete(live)) = disposal else { continue };
+            let mut leaving = Leaving::new(live.clone());
+            let facts = &mut leaving.facts;
+            facts.provenance = member.provenance();
+            facts.data = holds_data(&member.object).then(|| format!("it is a {}", member.object.kind));
+            (facts.delete_data, facts.undoing) = (removal.delete_data, removal.keep_adopted);
+            // The API server never lets these go.
+            let permanent =
+                live.is("", "Namespace") && matches!(live.name(), "default" | "kube-system" | "kube-public");
+            facts.protected = removal.orphan || permanent;
+            examined.push(leaving);
         }
-        if let Some(previous) = member.taken_from.as_ref().filter(|_| removal.hand_back) {
-            let inventory = Self { owner: previous.clone(), ..self.clone() }.load().await?;
-            if inventory.member(&member.object).is_some() {
-                return Ok(Fate::PassTo(live, Some(previous.clone())));
+        self.cluster.examine(&mut examined).await?;
+        let undecided = judged.iter_mut().filter(|(_, disposal)| matches!(disposal, Ok(Disposal::Delete(_))));
+        for ((_, disposal), leaving) in undecided.zip(&examined) {
+            match leaving.fate() {
+                Fate::Delete => {}
+                Fate::Keep | Fate::HandOver | Fate::Postpone if self.cluster.has_custodian() => {
+                    *disposal = Ok(Disposal::Leave);
+                }
+                _ => *disposal = Ok(Disposal::PassTo(leaving.live.clone(), None)),
             }
         }
-        // The API server never lets these go.
-        let permanent =
-            live.is("", "Namespace") && matches!(live.name(), "default" | "kube-system" | "kube-public");
-        let spared = removal.orphan
-            || permanent
-            || (holds_data(&member.object) && !removal.delete_data)
-            || (member.adopted && removal.keep_adopted);
-        Ok(if spared { Fate::PassTo(live, None) } else { Fate::Delete(live) })
+        Ok((judged, examined))
+    }
+
+    /// `Delete` means only that the object is this set's to decide about.
+    async fn look_at(&self, member: &Member, removal: &Removal) -> Result<Disposal, Error> {
+        let Some(live) = self.cluster.find(&member.object).await? else { return Ok(Disposal::Absent) };
+        if !member.is(&live, &self.owner) {
+            return Ok(Disposal::Leave);
+        }
+        if let Some(previous) = member.taken_from.as_ref().filter(|_| removal.hand_back) {
+            let inventory = Self::new(&self.cluster, previous).recorded_in(&self.namespace).load().await?;
+            if inventory.member(&member.object).is_some() {
+                return Ok(Disposal::PassTo(live, Some(previous.clone())));
+            }
+        }
+        Ok(Disposal::Delete(live))
     }
 }
 

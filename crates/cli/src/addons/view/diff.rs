@@ -10,7 +10,7 @@ use crate::terminal::wrap;
 
 const CONTEXT_LINES: usize = 2;
 
-/// One object's change. Without `full`, a new or deleted object is only named.
+/// One object's change. Without `full`, a new, deleted or kept object is only named.
 pub fn change(change: &Change, full: bool, columns: Option<usize>) -> String {
     let (style, sign, remark) = match change.action {
         Action::Created => (GREEN, '+', ""),
@@ -18,12 +18,13 @@ pub fn change(change: &Change, full: bool, columns: Option<usize>) -> String {
         Action::Updated => (YELLOW, '~', ""),
         Action::Repaired => (YELLOW, '~', " (edited by hand)"),
         Action::Recreated => (RED, '!', " (deleted and created anew)"),
+        Action::Kept if !change.fields.is_empty() => (DIM, '=', " (differs, but stays as it is)"),
         Action::Kept => (DIM, '=', " (left in the cluster, no longer managed)"),
         Action::Unchanged | Action::Absent => return String::new(),
     };
     let mut page = Page { text: String::new(), columns };
     page.line(style, 2, sign, &format!("{}{remark}", change.object));
-    if full || !matches!(change.action, Action::Created | Action::Deleted) {
+    if full || !matches!(change.action, Action::Created | Action::Deleted | Action::Kept) {
         change.fields.iter().for_each(|field| page.field(field));
     }
     if let Some(refusal) = &change.refusal {

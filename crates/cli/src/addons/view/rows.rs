@@ -99,7 +99,7 @@ fn summary(rows: &[Row]) -> String {
     others.iter().fold(healthy, |text, (status, count)| format!("{text}, {count} {status}"))
 }
 
-/// One line a row, and under a row that is failed or at work, the whole of its cause.
+/// One line a row, and under a row that is failed, at work or lists kept data, the whole of its message.
 pub fn table(rows: &[Row], columns: Option<usize>, now: f64) -> String {
     let cells = |row: &Row| {
         let time = timeline::span(row, now).map(|(start, end)| duration(end - start));
@@ -121,7 +121,7 @@ pub fn table(rows: &[Row], columns: Option<usize>, now: f64) -> String {
         let line = line.strip_suffix('-').unwrap_or(line);
         let room =
             columns.map_or(MESSAGE_COLUMNS_IN_A_PIPE, |columns| columns.saturating_sub(output::width(line)));
-        if row.is_healthy() || row.status == "pending" || row.message.is_empty() {
+        if (row.is_healthy() && row.status != "kept") || row.status == "pending" || row.message.is_empty() {
             text += format!("{line}{}", cut(&row.message, room)).trim_end();
         } else {
             text += &format!(

@@ -1,0 +1,40 @@
+//! Which stack, if any, still stands behind a project's state.
+//!
+//! A stack that is deleted with `Retain` never tells the cluster, so only its ledger knows that it has let go.
+
+use std::time::Duration;
+
+use gco_aws::{Arn, Aws, S3Url};
+
+use super::{Deployment, Parameters, Records, Ticket, parameter, verdict};
+use crate::Error;
+use crate::state::State;
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The id of the stack that owns the project, or what is known of it. If AWS cannot be asked, the stack counts.
+pub(crate) async fn owning_stack(aws: Option<&Aws>, project: &str, state: &State) -> Option<String> {
+    let arn = state.stack.as_deref().unwrap_or(&state.attempt.execution);
+    let deployment = Deployment { project: project.to_owned(), region: Arn::parse(arn)?.region.to_owned() };
+    let recorded = state.stack.clone().unwrap_or_else(|| format!("that started {arn}"));
+    let ask = async {
+        let aws = match aws {
+            Some(aws) => aws.in_region(&deployment.region),
+            None => Aws::load(Some(&deployment.region), None).await?,
+        };
+        let parameters = Parameters::new(&aws, &deployment);
+        // An abandoned teardown leaves a fence and no parameters. Its execution shows that this is the right account.
+        if state.fenced && parameters.get(parameter::INPUT).await?.is_none() {
+            return verdict(&aws, &state.attempt.execution).await.map(|_| None);
+        }
+        let input: S3Url = Ticket::load(&parameters).await?.input_ref.unwrap_or_default().parse()?;
+        let ledger = Records::in_bucket(&aws, input.bucket, &deployment).ledger().await?;
+        Ok::<_, Error>(match ledger.owning_stack() {
+            None => Some(recorded.clone()),
+            Some(owner) if state.stack.as_ref().is_some_and(|stack| stack != owner) => None,
+            Some(owner) => ledger.is_claimed().then(|| owner.to_owned()),
+        })
+    };
+    let answer = tokio::time::timeout(TIMEOUT, Box::pin(ask)).await;
+    answer.ok().and_then(Result::ok).unwrap_or(Some(recorded))
+}

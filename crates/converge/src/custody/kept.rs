@@ -1,0 +1,104 @@
+//! The objects that no entry or manifest has any more, and that the project still answers for.
+//!
+//! They are data that was kept, objects on their way to another holder, and deletions that had to wait.
+
+use std::collections::BTreeMap;
+
+use gco_k8s::{Action, Change, Fate, Held, Leaving, Object, ObjectRef, Progress, Propagation, done};
+use tokio::time::Instant;
+
+use super::{Holder, Project, allows_deletion};
+use crate::status::Row;
+use crate::{Engine, Error, names, text};
+
+/// The name of the set that holds them.
+pub(crate) const SET: &str = "kept";
+/// As many as fit a status row.
+const NAMES_SHOWN: usize = 12;
+
+pub(super) fn is_holding_set(owner: &str) -> bool {
+    owner.split_once('/').is_some_and(|(_, set)| set == SET)
+}
+
+pub(super) async fn hold(project: &Project, objects: &[Held]) -> Result<(), Error> {
+    project.engine.set(SET).hold(objects).await?;
+    if objects.iter().any(|held| !held.pending) {
+        report(&project.engine).await?;
+    }
+    Ok(())
+}
+
+/// Shows what is kept in the status.
+pub(crate) async fn report(engine: &Engine) -> Result<(), Error> {
+    let (held, _) = engine.set(SET).held().await?;
+    match text::list(
+        held.iter().filter(|held| !held.pending).map(|held| held.live.reference().to_string()),
+        NAMES_SHOWN,
+        ", ",
+    ) {
+        none if none.is_empty() => engine.board.erase(names::KEPT).await,
+        listed => engine.board.post(&Row::new(names::KEPT, "kept", &listed)).await,
+    }
+    Ok(())
+}
+
+/// Judges the members that may be due: those that were waiting, and data whose deletion has been allowed since.
+async fn examine(project: &Project, held: &[Held]) -> Result<Vec<(gco_k8s::Cluster, Vec<Leaving>)>, Error> {
+    // An enabled entry may be using a claim again without naming it, as a StatefulSet does.
+    let entry_allows = |from: &str| {
+        let entry = project.desired.as_ref().and_then(|desired| desired.plan().entry(from));
+        entry.is_some_and(|entry| entry.delete_data && !entry.enabled)
+    };
+    let mut groups: BTreeMap<&str, Vec<Leaving>> = BTreeMap::new();
+    for Held { live, from, pending, .. } in held {
+        if *pending || ((allows_deletion(live) || entry_allows(from)) && !project.is_undoing()) {
+            groups.entry(from).or_default().push(Leaving::new(live.clone()));
+        }
+    }
+    let mut examined = Vec::new();
+    for (from, mut leaving) in groups {
+        let cluster =
+            project.cluster_for(Holder::Kept(from.to_owned()), entry_allows(from) && !project.is_undoing());
+        cluster.examine(&mut leaving).await?;
+        examined.push((cluster, leaving));
+    }
+    Ok(examined)
+}
+
+fn doomed(leaving: &[Leaving]) -> impl Iterator<Item = &Object> {
+    leaving.iter().filter(|leaving| leaving.fate() == Fate::Delete).map(|leaving| &leaving.live)
+}
+
+/// What [`sweep`] would delete, and the data that it would go on keeping.
+pub(crate) async fn plan(project: &Project) -> Result<(Vec<Change>, Vec<ObjectRef>), Error> {
+    let (mut held, _) = project.engine.set(SET).held().await?;
+    let examined = examine(project, &held).await?;
+    let deleted: Vec<_> =
+        examined.iter().flat_map(|(_, leaving)| doomed(leaving)).map(Object::reference).collect();
+    held.retain(|held| !held.pending && !deleted.contains(&held.live.reference()));
+    let changes = deleted.into_iter().map(|object| Change::new(object, Action::Deleted));
+    Ok((changes.collect(), held.iter().map(|held| held.live.reference()).collect()))
+}
+
+/// Deletes the members that are due, and forgets those that have gone or been taken. Returns what it deleted.
+pub(crate) async fn sweep(project: &Project, deadline: Instant) -> Result<Progress<Vec<String>>, Error> {
+    let set = project.engine.set(SET);
+    let (held, mut gone) = set.held().await?;
+    let mut deleted = Vec::new();
+    for (cluster, leaving) in examine(project, &held).await? {
+        cluster.secure(&leaving).await?;
+        for live in doomed(&leaving) {
+            cluster.delete(&live.reference(), live.uid(), Propagation::Background).await?;
+            deleted.push(live.clone());
+        }
+    }
+    done!(project.engine.cluster.wait_all_gone(&deleted, deadline).await?);
+    gone.extend(deleted.iter().map(Object::reference));
+    if !gone.is_empty() {
+        set.forget_members(&gone).await?;
+    }
+    if !held.is_empty() || !gone.is_empty() {
+        report(&project.engine).await?;
+    }
+    Ok(Progress::Done(deleted.iter().map(|live| live.reference().to_string()).collect()))
+}

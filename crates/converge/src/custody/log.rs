@@ -1,0 +1,96 @@
+//! What the custodian would have done in a plan's steps so far. No I/O.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use gco_k8s::{Fate, Leaving, Object, ObjectKey, ObjectRef, Provenance};
+use gco_release::ReleaseId;
+
+use super::data::{OwnedData, is_crd};
+
+#[derive(Default)]
+pub(crate) struct Log(Mutex<Entries>);
+
+#[derive(Default)]
+struct Entries {
+    remarks: Vec<String>,
+    going: HashSet<ObjectKey>,
+    uninstalled: Vec<ReleaseId>,
+    /// Objects that another holder takes, and data that is detached from its owner.
+    spared: HashSet<ObjectKey>,
+    keeps_a_container: bool,
+}
+
+impl Log {
+    fn entries(&self) -> MutexGuard<'_, Entries> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn note(&self, leaving: &[Leaving], owned: &[OwnedData]) {
+        let mut log = self.entries();
+        for leaving in leaving.iter().filter(|leaving| !leaving.replacing) {
+            let (live, object) = (&leaving.live, leaving.live.reference());
+            match (leaving.fate(), &leaving.facts.data) {
+                (Fate::Delete | Fate::Postpone, _) => drop(log.going.insert(object.key())),
+                (Fate::HandOver, _) => drop(log.spared.insert(object.key())),
+                (Fate::HandBack, _) => log.remarks.push(format!("{object} stays: gco did not make it")),
+                (Fate::Keep, Some(why)) => {
+                    log.keeps_a_container |= is_crd(live) || live.is("", "Namespace");
+                    log.remarks.push(format!("{object} is kept: {why}"));
+                }
+                (Fate::Keep, None) => {
+                    log.remarks.push(format!("{object} is kept: its resource policy says so"))
+                }
+            }
+        }
+        for OwnedData { live, owner } in owned {
+            log.spared.insert(live.reference().key());
+            log.remarks.push(format!(
+                "{} is kept, and no longer owned by {}",
+                live.reference(),
+                owner.reference()
+            ));
+        }
+    }
+
+    pub(super) fn note_takeover(
+        &self,
+        live: &Object,
+        provenance: Provenance,
+        was_kept: bool,
+        by_release: bool,
+    ) {
+        let (mut log, object) = (self.entries(), live.reference());
+        log.spared.insert(object.key());
+        // A release's own plan names what it takes.
+        if was_kept {
+            log.remarks.push(format!("{object} was kept, and would be taken back"));
+        } else if provenance == Provenance::Foreign && !by_release {
+            log.remarks.push(format!("{object} exists, and would be taken over"));
+        }
+    }
+
+    pub fn note_uninstall(&self, id: ReleaseId) {
+        self.entries().uninstalled.push(id);
+    }
+
+    pub(super) fn is_going(&self, live: &Object) -> bool {
+        let (log, object) = (self.entries(), live.reference());
+        log.going.contains(&object.key())
+            || log.uninstalled.iter().any(|id| gco_release::is_record_of(id, &object))
+    }
+
+    pub fn is_spared(&self, object: &ObjectRef) -> bool {
+        self.entries().spared.contains(&object.key())
+    }
+
+    /// Whether a CRD or Namespace was kept for its contents, which a later step may yet delete.
+    pub fn keeps_a_container(&self) -> bool {
+        self.entries().keeps_a_container
+    }
+
+    /// The remarks since the last call.
+    pub fn take_remarks(&self) -> Vec<String> {
+        std::mem::take(&mut self.entries().remarks)
+    }
+}

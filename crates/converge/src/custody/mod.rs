@@ -1,0 +1,232 @@
+//! Gathers the facts that [`gco_k8s::decide`] needs, from the whole project, and carries out what it decides.
+//!
+//! Every step works through a cluster handle that has a [`Guardian`], so no release or set takes or deletes an object
+//! without it. A plan uses the same one, with a [`Log`] in place of writes.
+
+mod data;
+pub(crate) mod kept;
+mod log;
+mod takeover;
+mod wanted;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use gco_k8s::{
+    ADOPTED_ANNOTATION, ApplyOptions, Cluster, Custodian, Fate, Held, Leaving, Object, ObjectSet, Provenance,
+    Takeover, Wanted,
+};
+use gco_release::ReleaseId;
+use serde_json::json;
+
+pub(crate) use self::log::Log;
+pub(crate) use self::wanted::{Surveys, Wants};
+use crate::state::State;
+use crate::steps::Phase;
+use crate::{Desired, Engine, Error, gateway};
+
+const DELETE_DATA_ANNOTATION: &str = "gco.io/delete-data";
+const POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
+
+/// One step's view of the whole project.
+#[derive(Clone)]
+pub(crate) struct Project {
+    pub engine: Engine,
+    /// `None` in a teardown, which wants nothing.
+    pub desired: Option<Desired>,
+    pub head: Arc<State>,
+    pub mode: Mode,
+    surveys: Arc<Surveys>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Mode {
+    /// A step of a run or teardown.
+    Step,
+    /// A step that removes whole releases or manifests, and so may not go on while anything is unknown.
+    Removal,
+    /// A task of its own, whose input may name only some of the project's releases.
+    Direct,
+    Plan(Arc<Log>),
+}
+
+/// The part of the project that has, or is about to have, some objects.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Holder {
+    Release(ReleaseId),
+    /// The CRD bundles of the entry with this name.
+    Pinned(String),
+    Manifests(Phase),
+    /// The custom resources that are deleted ahead of this release.
+    Drain(ReleaseId),
+    /// Objects that the named holder once dropped.
+    Kept(String),
+}
+
+impl Holder {
+    fn name(&self) -> &str {
+        match self {
+            Self::Release(id) | Self::Drain(id) => &id.name,
+            Self::Pinned(name) | Self::Kept(name) => name,
+            Self::Manifests(phase) => phase.step(),
+        }
+    }
+}
+
+impl Project {
+    pub fn new(
+        engine: &Engine,
+        desired: Option<&Desired>,
+        head: Arc<State>,
+        mode: Mode,
+        surveys: Arc<Surveys>,
+    ) -> Self {
+        Self { engine: engine.clone(), desired: desired.cloned(), head, mode, surveys }
+    }
+
+    /// Whether the step is part of a stack's rollback.
+    pub fn is_undoing(&self) -> bool {
+        self.head.undoing && matches!(self.mode, Mode::Step | Mode::Removal)
+    }
+
+    /// A handle through which `holder` may take and drop objects.
+    pub fn cluster_for(&self, holder: Holder, delete_data: bool) -> Cluster {
+        self.engine.cluster.with_custodian(Arc::new(Guardian { project: self.clone(), holder, delete_data }))
+    }
+
+    pub fn manifests(&self, phase: Phase) -> ObjectSet {
+        let cluster = self.cluster_for(Holder::Manifests(phase), false);
+        self.engine.set_on(&cluster, phase.label()).in_change(self.head.change)
+    }
+
+    pub fn pinned(&self, entry: &str) -> ObjectSet {
+        self.engine
+            .set_on(&self.cluster_for(Holder::Pinned(entry.to_owned()), false), &Engine::pinned_name(entry))
+    }
+
+    /// Whether this is a plan, and an earlier step of it deletes the object.
+    pub fn plans_to_delete(&self, live: &Object) -> bool {
+        self.log().is_some_and(|log| log.is_going(live))
+    }
+
+    fn log(&self) -> Option<&Log> {
+        if let Mode::Plan(log) = &self.mode { Some(log) } else { None }
+    }
+}
+
+struct Guardian {
+    project: Project,
+    holder: Holder,
+    /// The holder's entry allows its data to be deleted.
+    delete_data: bool,
+}
+
+impl Guardian {
+    async fn gather_facts(&self, leaving: &mut [Leaving]) -> Result<(), Error> {
+        for Leaving { live, facts, replacing, .. } in leaving.iter_mut() {
+            facts.delete_data = self.delete_data || allows_deletion(live);
+            facts.protected |= is_protected(live);
+            // A release knows which of its Secrets the chart generated.
+            let generated = facts.data.take().filter(|_| live.is("", "Secret"));
+            facts.data = data::held_in(live).or(generated).filter(|_| !live.is_terminating());
+            if *replacing {
+                continue;
+            }
+            facts.undoing |= self.project.is_undoing();
+            facts.returns_foreign = !gateway::has_load_balancer(live);
+            // Other installers often share the CRDs of a bundle.
+            let is_shared = matches!(self.holder, Holder::Pinned(_)) && data::is_crd(live);
+            if is_shared || live.annotation(ADOPTED_ANNOTATION).is_some() {
+                facts.provenance = Provenance::Foreign;
+            }
+            facts.wanted = match self.has_passed_to_a_release(live) {
+                true => Wanted::Yes,
+                false => self.project.wants(&self.holder, live).await?,
+            };
+        }
+        self.examine_containers(leaving).await?;
+        if let Some(log) = self.project.log() {
+            log.note(leaving, &self.owned_data(leaving).await?);
+        }
+        Ok(())
+    }
+
+    /// A release's apply takes the set's annotation off, so the set's inventory may be the last to know.
+    fn has_passed_to_a_release(&self, live: &Object) -> bool {
+        matches!(self.holder, Holder::Manifests(_) | Holder::Pinned(_))
+            && gco_k8s::owner_of(live).is_none()
+            && gco_release::release_of(live).is_some()
+    }
+
+    async fn hold_what_stays(&self, leaving: &[Leaving]) -> Result<(), Error> {
+        let (cluster, mut held) = (&self.project.engine.cluster, Vec::new());
+        for leaving in leaving.iter().filter(|leaving| !leaving.replacing) {
+            let (live, fate) = (&leaving.live, leaving.fate());
+            // What a drain spares was never the project's.
+            if matches!(fate, Fate::Delete | Fate::HandBack)
+                || matches!(self.holder, Holder::Drain(_))
+                || self.has_passed_to_a_release(live)
+            {
+                continue;
+            }
+            if matches!(self.holder, Holder::Release(_)) && self.project.is_applied_by_a_set(live) {
+                let fields = ApplyOptions { predecessors: vec!["helm".into()], ..ApplyOptions::new("gco") };
+                gco_release::disown(cluster, live).await?;
+                cluster.take_over(live.clone(), &fields).await?;
+                continue;
+            }
+            let mut unwanted = leaving.clone();
+            unwanted.facts.wanted = Wanted::No;
+            held.push((
+                Held::new(live.clone(), self.holder.name(), unwanted.fate() == Fate::Delete),
+                unwanted.facts.provenance,
+            ));
+        }
+        let owned = self.owned_data(leaving).await?;
+        held.extend(
+            owned
+                .iter()
+                .map(|data| (Held::new(data.live.clone(), self.holder.name(), false), Provenance::Created)),
+        );
+        if !held.is_empty() {
+            let objects: Vec<_> = held.iter().map(|(held, _)| held.clone()).collect();
+            kept::hold(&self.project, &objects).await?;
+        }
+        for (Held { live, .. }, provenance) in &held {
+            if *provenance == Provenance::Foreign && live.annotation(ADOPTED_ANNOTATION).is_none() {
+                cluster.annotate(live, json!({ADOPTED_ANNOTATION: "{}"})).await?;
+            }
+        }
+        data::detach(cluster, &owned).await
+    }
+}
+
+#[async_trait]
+impl Custodian for Guardian {
+    async fn examine(&self, leaving: &mut [Leaving]) -> Result<(), gco_k8s::Error> {
+        Ok(self.gather_facts(leaving).await?)
+    }
+
+    async fn secure(&self, leaving: &[Leaving]) -> Result<(), gco_k8s::Error> {
+        Ok(self.hold_what_stays(leaving).await?)
+    }
+
+    async fn takeover(&self, live: &Object, desired: &Object) -> Result<Option<Takeover>, gco_k8s::Error> {
+        Ok(self.terms(live, desired).await?)
+    }
+
+    async fn taken(&self, live: &Object) -> Result<(), gco_k8s::Error> {
+        match gco_k8s::owner_of(live).filter(|owner| kept::is_holding_set(owner)) {
+            Some(owner) => ObjectSet::new(&self.project.engine.cluster, owner).unmark(live).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn allows_deletion(live: &Object) -> bool {
+    live.annotation(DELETE_DATA_ANNOTATION) == Some("true")
+}
+
+fn is_protected(live: &Object) -> bool {
+    live.annotation(POLICY_ANNOTATION).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+}

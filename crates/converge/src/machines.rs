@@ -1,0 +1,224 @@
+//! Writes the tables of steps as the two Step Functions machines in `sam/`. No I/O.
+
+use serde_json::{Map, Value, json};
+
+use crate::state::Kind;
+use crate::table::{RUN, Row, TEARDOWN, Work};
+use crate::tasks::{Action, MACHINE_VERSION, Worker};
+
+const CONCLUDE: &str = "Conclude";
+const PROGRESS: &str =
+    "Progress lives in the cluster: a step whose prerequisites failed returns at once as blocked.";
+
+type States = Map<String, Value>;
+
+/// Each machine's file name and definition.
+pub fn definitions() -> [(&'static str, Value); 2] {
+    [("converge.asl.json", converge()), ("teardown.asl.json", teardown())]
+}
+
+fn converge() -> Value {
+    let mut states = frame("BeginRun", Action::ConcludeRun, "Converged");
+    let first = chain(&mut states, RUN, "EndRun", true);
+    begin(&mut states, "BeginRun", Action::BeginRun, RUN, &first);
+    states.insert("EndRun".into(), caught(task(Action::EndRun, "", CONCLUDE)));
+    machine(&format!("Converges the add-ons. {PROGRESS}"), 86400, states)
+}
+
+fn teardown() -> Value {
+    let mut states = frame("LiftFence?", Action::ConcludeTeardown, "TornDown");
+    states.insert("LiftFence?".into(), choice("$exists($run.LiftFence)", "LiftFence", "SetFenceAndDrain"));
+    states.insert("LiftFence".into(), ending(task(Action::LiftFence, "", "")));
+    begin(&mut states, "SetFenceAndDrain", Action::BeginTeardown, TEARDOWN, "StopLateConvergences");
+    let first = chain(&mut states, TEARDOWN, "EndTeardown", true);
+    states.insert("StopLateConvergences".into(), caught(task(Action::DrainInstallExecutions, "", &first)));
+    states.insert("EndTeardown".into(), caught(task(Action::EndTeardown, "", CONCLUDE)));
+    machine(&format!("Removes the add-ons. {PROGRESS}"), 3600, states)
+}
+
+fn machine(comment: &str, timeout: u32, states: States) -> Value {
+    json!({
+        "Comment": format!("{comment} Generated from crates/converge/src/table.rs by `make machines`."),
+        "QueryLanguage": "JSONata",
+        "TimeoutSeconds": timeout,
+        "StartAt": "Prepare",
+        "States": states,
+    })
+}
+
+/// The states that open and close both machines.
+fn frame(first: &str, conclude: Action, success: &str) -> States {
+    let redrives = "$states.context.Execution.RedriveCount";
+    let run = format!(
+        "$merge([$states.context.Execution.Input, {{'Execution': $states.context.Execution.Id, 'RedrivesSeen': \
+         {redrives}, 'Machine': {MACHINE_VERSION}}}])"
+    );
+    let mut last = task(conclude, &format!(", 'Last': $states.input, 'Redrives': {redrives}"), "Conclude?");
+    last["Comment"] =
+        "Fails a bad run with its causes. Redrive restarts here, and this sends the unfinished steps round again.".into();
+    States::from_iter([
+        ("Prepare".into(), json!({"Type": "Pass", "Assign": {"run": expression(&run)}, "Next": first})),
+        (CONCLUDE.into(), last),
+        ("Conclude?".into(), on_outcome("again", "Prepare", success)),
+        (success.into(), json!({"Type": "Succeed"})),
+    ])
+}
+
+/// The task that begins an attempt, and says how many lanes each Map gets.
+fn begin(states: &mut States, name: &str, action: Action, table: &[Row], next: &str) {
+    let state = repeated(states, name, caught(task(action, "", "")), next);
+    for row in table.iter().filter(|row| matches!(row.work, Work::Lanes { .. })) {
+        let key = row.kind.lanes_key();
+        state["Assign"][key.to_lowercase()] = expression(&format!("$states.result.{key}"));
+    }
+}
+
+/// Adds the rows' states, each leading to the next, and returns the first one's name.
+///
+/// Only states at the top can catch an error, since a route may not leave its branch.
+fn chain(states: &mut States, rows: &[Row], last: &str, is_top: bool) -> String {
+    let guard = |state| if is_top { caught(state) } else { state };
+    let together =
+        |a: &Row, b: &Row| is_top && a.branch.is_some() && b.branch.is_some() && a.stage == b.stage;
+    let mut next = last.to_owned();
+    for group in rows.chunk_by(together).rev() {
+        let row = &group[0];
+        next = match row.work {
+            _ if group.len() > 1 => {
+                let branches: Vec<_> = group.chunk_by(|a, b| a.branch == b.branch).map(branch).collect();
+                let name = "CleanupEndpointAndCharts";
+                states.insert(
+                    name.into(),
+                    guard(json!({"Type": "Parallel", "Branches": branches, "Next": next})),
+                );
+                name
+            }
+            Work::Step { action, post_helm, .. } => {
+                let arguments = if post_helm { ", 'PostHelm': true" } else { "" };
+                repeated(states, row.state, guard(task(action, arguments, "")), &next);
+                row.state
+            }
+            Work::Lanes { turn } => {
+                states.insert(row.state.into(), guard(lanes(row, turn, &next)));
+                row.state
+            }
+        }
+        .to_owned();
+    }
+    next
+}
+
+fn branch(rows: &[Row]) -> Value {
+    let done = format!("{}BranchDone", rows[0].state);
+    let mut states = States::from_iter([(done.clone(), json!({"Type": "Succeed"}))]);
+    json!({"StartAt": chain(&mut states, rows, &done, false), "States": states})
+}
+
+fn lanes(row: &Row, turn: &str, next: &str) -> Value {
+    let which = match row.kind {
+        Kind::Controller => ", 'Controllers': true",
+        Kind::FirstRemoval => ", 'Removals': 'first'",
+        Kind::LastRemoval => ", 'Removals': 'last'",
+        _ => "",
+    };
+    let (again, done) = (format!("{turn}?"), format!("{}LaneDone", row.state));
+    let states = json!({
+        turn: task(Action::NextChart, &format!(", 'Lane': $states.input.Lane{which}"), &again),
+        &again: on_outcome("idle", &done, turn),
+        &done: {"Type": "Succeed"},
+    });
+    json!({
+        "Type": "Map",
+        "Items": expression(&format!("${}", row.kind.lanes_key().to_lowercase())),
+        "ItemProcessor": {"ProcessorConfig": {"Mode": "INLINE"}, "StartAt": turn, "States": states},
+        "Next": next,
+    })
+}
+
+/// Adds a task that is called again for as long as it is pending.
+fn repeated<'a>(states: &'a mut States, name: &str, mut task: Value, next: &str) -> &'a mut Value {
+    task["Next"] = format!("{name}?").into();
+    states.insert(format!("{name}?"), on_outcome("pending", name, next));
+    states.entry(name).or_insert(task)
+}
+
+fn task(action: Action, arguments: &str, next: &str) -> Value {
+    let function = match action.worker() {
+        Some(Worker::KubectlApplier) => "KubectlApplier",
+        Some(Worker::HelmInstaller) => "HelmInstaller",
+        Some(Worker::GaRegistration) => "GaRegistration",
+        None if action == Action::ConcludeRun => "Orchestrator",
+        None => "Teardown",
+    };
+    let passing = [
+        "Transient",
+        "Lambda.ServiceException",
+        "Lambda.AWSLambdaException",
+        "Lambda.SdkClientException",
+        "Lambda.TooManyRequestsException",
+        "Lambda.Unknown",
+        "Sandbox.Timedout",
+        "Runtime.ExitError",
+        "Runtime.OutOfMemory",
+        "Panic",
+        "DeadlineExceeded",
+    ];
+    // Lambda refuses the call that wakes a VPC function which has idled for weeks.
+    let waking = [
+        "Lambda.ResourceNotReadyException",
+        "Lambda.ResourceConflictException",
+        "Lambda.CodeArtifactUserPendingException",
+        "Lambda.ENINotReadyException",
+        "Lambda.EC2ThrottledException",
+    ];
+    let name = json!(action);
+    json!({
+        "Type": "Task",
+        "Resource": format!("${{{function}}}"),
+        "Arguments": expression(&format!("$merge([$run, {{'Action': '{}'{arguments}}}])", name.as_str().unwrap_or_default())),
+        "Retry": [
+            {"ErrorEquals": passing, "IntervalSeconds": 2, "BackoffRate": 2, "MaxAttempts": 6},
+            {"ErrorEquals": waking, "IntervalSeconds": 10, "BackoffRate": 1, "MaxAttempts": 36},
+        ],
+        "Next": next,
+    })
+}
+
+fn caught(mut state: Value) -> Value {
+    let output = json!({"Caught": expression("$states.errorOutput")});
+    state["Catch"] = json!([{"ErrorEquals": ["States.ALL"], "Output": output, "Next": CONCLUDE}]);
+    state
+}
+
+fn ending(mut state: Value) -> Value {
+    state.as_object_mut().and_then(|fields| fields.remove("Next"));
+    state["End"] = true.into();
+    state
+}
+
+fn on_outcome(outcome: &str, then: &str, otherwise: &str) -> Value {
+    choice(&format!("$states.input.Outcome = '{outcome}'"), then, otherwise)
+}
+
+fn choice(condition: &str, then: &str, otherwise: &str) -> Value {
+    json!({"Type": "Choice", "Choices": [{"Condition": expression(condition), "Next": then}], "Default": otherwise})
+}
+
+fn expression(jsonata: &str) -> Value {
+    format!("{{% {jsonata} %}}").into()
+}
+
+#[test]
+fn the_machines_in_sam_are_those_of_the_table() {
+    for (file, definition) in definitions() {
+        let (path, text) =
+            (format!("{}/../../sam/{file}", env!("CARGO_MANIFEST_DIR")), format!("{definition:#}\n"));
+        if std::env::var_os("WRITE_MACHINES").is_some() {
+            std::fs::write(&path, &text).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(&path).unwrap() == text,
+            "sam/{file} is out of date; run `make machines`"
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! Inputs that look like a mistake, given what is installed. A run refuses them before it changes anything.
+
+use gco_catalog::Skipped;
+use gco_k8s::Object;
+
+use crate::graph::Scope;
+use crate::state::State;
+use crate::steps::Phase;
+use crate::{Desired, Engine, Error, text};
+
+const NAMES_SHOWN: usize = 10;
+
+/// `state` is the last run's, after [`State::take_in`]. `withdrawn` names placeholders that the stack used to supply.
+pub(crate) async fn check(
+    engine: &Engine,
+    desired: &Desired,
+    state: &State,
+    scope: Scope<'_>,
+    withdrawn: &[String],
+) -> Result<(), Error> {
+    check_removals(engine, desired, state, scope).await?;
+    // A rollback returns to an input that did run.
+    if state.undoing || !matches!(scope, Scope::Everything) {
+        return Ok(());
+    }
+    for phase in Phase::BOTH {
+        for skipped in &phase.pass(desired.manifests()).skipped {
+            let was_supplied = |placeholder: &&String| {
+                let name = placeholder.trim_matches(['{', '}']);
+                state.supplied.contains(name) || withdrawn.iter().any(|other| other == name)
+            };
+            if let Some(placeholder) =
+                skipped.placeholders.iter().find(|placeholder| !was_supplied(placeholder))
+                && is_applied(engine, desired, state, skipped).await?
+            {
+                return Err(Error::lasting(format!(
+                    "{}: {placeholder} has no replacement, so this file would be skipped and its objects deleted; \
+                     supply it, or remove it (in comments too), or to delete the objects, remove the file",
+                    skipped.file
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn check_removals(
+    engine: &Engine,
+    desired: &Desired,
+    state: &State,
+    scope: Scope<'_>,
+) -> Result<(), Error> {
+    let mut leaving = state.leaving(desired.plan());
+    leaving
+        .retain(|key, release| scope.covers(key) && !release.retain && !state.is_undoing_addition(release));
+    if !leaving.is_empty() && !state.undoing {
+        desired.bundle().catalog().check_complete()?;
+    }
+    let own = desired.plan().settings.max_removals;
+    let limit = state.last_success.as_ref().map_or(own, |limits| limits.max_removals);
+    let Some(limit) = limit.filter(|limit| leaving.len() > *limit) else { return Ok(()) };
+    let mut doomed = Vec::new();
+    for id in leaving.iter().map(|(key, release)| release.id(key)) {
+        if gco_release::current(&engine.cluster, &id).await?.is_some()
+            && engine.store().sharers(&id).await?.is_empty()
+        {
+            doomed.push(id.to_string());
+        }
+    }
+    if doomed.len() <= limit {
+        return Ok(());
+    }
+    Err(Error::lasting(format!(
+        "max_removals: this run would uninstall {} releases ({}), and the limit in force is {limit}; remove fewer \
+         at a time, or first raise max_removals in a run that keeps them",
+        doomed.len(),
+        text::list(doomed.clone(), NAMES_SHOWN, ", ")
+    )))
+}
+
+/// A file that the state does not know may have been renamed, so then its objects tell.
+async fn is_applied(
+    engine: &Engine,
+    desired: &Desired,
+    state: &State,
+    skipped: &Skipped,
+) -> Result<bool, Error> {
+    if let Some(applied) = state.files.get(&skipped.file) {
+        return Ok(*applied);
+    }
+    let mut replacements = desired.input.image_replacements.clone();
+    replacements.extend(skipped.placeholders.iter().map(|name| (name.clone(), "x".to_owned())));
+    let parsed = desired.bundle().manifest_file(&skipped.file, &replacements).unwrap_or_default();
+    let objects = parsed.base.objects.into_iter().chain(parsed.post_helm.objects);
+    let objects: Vec<_> = objects.filter_map(|manifest| Object::new(manifest.object).ok()).collect();
+    let (has, wanted) = (crate::custody::Wants::of(&objects), desired.manifests_want()?);
+    for phase in Phase::BOTH {
+        if phase.set(engine).members().await?.iter().any(|member| has.names(member) && !wanted.names(member))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

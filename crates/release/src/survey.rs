@@ -1,0 +1,83 @@
+//! What a caller that manages several releases needs to know of one before it changes any. Nothing is written.
+
+use gco_k8s::{Cluster, Object, ObjectRef};
+
+use crate::decide::{has_same_source, origin};
+use crate::render::{self, Lookups};
+use crate::store::Store;
+use crate::{Error, Labels, ReleaseId, ReleaseSpec, Status, manifest};
+
+/// An installed release, compared with a spec.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Comparison {
+    pub chart_name: String,
+    /// Its newest revision has the spec's chart and values.
+    pub same_inputs: bool,
+    pub labels: Labels,
+}
+
+/// `None` if the release is not installed.
+pub async fn compare(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Option<Comparison>, Error> {
+    let store = Store::new(cluster, &spec.id)?;
+    let history = store.history().await?;
+    let Some(head) = history.newest().filter(|head| head.status != Status::Uninstalled) else {
+        return Ok(None);
+    };
+    let labels = head.labels.clone();
+    if head.inputs == Some(spec.inputs()) {
+        return Ok(Some(Comparison {
+            chart_name: spec.chart.metadata().name.clone(),
+            same_inputs: true,
+            labels,
+        }));
+    }
+    let record = store.load(head.revision).await?.record;
+    let same_inputs = head.inputs.is_none() && has_same_source(spec, &record);
+    Ok(Some(Comparison { chart_name: record.chart_field("name").into(), same_inputs, labels }))
+}
+
+/// The objects that the release will have once it matches `spec`, those of `crds/` included.
+pub async fn wanted(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Vec<Object>, Error> {
+    let store = Store::new(cluster, &spec.id)?;
+    let (history, crds) = futures::try_join!(store.history(), render::crds(&store.cluster, spec))?;
+    let current = history
+        .attempts()
+        .next()
+        .filter(|head| head.status != Status::Failed && head.inputs == Some(spec.inputs()));
+    let record = match current {
+        Some(head) => store.load(head.revision).await?.record,
+        None => {
+            let (revision, is_upgrade) =
+                (history.next_revision(), origin(&store, &history).await?.is_upgrade());
+            render::render(&store.cluster, spec, &crds, revision, is_upgrade, Lookups::Live).await?.0
+        }
+    };
+    let items =
+        manifest::items(&store.cluster, &store.id, &record.manifest, &mut render::definitions(spec, &crds))
+            .await?;
+    Ok(crds.into_iter().chain(items).map(|item| item.object).collect())
+}
+
+/// The objects in the `crds/` folder of the newest revision's chart. Helm stores no subcharts.
+pub async fn stored_crds(cluster: &Cluster, id: &ReleaseId) -> Result<Vec<Object>, Error> {
+    let mut crds = crate::inspect::newest(&Store::new(cluster, id)?)
+        .await?
+        .map(|stored| stored.record.crds())
+        .unwrap_or_default();
+    crds.iter_mut().filter(|crd| manifest::is_crd(crd)).for_each(|crd| crd.set_namespace(None));
+    Ok(crds)
+}
+
+/// The release that a live object's annotations name.
+pub fn release_of(live: &Object) -> Option<ReleaseId> {
+    manifest::owner(live)
+}
+
+/// Whether `object` is the Secret of one of the release's revisions.
+pub fn is_record_of(id: &ReleaseId, object: &ObjectRef) -> bool {
+    let revision = object.name.strip_prefix(&format!("sh.helm.release.v1.{}.v", id.name));
+    object.is("", "Secret")
+        && object.namespace.as_ref() == Some(&id.namespace)
+        && revision.is_some_and(|number| number.parse::<u32>().is_ok())
+}
