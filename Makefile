@@ -13,7 +13,7 @@ TEMPLATES = $(wildcard sam/*.yaml templates/*.yaml templates/*/*.yaml)
 LAMBDA_TARGET_x86_64 := --x86-64
 LAMBDA_TARGET_arm64 := --arm64
 
-.PHONY: help preflight tools build up down demo test e2e conformance faults bench lint fmt machines audit dist deploy clean needs-charts
+.PHONY: help preflight tools build up down demo test e2e conformance faults upgrade bench lint fmt machines audit dist deploy clean needs-charts
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -55,6 +55,10 @@ conformance: needs-charts tools build ## Compare with Helm over CHARTS=DIR, and 
 
 faults: tools build ## Kill the workers at every write, and run seeded schedules of faults
 	$(PYTEST) tests/faults
+
+upgrade: tools build ## Install with the released commit, move to this one, and check that nothing is rewritten
+	scripts/build-released
+	$(PYTEST) tests/upgrade
 
 bench: needs-charts tools dist ## Measure gco beside its peers, over CHARTS=DIR (BENCH=NAME: only tests/bench/NAME.py)
 	@status=0; for bench in tests/bench/$(or $(BENCH),[a-z]*).py; do \
