@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use gco_catalog::Entry;
-use gco_k8s::{Action, Census, Change, Object, Removal};
+use gco_k8s::{Action, Census, Change, Leaving, Object, ObjectRef, Removal};
 use gco_release::Definitions;
 
 use crate::custody::{Holder, Log, Mode, Project, kept};
 use crate::graph::{self, Scope};
 use crate::installed::Installed;
-use crate::state::Step;
+use crate::state::{Kind, Step};
 use crate::steps::uninstall::{self, Departure};
 use crate::steps::{Phase, chart, drain, manifests, prune};
 use crate::{Desired, Engine, Error, desired, names, refusals};
@@ -85,9 +85,15 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// One step at a time, because a chart may use the kinds that an earlier step would define.
     async fn walk(&self) -> Vec<Explained> {
-        let (mut plans, mut defined) = (Vec::new(), Definitions::default());
+        let (mut plans, mut defined, mut cleared) = (Vec::new(), Definitions::default(), Vec::new());
         for step in self.steps.iter().filter(|step| !step.has_ended()) {
-            plans.push(Box::pin(self.step(&step.name, &mut defined)).await);
+            let mut planned = Box::pin(self.step(&step.name, &mut defined)).await;
+            allow_for(&cleared, &mut planned.plan.changes);
+            let deleted = planned.plan.changes.iter().filter(|change| change.action == Action::Deleted);
+            cleared.extend(
+                deleted.map(|change| change.object.clone()).filter(|_| step.kind == Kind::FirstRemoval),
+            );
+            plans.push(planned);
         }
         plans
     }
@@ -113,7 +119,9 @@ impl Planner<'_> {
             Action::Kept => !self.log.is_spared(&change.object),
             _ => true,
         });
-        for remark in self.log.take_remarks() {
+        let (remarks, dependants) = self.log.take_news();
+        step.plan.changes.extend(dependants);
+        for remark in remarks {
             if !step.remarks.contains(&remark) {
                 step.remarks.push(remark);
             }
@@ -202,18 +210,17 @@ impl Planner<'_> {
     async fn removal(&self, installed: &Installed, step: &mut Explained) -> Result<(), Error> {
         let (id, plan) = (installed.id(&step.plan.step), &mut step.plan);
         match uninstall::departure(&self.project, &id, installed).await? {
-            Departure::Absent => {}
+            Departure::Absent => {
+                let (_, leaving) = uninstall::orphans(&self.project, &id, installed).await?;
+                plan.changes.extend(deletions(&leaving));
+            }
             Departure::Stays(why) => plan.note = Some(format!("would not be uninstalled ({why})")),
             Departure::Uninstall(cluster, spec) => {
                 plan.note = Some(format!("would be uninstalled from {}", id.namespace));
                 self.log.note_uninstall(id.clone());
                 for namespaced in [true, false] {
                     let (_, leaving) = drain::examine(&self.project, &id, installed, namespaced).await?;
-                    plan.changes.extend(
-                        drain::doomed(&leaving)
-                            .iter()
-                            .map(|live| Change::new(live.reference(), Action::Deleted)),
-                    );
+                    plan.changes.extend(deletions(&leaving));
                 }
                 let (mut changes, hooks) = gco_release::plan_uninstall(&cluster, &spec).await?;
                 changes.retain(|change| plan.changes.iter().all(|drained| drained.object != change.object));
@@ -227,6 +234,22 @@ impl Planner<'_> {
         }
         Ok(())
     }
+}
+
+/// The server judged these changes while the objects that go first were still in their way.
+fn allow_for(cleared: &[ObjectRef], changes: &mut [Change]) {
+    let frees_addresses = cleared.iter().any(|object| object.is("", "Service"));
+    for change in changes.iter_mut().filter(|change| change.refusal.is_some()) {
+        if cleared.iter().any(|object| object.key() == change.object.key()) {
+            *change = Change::new(change.object.clone(), Action::Created);
+        } else if frees_addresses && change.object.is("", "Service") {
+            change.refusal = None;
+        }
+    }
+}
+
+fn deletions(leaving: &[Leaving]) -> Vec<Change> {
+    Leaving::doomed(leaving).map(|live| Change::new(live.reference(), Action::Deleted)).collect()
 }
 
 fn hook_remarks(hooks: Vec<String>) -> Vec<String> {

@@ -12,8 +12,8 @@ use crate::object::items;
 use crate::transport::{Backoff, Call};
 use crate::verbs::{JSON_PATCH, version_guard};
 use crate::{
-    Cluster, Drift, Error, Fate, FieldChange, LastApplied, Leaving, Object, ObjectRef, Progress, Propagation,
-    Reason, Selector, holds_data, managers, status,
+    Cluster, DELETE_DATA_ANNOTATION, Drift, Error, Fate, FieldChange, LastApplied, Leaving, Object,
+    ObjectRef, Progress, Propagation, Reason, Selector, holds_data, managers, status,
 };
 
 /// With the value `"true"`, lets an object be deleted and made anew when an immutable field changes.
@@ -187,9 +187,27 @@ impl Cluster {
     }
 
     /// Makes the fields of `options.predecessors` the manager's own, so that its next apply removes those it leaves out.
-    pub async fn take_over(&self, mut live: Object, options: &ApplyOptions) -> Result<(), Error> {
+    pub async fn take_over(&self, live: Object, options: &ApplyOptions) -> Result<(), Error> {
+        self.rewrite_managers(live, |live| managers::migrated(live, &options.manager, &options.predecessors))
+            .await
+    }
+
+    /// Makes the manager the only one of `options.predecessors` to own the fields that it has applied. No field changes.
+    pub async fn stop_sharing_fields(&self, live: &Object, options: &ApplyOptions) -> Result<(), Error> {
+        self.rewrite_managers(live.clone(), |live| {
+            managers::unshared(live, &options.manager, &options.predecessors)
+        })
+        .await
+    }
+
+    /// `rewritten` gives the new `managedFields`, or `None` once they are as wanted.
+    async fn rewrite_managers(
+        &self,
+        mut live: Object,
+        rewritten: impl Fn(&Object) -> Option<Vec<Value>>,
+    ) -> Result<(), Error> {
         let (reference, deadline, mut backoff) = (live.reference(), self.deadline(), Backoff::new());
-        while let Some(entries) = managers::migrated(&live, &options.manager, &options.predecessors) {
+        while let Some(entries) = rewritten(&live) {
             let patch = json!([
                 version_guard(live.resource_version().unwrap_or_default()),
                 {"op": "replace", "path": "/metadata/managedFields", "value": entries},
@@ -249,7 +267,7 @@ impl Cluster {
         if body.is("", "Secret") {
             body = prepare(desired, Some(live), &options.manager, LastApplied::Unknown)?.body;
         }
-        let leaving = self.examine_replacement(live).await?;
+        let leaving = self.examine_replacement(live, desired).await?;
         check_replaceable(&leaving)?;
         // Nothing is deleted for the sake of an object that the server would refuse. Validation comes before
         // the check of the name, but after the allocation of addresses, which the live Service still holds.
@@ -283,7 +301,7 @@ pub(crate) fn check_replaceable(leaving: &Leaving) -> Result<(), Error> {
         (leaving.live.reference(), leaving.facts.data.as_deref().unwrap_or("it must be kept"));
     let message = format!(
         "{object} cannot be changed in place, and is not recreated because {why}; undo the change, or allow \
-         the loss with `delete_data: true` or the annotation gco.io/delete-data: \"true\""
+         the loss with `delete_data: true` or the annotation {DELETE_DATA_ANNOTATION}: \"true\""
     );
     Err(Error::Custody { message, transient: false })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::TryFutureExt;
 
 use crate::object::{CRD_GROUP, CRD_KIND, items, text};
-use crate::{Action, ApiResource, Change, Cluster, Error, Object, Selector, concurrently};
+use crate::{Action, ApiResource, Change, Cluster, Error, Object, ObjectRef, Selector, concurrently};
 
 /// The metadata of every object in a namespace, or in the cluster.
 #[derive(Debug, Clone, Default)]
@@ -114,6 +114,7 @@ impl Census {
             } else if owner.is(CRD_GROUP, CRD_KIND) {
                 taken = self.instances(&owner).await?.unwrap_or_default();
             }
+            taken.extend(self.released_by(&owner).await?);
             let near = self.list(owner.namespace()).await?;
             let is_dependant = |object: &&Object| object.owner_uids().any(|uid| Some(uid) == owner.uid());
             taken.extend(near.objects.iter().filter(is_dependant).filter(|object| !spared(object)).cloned());
@@ -122,6 +123,24 @@ impl Census {
             open.extend(taken);
         }
         Ok(found)
+    }
+
+    /// What a controller deletes with no owner reference: a Service's Endpoints, and the volume of a claim.
+    async fn released_by(&self, doomed: &Object) -> Result<Option<Object>, Error> {
+        let find = async |reference: ObjectRef| match self.cluster.find(&reference).await {
+            Err(error) if error.is_denied() => Ok(None),
+            found => found,
+        };
+        if doomed.is("", "Service") {
+            return find(ObjectRef { kind: "Endpoints".into(), ..doomed.reference() }).await;
+        }
+        let claim =
+            if doomed.is("", "PersistentVolumeClaim") { find(doomed.reference()).await? } else { None };
+        let Some(name) = claim.as_ref().and_then(|claim| claim["spec"]["volumeName"].as_str()) else {
+            return Ok(None);
+        };
+        let volume = find(ObjectRef::new("v1", "PersistentVolume", None, name)).await?;
+        Ok(volume.filter(|volume| volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"))
     }
 
     /// Adds to a plan what its deletions take with them.

@@ -4,8 +4,8 @@
 
 use async_trait::async_trait;
 
-use crate::fate::{Facts, Fate, Provenance, decide};
-use crate::{Cluster, Error, Object};
+use crate::fate::{DELETE_DATA_ANNOTATION, Facts, Fate, Provenance, decide};
+use crate::{Cluster, Error, Object, Propagation};
 
 /// A live object that its holder is about to drop.
 #[derive(Debug, Clone)]
@@ -24,6 +24,11 @@ impl Leaving {
 
     pub fn fate(&self) -> Fate {
         decide(&self.facts)
+    }
+
+    /// Those that are to be deleted.
+    pub fn doomed(leaving: &[Self]) -> impl Iterator<Item = &Object> {
+        leaving.iter().filter(|leaving| leaving.fate() == Fate::Delete).map(|leaving| &leaving.live)
     }
 }
 
@@ -93,9 +98,22 @@ impl Cluster {
         }
     }
 
-    /// Judges an object that its holder would delete only to make it anew.
-    pub async fn examine_replacement(&self, live: &Object) -> Result<Leaving, Error> {
-        let mut leaving = [Leaving { replacing: true, ..Leaving::new(live.clone()) }];
+    /// Carries out what was decided for objects that have been examined, and returns those whose deletion has begun.
+    pub async fn dismiss(&self, leaving: &[Leaving]) -> Result<Vec<Object>, Error> {
+        self.secure(leaving).await?;
+        for live in Leaving::doomed(leaving).filter(|live| !live.is_terminating()) {
+            self.delete(&live.reference(), live.uid(), Propagation::Background).await?;
+        }
+        Ok(Leaving::doomed(leaving).cloned().collect())
+    }
+
+    /// Judges an object that its holder would delete only to make `desired` in its place.
+    pub async fn examine_replacement(&self, live: &Object, desired: &Object) -> Result<Leaving, Error> {
+        let mut live = live.clone();
+        if let Some(allowed) = desired.annotation(DELETE_DATA_ANNOTATION) {
+            live.set_annotation(DELETE_DATA_ANNOTATION, allowed);
+        }
+        let mut leaving = [Leaving { replacing: true, ..Leaving::new(live) }];
         self.examine(&mut leaving).await?;
         let [leaving] = leaving;
         Ok(leaving)

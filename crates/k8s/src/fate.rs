@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// On an object that existed before gco took it over. It follows the object from holder to holder.
 pub const ADOPTED_ANNOTATION: &str = "gco.io/adopted";
 
+/// With the value `"true"`, lets an object be deleted although it holds data.
+pub const DELETE_DATA_ANNOTATION: &str = "gco.io/delete-data";
+
 /// Where an object came from.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

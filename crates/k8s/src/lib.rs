@@ -35,7 +35,7 @@ pub use diff::{FieldChange, diff};
 pub use discovery::{ApiResource, Discovery};
 pub use drift::{Drift, LastApplied, drift};
 pub use error::{ApiError, Error, Reason};
-pub use fate::{ADOPTED_ANNOTATION, Facts, Fate, Provenance, Wanted, decide};
+pub use fate::{ADOPTED_ANNOTATION, DELETE_DATA_ANNOTATION, Facts, Fate, Provenance, Wanted, decide};
 pub use lease::{Lease, LeaseHolder, LeaseSpec};
 pub use object::{Object, ObjectKey, ObjectRef};
 pub use readiness::{Level, Readiness};

@@ -122,6 +122,30 @@ pub(crate) fn migrated(live: &Object, manager: &str, predecessors: &[String]) ->
     Some(kept)
 }
 
+/// `managedFields` with what `manager` has applied taken out of the entries of `others`. `None` if nothing would change.
+pub(crate) fn unshared(live: &Object, manager: &str, others: &[String]) -> Option<Vec<Value>> {
+    let own = Manager::all(live).find(|entry| entry.is(manager) && entry.applied())?;
+    let narrowed = |entry: Manager| {
+        let mut value = entry.0.clone();
+        if others.iter().any(|name| entry.is(name)) {
+            subtract(&mut value["fieldsV1"], own.fields());
+        }
+        value
+    };
+    let entries: Vec<_> = Manager::all(live).map(narrowed).collect();
+    (entries != items(&live["metadata"]["managedFields"])).then_some(entries)
+}
+
+/// A list item goes whole: its other fields then have no owner, and so stay for as long as the item does.
+fn subtract(fields: &mut Value, other: &Value) {
+    let Some(fields) = fields.as_object_mut() else { return };
+    fields.retain(|name, children| {
+        let Some(shared) = other.get(name) else { return true };
+        subtract(children, shared);
+        name.starts_with("f:") && entries(children).any(|(name, _)| name != ".")
+    });
+}
+
 /// `applied` without the fields that only `predecessors`, or `manager`'s own client-side writes, still own.
 pub(crate) fn without_abandoned_fields(applied: &Object, manager: &str, predecessors: &[String]) -> Object {
     let (mut abandoned, mut owned) = (serde_json::json!({}), serde_json::json!({"f:metadata": {}}));

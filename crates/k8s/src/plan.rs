@@ -61,7 +61,7 @@ impl Cluster {
                 if matches!(error.reason(), Some(Reason::Immutable(_)))
                     && options.may_recreate(desired, &live)
                 {
-                    let refused = check_replaceable(&self.examine_replacement(&live).await?).err();
+                    let refused = check_replaceable(&self.examine_replacement(&live, desired).await?).err();
                     change.action = if refused.is_none() { Action::Recreated } else { change.action };
                     change.refusal = refused.map(|error| error.to_string());
                 } else {

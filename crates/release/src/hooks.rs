@@ -181,7 +181,7 @@ async fn remove_predecessor(work: &Work, task: &Task) -> Step<()> {
 
 /// Whether a hook's object may go as its policy says, which one that holds data may not.
 async fn may_delete(cluster: &Cluster, live: &Object) -> Result<bool, Error> {
-    let leaving = cluster.examine_replacement(live).await?;
+    let leaving = cluster.examine_replacement(live, live).await?;
     let goes = leaving.fate() == Fate::Delete;
     if goes {
         cluster.secure(&[leaving]).await?;

@@ -1,17 +1,14 @@
-//! Which objects hold data, in themselves or in what Kubernetes would delete with them.
+//! Which objects hold data, in themselves or in what they contain.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
-use gco_k8s::{Census, Cluster, Fate, Leaving, Object, ObjectRef, Patch, Progress, Selector, Wanted};
-use serde_json::{Value, json};
+use gco_k8s::{Census, Fate, Leaving, Object, Wanted};
 
-use super::{Guardian, Holder, allows_deletion, is_protected};
-use crate::{Error, clock, text};
+use super::{Guardian, Holder, is_protected};
+use crate::{Error, text};
 
 const SNAPSHOTS: &str = "snapshot.storage.k8s.io";
 const GROUP_SNAPSHOTS: &str = "groupsnapshot.storage.k8s.io";
-/// Longer chains of owners than this are not followed.
-const MOST_OWNERS: usize = 16;
 
 pub(super) fn is_crd(object: &Object) -> bool {
     object.is("apiextensions.k8s.io", "CustomResourceDefinition")
@@ -56,13 +53,6 @@ fn is_incidental(object: &Object) -> bool {
         )
 }
 
-/// A claim or snapshot that the garbage collector would delete along with a doomed object.
-pub(super) struct OwnedData {
-    pub live: Object,
-    /// Its own owner, on the way to that object.
-    pub owner: Object,
-}
-
 impl Guardian {
     /// A CRD or a Namespace holds data if it holds anything that is not going anyway.
     pub(super) async fn examine_containers(&self, leaving: &mut [Leaving]) -> Result<(), Error> {
@@ -102,86 +92,4 @@ impl Guardian {
             || matches!(&self.holder, Holder::Release(id) if gco_release::is_record_of(id, &object.reference()))
             || self.project.plans_to_delete(object)
     }
-
-    /// The data that deleting the doomed objects would take along, unless that is allowed.
-    pub(super) async fn owned_data(&self, leaving: &[Leaving]) -> Result<Vec<OwnedData>, Error> {
-        let cluster = &self.project.engine.cluster;
-        let doomed = || leaving.iter().filter(|leaving| leaving.fate() == Fate::Delete);
-        let mut scopes: BTreeSet<_> = doomed().map(|leaving| leaving.live.namespace()).collect();
-        if scopes.contains(&None) {
-            scopes = BTreeSet::from([None]);
-        }
-        let fate_of = |uid: &str| doomed().find(|leaving| leaving.live.uid() == Some(uid));
-        let mut found = Vec::new();
-        for namespace in scopes {
-            for live in claims_and_snapshots(cluster, namespace).await? {
-                if live.is_terminating() || live.uid().and_then(fate_of).is_some() {
-                    continue;
-                }
-                let owners = owners_of(cluster, &live).await?;
-                let doomed_owner = owners.iter().find_map(|owner| owner.uid().and_then(fate_of));
-                let may_go = |owner: &Leaving| {
-                    (owner.facts.delete_data || allows_deletion(&live)) && !is_protected(&live)
-                };
-                // A pod's own claim is an ephemeral volume.
-                if doomed_owner.is_some_and(|owner| !may_go(owner))
-                    && let Some(owner) = owners.into_iter().next().filter(|owner| !owner.is("", "Pod"))
-                {
-                    found.push(OwnedData { live, owner });
-                }
-            }
-        }
-        Ok(found)
-    }
-}
-
-async fn claims_and_snapshots(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Object>, Error> {
-    let (mut found, selector) = (Vec::new(), Selector::default().metadata_only());
-    for (api_version, kind) in
-        [("v1", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io/v1", "VolumeSnapshot")]
-    {
-        match cluster.list(api_version, kind, namespace, &selector).await {
-            Err(error) if error.is_unknown_kind() => {}
-            listed => found.extend(listed?),
-        }
-    }
-    Ok(found)
-}
-
-/// An object's owners, then theirs, and so on.
-async fn owners_of(cluster: &Cluster, live: &Object) -> Result<Vec<Object>, Error> {
-    let (mut chain, mut next) = (vec![live.clone()], 0);
-    while let Some(object) = chain.get(next).filter(|_| next < MOST_OWNERS) {
-        for owner in object["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default() {
-            let [api_version, kind, name] =
-                ["apiVersion", "kind", "name"].map(|key| owner[key].as_str().unwrap_or_default());
-            let found = cluster.find(&ObjectRef::new(api_version, kind, live.namespace(), name)).await?;
-            chain.extend(found.filter(|found| found.uid() == owner["uid"].as_str()));
-        }
-        next += 1;
-    }
-    Ok(chain.split_off(1))
-}
-
-/// Takes the data's owner references off, so that it outlives its owners.
-pub(super) async fn detach(cluster: &Cluster, owned: &[OwnedData]) -> Result<(), Error> {
-    for OwnedData { live, owner } in owned {
-        // Its controller would put the reference back.
-        if owner.is("apps", "StatefulSet") {
-            let retain = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}});
-            let generation =
-                cluster.patch(&owner.reference(), &Patch::Merge(retain)).await?["metadata"]["generation"]
-                    .as_u64();
-            let has_seen_it = |set: Option<&Object>| match set {
-                Some(set) if set["status"]["observedGeneration"].as_u64() < generation => {
-                    Progress::Pending(String::new())
-                }
-                _ => Progress::Done(()),
-            };
-            let _ = cluster.watch_object(&owner.reference(), clock::from_now(15), has_seen_it).await?;
-        }
-        let unowned = json!({"metadata": {"uid": live.uid(), "ownerReferences": Value::Null}});
-        cluster.patch(&live.reference(), &Patch::Merge(unowned)).await?;
-    }
-    Ok(())
 }

@@ -4,10 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use gco_k8s::{Action, Change, Fate, Held, Leaving, Object, ObjectRef, Progress, Propagation, done};
+use gco_k8s::{Action, Change, Held, Leaving, Object, ObjectRef, Progress, done};
 use tokio::time::Instant;
 
-use super::{Holder, Project, allows_deletion};
+use super::{Holder, Project, allows_deletion, claims};
 use crate::status::Row;
 use crate::{Engine, Error, names, text};
 
@@ -44,7 +44,7 @@ pub(crate) async fn report(engine: &Engine) -> Result<(), Error> {
 
 /// Judges the members that may be due: those that were waiting, and data whose deletion has been allowed since.
 async fn examine(project: &Project, held: &[Held]) -> Result<Vec<(gco_k8s::Cluster, Vec<Leaving>)>, Error> {
-    // An enabled entry may be using a claim again without naming it, as a StatefulSet does.
+    // An enabled entry may be using a claim again without naming it, as an operator does.
     let entry_allows = |from: &str| {
         let entry = project.desired.as_ref().and_then(|desired| desired.plan().entry(from));
         entry.is_some_and(|entry| entry.delete_data && !entry.enabled)
@@ -65,16 +65,12 @@ async fn examine(project: &Project, held: &[Held]) -> Result<Vec<(gco_k8s::Clust
     Ok(examined)
 }
 
-fn doomed(leaving: &[Leaving]) -> impl Iterator<Item = &Object> {
-    leaving.iter().filter(|leaving| leaving.fate() == Fate::Delete).map(|leaving| &leaving.live)
-}
-
 /// What [`sweep`] would delete, and the data that it would go on keeping.
 pub(crate) async fn plan(project: &Project) -> Result<(Vec<Change>, Vec<ObjectRef>), Error> {
     let (mut held, _) = project.engine.set(SET).held().await?;
     let examined = examine(project, &held).await?;
     let deleted: Vec<_> =
-        examined.iter().flat_map(|(_, leaving)| doomed(leaving)).map(Object::reference).collect();
+        examined.iter().flat_map(|(_, leaving)| Leaving::doomed(leaving)).map(Object::reference).collect();
     held.retain(|held| !held.pending && !deleted.contains(&held.live.reference()));
     let changes = deleted.into_iter().map(|object| Change::new(object, Action::Deleted));
     Ok((changes.collect(), held.iter().map(|held| held.live.reference()).collect()))
@@ -83,14 +79,19 @@ pub(crate) async fn plan(project: &Project) -> Result<(Vec<Change>, Vec<ObjectRe
 /// Deletes the members that are due, and forgets those that have gone or been taken. Returns what it deleted.
 pub(crate) async fn sweep(project: &Project, deadline: Instant) -> Result<Progress<Vec<String>>, Error> {
     let set = project.engine.set(SET);
-    let (held, mut gone) = set.held().await?;
+    let (members, mut gone) = set.held().await?;
+    let mut held = Vec::new();
+    for member in members {
+        if claims::is_in_use(&project.engine.cluster, &member.live).await? {
+            set.unmark(&member.live).await?;
+            gone.push(member.live.reference());
+        } else {
+            held.push(member);
+        }
+    }
     let mut deleted = Vec::new();
     for (cluster, leaving) in examine(project, &held).await? {
-        cluster.secure(&leaving).await?;
-        for live in doomed(&leaving) {
-            cluster.delete(&live.reference(), live.uid(), Propagation::Background).await?;
-            deleted.push(live.clone());
-        }
+        deleted.extend(cluster.dismiss(&leaving).await?);
     }
     done!(project.engine.cluster.wait_all_gone(&deleted, deadline).await?);
     gone.extend(deleted.iter().map(Object::reference));

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use gco_k8s::{Fate, Leaving, Object, ObjectKey, ObjectRef, Provenance};
+use gco_k8s::{Action, Change, Fate, Leaving, Object, ObjectKey, ObjectRef, Provenance};
 use gco_release::ReleaseId;
 
-use super::data::{OwnedData, is_crd};
+use super::claims::Dependant;
+use super::data::is_crd;
 
 #[derive(Default)]
 pub(crate) struct Log(Mutex<Entries>);
@@ -14,6 +15,8 @@ pub(crate) struct Log(Mutex<Entries>);
 #[derive(Default)]
 struct Entries {
     remarks: Vec<String>,
+    /// The deletions of claims that go with their owners.
+    dependants: Vec<Change>,
     going: HashSet<ObjectKey>,
     uninstalled: Vec<ReleaseId>,
     /// Objects that another holder takes, and data that is detached from its owner.
@@ -26,7 +29,7 @@ impl Log {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn note(&self, leaving: &[Leaving], owned: &[OwnedData]) {
+    pub(super) fn note(&self, leaving: &[Leaving], dependants: &[Dependant]) {
         let mut log = self.entries();
         for leaving in leaving.iter().filter(|leaving| !leaving.replacing) {
             let (live, object) = (&leaving.live, leaving.live.reference());
@@ -43,13 +46,15 @@ impl Log {
                 }
             }
         }
-        for OwnedData { live, owner } in owned {
-            log.spared.insert(live.reference().key());
-            log.remarks.push(format!(
-                "{} is kept, and no longer owned by {}",
-                live.reference(),
-                owner.reference()
-            ));
+        for Dependant { leaving, owner } in dependants {
+            let object = leaving.live.reference();
+            if leaving.fate() == Fate::Delete {
+                log.going.insert(object.key());
+                log.dependants.push(Change::new(object, Action::Deleted));
+            } else {
+                log.spared.insert(object.key());
+                log.remarks.push(format!("{object} is kept, though {} goes", owner.reference()));
+            }
         }
     }
 
@@ -89,8 +94,9 @@ impl Log {
         self.entries().keeps_a_container
     }
 
-    /// The remarks since the last call.
-    pub fn take_remarks(&self) -> Vec<String> {
-        std::mem::take(&mut self.entries().remarks)
+    /// The remarks since the last call, and the deletions that only the custodian knows of.
+    pub fn take_news(&self) -> (Vec<String>, Vec<Change>) {
+        let mut log = self.entries();
+        (std::mem::take(&mut log.remarks), std::mem::take(&mut log.dependants))
     }
 }

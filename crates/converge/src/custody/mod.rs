@@ -3,6 +3,7 @@
 //! Every step works through a cluster handle that has a [`Guardian`], so no release or set takes or deletes an object
 //! without it. A plan uses the same one, with a [`Log`] in place of writes.
 
+mod claims;
 mod data;
 pub(crate) mod kept;
 mod log;
@@ -13,8 +14,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use gco_k8s::{
-    ADOPTED_ANNOTATION, ApplyOptions, Cluster, Custodian, Fate, Held, Leaving, Object, ObjectSet, Provenance,
-    Takeover, Wanted,
+    ADOPTED_ANNOTATION, ApplyOptions, Cluster, Custodian, DELETE_DATA_ANNOTATION, Fate, Held, Leaving,
+    Object, ObjectSet, Provenance, Takeover, Wanted,
 };
 use gco_release::ReleaseId;
 use serde_json::json;
@@ -25,7 +26,6 @@ use crate::state::State;
 use crate::steps::Phase;
 use crate::{Desired, Engine, Error, gateway};
 
-const DELETE_DATA_ANNOTATION: &str = "gco.io/delete-data";
 const POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
 
 /// One step's view of the whole project.
@@ -143,10 +143,16 @@ impl Guardian {
                 true => Wanted::Yes,
                 false => self.project.wants(&self.holder, live).await?,
             };
+            if facts.wanted == Wanted::Yes
+                && facts.data.is_none()
+                && self.project.stands_in_the_way(&self.holder, live).await?
+            {
+                facts.wanted = Wanted::No;
+            }
         }
         self.examine_containers(leaving).await?;
         if let Some(log) = self.project.log() {
-            log.note(leaving, &self.owned_data(leaving).await?);
+            log.note(leaving, &self.dependants(leaving).await?);
         }
         Ok(())
     }
@@ -182,11 +188,14 @@ impl Guardian {
                 unwanted.facts.provenance,
             ));
         }
-        let owned = self.owned_data(leaving).await?;
+        let dependants = self.dependants(leaving).await?;
+        let staying =
+            dependants.iter().map(|dependant| &dependant.leaving).filter(|data| data.fate() != Fate::Delete);
+        let unheld = staying
+            .map(|data| &data.live)
+            .filter(|live| gco_k8s::owner_of(live).is_none() && gco_release::release_of(live).is_none());
         held.extend(
-            owned
-                .iter()
-                .map(|data| (Held::new(data.live.clone(), self.holder.name(), false), Provenance::Created)),
+            unheld.map(|live| (Held::new(live.clone(), self.holder.name(), false), Provenance::Created)),
         );
         if !held.is_empty() {
             let objects: Vec<_> = held.iter().map(|(held, _)| held.clone()).collect();
@@ -197,7 +206,7 @@ impl Guardian {
                 cluster.annotate(live, json!({ADOPTED_ANNOTATION: "{}"})).await?;
             }
         }
-        data::detach(cluster, &owned).await
+        claims::settle(cluster, &dependants).await
     }
 }
 
@@ -216,9 +225,14 @@ impl Custodian for Guardian {
     }
 
     async fn taken(&self, live: &Object) -> Result<(), gco_k8s::Error> {
+        let cluster = &self.project.engine.cluster;
         match gco_k8s::owner_of(live).filter(|owner| kept::is_holding_set(owner)) {
-            Some(owner) => ObjectSet::new(&self.project.engine.cluster, owner).unmark(live).await,
-            None => Ok(()),
+            Some(owner) => ObjectSet::new(cluster, owner).unmark(live).await,
+            // Otherwise a field that whoever made the object had set as well would stay when it leaves the manifest.
+            None => {
+                let manager = if matches!(self.holder, Holder::Release(_)) { "helm" } else { "gco" };
+                cluster.stop_sharing_fields(live, &ApplyOptions::new(manager)).await
+            }
         }
     }
 }

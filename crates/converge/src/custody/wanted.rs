@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use futures::FutureExt;
 use gco_catalog::Entry;
-use gco_k8s::{Object, ObjectKey, ObjectRef, Wanted};
+use gco_k8s::{Action, ApplyOptions, LastApplied, Object, ObjectKey, ObjectRef, Wanted};
 use gco_release::ReleaseId;
 use tokio::sync::OnceCell;
 
 use super::data::is_crd;
-use super::{Holder, Mode, Project, kept};
+use super::{Holder, Mode, Project, claims, kept};
 use crate::steps::chart;
 use crate::{Desired, Error};
 
@@ -18,6 +19,8 @@ use crate::{Desired, Error};
 pub(crate) struct Wants {
     keys: HashSet<ObjectKey>,
     namespaces: HashSet<String>,
+    /// See [`claims::claim_stem`].
+    claims: HashSet<String>,
     /// By group and kind, the custom resources that it has.
     kinds: HashSet<(String, String)>,
     /// The same for those that it defines.
@@ -35,6 +38,7 @@ impl Wants {
             }
             wants.namespaces.extend(object.namespace().map(str::to_owned));
             wants.kinds.insert((object.group().into(), object.kind().into()));
+            wants.claims.extend(claims::claim_stems(object));
             wants.defined.extend(defined_kind(object));
         }
         wants
@@ -48,6 +52,7 @@ impl Wants {
     fn needs(&self, live: &Object) -> bool {
         self.names(&live.reference())
             || (live.is("", "Namespace") && self.namespaces.contains(live.name()))
+            || claims::claim_stem(live).is_some_and(|stem| self.claims.contains(&stem))
             || defined_kind(live).is_some_and(|kind| self.kinds.contains(&kind))
     }
 }
@@ -62,6 +67,8 @@ pub(crate) struct Survey {
     pub chart_name: String,
     pub chart: Wants,
     pub pinned: Wants,
+    /// The chart's objects, if [`Project::stands_in_the_way`] may need them.
+    objects: Vec<Object>,
 }
 
 type Surveyed = Result<Arc<Survey>, Error>;
@@ -80,7 +87,8 @@ impl Project {
             cells.entry(entry.name.clone()).or_default().clone()
         };
         let survey = || async {
-            match Box::pin(self.render(desired, entry)).await {
+            // Boxed, since the types of the AWS SDK's futures nest too deep for the compiler otherwise.
+            match self.render(desired, entry).boxed().await {
                 Err(error) if error.is_transient() => Err(error),
                 lasting => Ok(lasting),
             }
@@ -95,13 +103,36 @@ impl Project {
         let pinned = desired.pinned_objects(entry, &fetcher).await?;
         spec.assumed.learn(&pinned);
         let objects = gco_release::wanted(&self.engine.cluster, &spec).await;
-        let mut chart = Wants::of(&objects.map_err(|error| Error::from(error).redacted(&redactor))?);
+        let mut objects = objects.map_err(|error| Error::from(error).redacted(&redactor))?;
+        let mut chart = Wants::of(&objects);
         chart.namespaces.insert(entry.namespace.clone());
-        Ok(Arc::new(Survey {
-            chart_name: spec.chart.metadata().name.clone(),
-            chart,
-            pinned: Wants::of(&pinned),
-        }))
+        if !desired.plan().entries.iter().any(|other| other.uninstall_first && !other.enabled) {
+            objects = Vec::new();
+        }
+        let chart_name = spec.chart.metadata().name.clone();
+        Ok(Arc::new(Survey { chart_name, chart, pinned: Wants::of(&pinned), objects }))
+    }
+
+    /// Whether `uninstall_first` clears a wanted object, because its new chart differs in a field that cannot change.
+    pub(super) async fn stands_in_the_way(&self, holder: &Holder, live: &Object) -> Result<bool, Error> {
+        let (Some(desired), Holder::Release(id)) = (&self.desired, holder) else { return Ok(false) };
+        if !desired.plan().entry(&id.name).is_some_and(|entry| entry.uninstall_first && !entry.enabled) {
+            return Ok(false);
+        }
+        let (key, options) =
+            (live.reference().key(), ApplyOptions { recreate: true, ..ApplyOptions::new("helm") });
+        for entry in desired.plan().enabled() {
+            let Ok(survey) = self.survey(desired, entry).await else { continue };
+            if let Some(object) = survey.objects.iter().find(|object| object.reference().key() == key) {
+                let change = self
+                    .engine
+                    .cluster
+                    .plan_over(object, Some(live.clone()), LastApplied::Unknown, &options)
+                    .await?;
+                return Ok(change.action == Action::Recreated);
+            }
+        }
+        Ok(false)
     }
 
     pub(super) async fn manifests_want(&self, desired: &Desired) -> Result<&Wants, Error> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Fate, Leaving, Object, Patch, Progress, Propagation, Selector};
+use gco_k8s::{Cluster, Leaving, Object, Patch, Progress, Selector};
 use gco_release::ReleaseId;
 use jiff::Timestamp;
 use serde_json::json;
@@ -34,14 +34,6 @@ pub(crate) async fn examine(
     Ok((cluster, leaving))
 }
 
-pub(crate) fn doomed(leaving: &[Leaving]) -> Vec<Object> {
-    leaving
-        .iter()
-        .filter(|leaving| leaving.fate() == Fate::Delete)
-        .map(|leaving| leaving.live.clone())
-        .collect()
-}
-
 pub(super) async fn custom_resources(
     context: &Context<'_>,
     id: &ReleaseId,
@@ -51,11 +43,7 @@ pub(super) async fn custom_resources(
     // Namespaced objects hold finalizers on the cluster-scoped ones that they use.
     for namespaced in [true, false] {
         let (cluster, leaving) = &examine(&context.project, id, release, namespaced).await?;
-        cluster.secure(leaving).await?;
-        let objects = doomed(leaving);
-        for object in objects.iter().filter(|object| !object.is_terminating()) {
-            cluster.delete(&object.reference(), object.uid(), Propagation::Background).await?;
-        }
+        let objects = cluster.dismiss(leaving).await?;
         let stall = LONGEST_STALL.min(timeout / 2);
         if cluster.wait_all_gone(&objects, context.deadline.min(Instant::now() + stall)).await?.is_done() {
             continue;

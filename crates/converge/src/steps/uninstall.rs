@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Object, ObjectRef, Progress, done};
+use gco_k8s::{Census, Cluster, Leaving, Object, ObjectRef, Progress, done};
 use gco_release::{ReleaseId, UninstallSpec};
 
 use super::chart::{chart_result, pinned_removal};
@@ -64,6 +64,36 @@ pub(crate) async fn departure(
     Ok(Departure::Uninstall(project.cluster_for(Holder::Release(id.clone()), release.delete_data), spec))
 }
 
+/// Judges the objects that still carry the marks of a release whose own records are lost.
+pub(crate) async fn orphans(
+    project: &Project,
+    id: &ReleaseId,
+    release: &Installed,
+) -> Result<(Cluster, Vec<Leaving>), Error> {
+    let (cluster, mut leaving) =
+        (project.cluster_for(Holder::Release(id.clone()), release.delete_data), Vec::new());
+    if release.retain
+        || matches!(project.mode, Mode::Direct)
+        || !project.engine.store().sharers(id).await?.is_empty()
+    {
+        return Ok((cluster, leaving));
+    }
+    // Controllers copy annotations to what they make. A CRD may have come from `crds/` since.
+    let is_orphan = |object: &Object| {
+        gco_release::release_of(object).as_ref() == Some(id)
+            && object.managers().any(|manager| manager == "helm")
+            && gco_k8s::owner_of(object).is_none()
+            && object.kind() != "CustomResourceDefinition"
+    };
+    for found in Census::new(&cluster).search(None, &is_orphan).await?.objects {
+        let Some(mut orphan) = cluster.find(&found.reference()).await?.map(Leaving::new) else { continue };
+        orphan.facts.data = found.is("", "Secret").then(|| "the chart may have generated its content".into());
+        leaving.push(orphan);
+    }
+    cluster.examine(&mut leaving).await?;
+    Ok((cluster, leaving))
+}
+
 pub(super) async fn uninstall(context: &Context<'_>, key: &str, release: Option<&Installed>) -> Work {
     let engine = context.engine;
     let message = match release {
@@ -87,9 +117,12 @@ async fn remove(
 ) -> Result<Progress<String>, Error> {
     let (engine, project) = (context.engine, &context.project);
     let (cluster, spec) = match departure(project, id, release).await? {
-        // A live worker may be about to store the first record, and the uninstall waits for that.
         Departure::Absent => {
-            (project.cluster_for(Holder::Release(id.clone()), false), UninstallSpec::new(id.clone()))
+            let (cluster, leaving) = orphans(project, id, release).await?;
+            let doomed = cluster.dismiss(&leaving).await?;
+            done!(cluster.wait_all_gone(&doomed, context.deadline).await?);
+            // A live worker may be about to store the first record, and the uninstall waits for that.
+            (cluster, UninstallSpec::new(id.clone()))
         }
         Departure::Stays(why) => {
             gco_release::remove_label(&engine.cluster, id, PROJECT_LABEL, &engine.project).await?;

@@ -283,6 +283,9 @@ impl ObjectSet {
                 applied => break applied?,
             }
         };
+        if takeover.is_some() {
+            self.cluster.taken(&applied.live).await?;
+        }
         if applied.live.is(CRD_GROUP, CRD_KIND) && applied.action != Action::Unchanged {
             // If this takes too long, the objects of that kind say so.
             let crd = std::slice::from_ref(&item.reference);
