@@ -46,11 +46,11 @@ def test_objects_that_existed_before_are_handed_back(local, kubectl, how):
 
 def test_objects_that_an_earlier_installer_made_are_deleted_like_our_own(local, kube):
     path = f"/api/v1/namespaces/{local.namespace}/configmaps"
-    kube.request("POST", f"{path}?fieldManager=OpenAPI-Generator", config_map("by-python"))
+    kube.request("POST", f"{path}?fieldManager=OpenAPI-Generator", config_map("by-python", key="1"))
     labelled = config_map("by-cdk")
     labelled["metadata"]["labels"] = {"aws.cdk.eks/prune-c8a1b2": ""}
     kube.create(labelled, local.namespace)
-    local.manifest("base.yaml", config_map("by-python"), config_map("by-cdk"))
+    local.manifest("base.yaml", config_map("by-python", key="1"), config_map("by-cdk"))
     local.install()
     local.uninstall()
     assert not local.uid("ConfigMap", "by-python") and not local.uid("ConfigMap", "by-cdk")

@@ -41,7 +41,7 @@ def test_uninstall_first_clears_a_release_that_stands_in_the_way(local):
 
     local.entries["old"]["enabled"] = False
     local.chart("new", node_port("new", nodePort=port))
-    assert str(port) in local.fails()
+    assert "already allocated" in local.fails()
     assert local.uid("Service", "old")
 
     local.entries["old"]["uninstall_first"] = True
