@@ -169,7 +169,7 @@ def test_a_local_run_refuses_a_project_while_a_stack_owns_it(addons, stacks):
 
     addons.chart("web")
     parameters = {"ProviderStack": addons.provider.stack_name, "ClusterName": addons.bed.cluster_name, **WAIT}
-    parameters |= {"ProjectName": addons.name, "Bundle": addons.bundle(), "AddonsDeletionPolicy": "Retain"}
+    parameters |= {"ProjectName": addons.name, "Bundle": addons.bundle()}
     # A name of its own, so that the project's name in a message does not pass for it.
     stack = stacks.create(f"owner-{addons.name}", TEMPLATE, parameters)
 
@@ -186,8 +186,13 @@ def test_a_local_run_refuses_a_project_while_a_stack_owns_it(addons, stacks):
     assert local("install", "--ignore-stack").returncode == 0 and "extra" in addons.revisions()
     assert stack.name in local("uninstall", "--yes").stderr, "one override does not end the stack's claim"
 
-    stack.delete()
-    assert local("uninstall", "--yes").returncode == 0 and addons.revisions() == {}
+
+def test_a_local_run_may_take_a_project_that_its_stack_has_left(addons):
+    addons.chart("web")
+    addons.create(AddonsDeletionPolicy="Retain", **WAIT).stack.delete()
+    assert addons.revisions() == {"web": 1}
+    addons.gco("uninstall", "--local", "--yes")
+    assert addons.revisions() == {}
 
 
 def relay(bed, before):
