@@ -184,7 +184,8 @@ def test_a_local_run_refuses_a_project_while_a_stack_owns_it(addons, stacks):
     addons.chart("extra")
     addons.bundle()
     assert local("install", "--ignore-stack").returncode == 0 and "extra" in addons.revisions()
-    assert stack.name in local("uninstall", "--yes").stderr, "one override does not end the stack's claim"
+    stack.update(parameters={"Bundle": addons.bundle()})
+    assert stack.name in local("uninstall", "--yes").stderr, "the stack's next run makes the project its own again"
 
 
 def test_a_local_run_may_take_a_project_that_its_stack_has_left(addons):
