@@ -133,6 +133,22 @@ def test_claims_that_a_stateful_set_owns_outlive_it(local):
     assert local.uids(volume) == before and not local.get(*volume)["metadata"].get("ownerReferences")
 
 
+@pytest.mark.parametrize("delete_data", [False, True])
+def test_claims_from_a_stateful_sets_template_are_shown_as_kept_or_go_with_delete_data(local, kube, delete_data):
+    database = {**deployment("db"), "kind": "StatefulSet"}
+    database["spec"]["volumeClaimTemplates"] = [claim("data")]
+    local.chart("db", database, delete_data=delete_data)
+    local.install()
+    wait_for(lambda: local.get(CLAIM, "data-db-0"), "the claim")
+    kube.create(claim("data-db-archive"), local.namespace)
+
+    del local.entries["db"]
+    assert ((CLAIM, "data-db-0") in local.plan().doomed) == delete_data
+    kept = local.install().get("_kept", {}).get("message", "")
+    assert bool(local.uid(CLAIM, "data-db-0")) == ("data-db-0" in kept) == (not delete_data)
+    assert local.uid(CLAIM, "data-db-archive")
+
+
 def test_only_secrets_that_cannot_be_made_again_are_kept(local, kube):
     generated, given = secret("random", key="{{ randAlphaNum 24 }}"), secret("given", key="{{ .Values.key }}")
     local.chart("app", generated, given, secret("extended", key="fixed"), values={"key": "from-the-catalog"})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from releases import config_map, hook, job, resource, widget_crd
+from releases import config_map, deployment, hook, job, resource, widget_crd
 from safety import CLAIM, CRD, UNRENDERABLE, claim, live_uid, placed
 
 pytest_plugins = ["safety"]
@@ -122,3 +122,21 @@ def test_nothing_is_removed_that_a_chart_which_does_not_render_might_want(local)
     local.chart("taker", config_map("settings"))
     local.install()
     assert local.uids(SETTINGS) == before
+
+
+def test_a_successor_with_another_selector_waits_for_uninstall_first(local):
+    successor = deployment("server")
+    successor["spec"]["selector"]["matchLabels"] = successor["spec"]["template"]["metadata"]["labels"] = {"app": "new"}
+    local.chart("old", deployment("server"), claim("data"))
+    local.install()
+    before = local.uids(("Deployment", "server"), (CLAIM, "data"))
+
+    local.entries["old"]["enabled"] = False
+    local.chart("new", successor, claim("data"))
+    assert "immutable" in local.fails()
+    assert local.uids(*before) == before
+
+    local.entries["old"]["uninstall_first"] = True
+    local.install()
+    assert local.get("Deployment", "server")["spec"]["selector"]["matchLabels"] == {"app": "new"}
+    assert local.uid(CLAIM, "data") == before[CLAIM, "data"] and local.releases() == {"new"}

@@ -132,3 +132,11 @@ def test_a_release_stays_while_a_neighbours_state_cannot_be_read(local, sharer, 
     done = local.run("install", "--yes", "-o", "json", check=False)
     assert local.releases() == {"app"} and local.uid(*SETTINGS)
     assert sharer.name in done.stdout + done.stderr
+
+
+def test_a_key_from_kubectl_create_survives_an_adoption_and_a_later_change(local, kubectl):
+    kubectl("create", "configmap", "settings", "-n", local.namespace, "--from-literal=theirs=1", "--from-literal=ours=1")
+    for edition in ("1", "2"):
+        local.manifest("base.yaml", config_map("settings", ours=edition))
+        local.install()
+        assert local.get("ConfigMap", "settings")["data"] == {"theirs": "1", "ours": edition}

@@ -63,6 +63,19 @@ def test_a_lost_inventory_does_not_make_an_adopted_object_ours(local, kubectl):
     assert local.uids(*before) == before
 
 
+def test_objects_move_on_and_data_stays_when_a_releases_secrets_are_lost(local, kube):
+    local.chart("db", claim("data"), config_map("settings"))
+    local.install()
+    before = local.uids((CLAIM, "data"), ("ConfigMap", "settings"))
+    for record in kube.list("Secret", local.namespace, labels="owner=helm"):
+        kube.delete("Secret", record["metadata"]["name"], local.namespace)
+
+    del local.entries["db"]
+    local.chart("successor", config_map("settings"))
+    local.install()
+    assert local.uids(*before) == before and local.releases() == {"successor"}
+
+
 @pytest.mark.parametrize("lost", ["before it leaves", "after it has left"])
 def test_a_lost_state_does_not_cost_a_retained_release(local, lost):
     local.chart("app", config_map("settings"), retain=True)
