@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import yaml
 
 from addons import SERVER, Addons, config_map, definition
-from bed.kube import ApiError
+from bed.kube import ApiError, Kube
 from bed.proxy import FaultProxy
 from bed.responses import Responses
 from bed.runtime import Function
@@ -45,6 +45,72 @@ metadata:
 """
 
 
+def expire_leases(kube: Kube, name: str) -> None:
+    """Stands in for the 30 seconds that a dead worker's Leases would take to run out."""
+    for lease in kube.list("Lease"):
+        metadata = lease["metadata"]
+        if metadata["namespace"].startswith(name) or metadata.get("labels", {}).get("gco.io/project") == name:
+            expired = {"spec": {"renewTime": "2000-01-01T00:00:00.000000Z"}}
+            kube.patch("Lease", metadata["name"], metadata["namespace"], expired)
+
+
+class TaskError(AssertionError):
+    """A failure that neither CloudFormation nor a machine would retry."""
+
+
+class Machines:
+    """Takes the place of CloudFormation and of both machines, in front of the functions' binaries."""
+
+    def __init__(self, addons: Addons, cluster_name: str):
+        self.addons, self._cluster_name = addons, cluster_name
+        # The real machines must not run: the records are wanted, and this class takes the steps.
+        ended = json.dumps({"StartAt": "End", "States": {"End": {"Type": "Fail"}}})
+        real = addons.sfn.describe_state_machine(stateMachineArn=addons.provider.outputs["ConvergenceStateMachineArn"])
+        created = addons.sfn.create_state_machine(name=addons.name, definition=ended, roleArn=real["roleArn"])
+        self._machine, self._started = created["stateMachineArn"], set()
+        machines = ("STATE_MACHINE_ARN", "INSTALL_STATE_MACHINE_ARN", "TEARDOWN_STATE_MACHINE_ARN")
+        env = {"STATE_BUCKET": addons.bucket, **dict.fromkeys(machines, self._machine)}
+        names = (APPLIER, INSTALLER, REGISTRAR, "orchestrator", "teardown")
+        self._functions = {function: Function(function, addons.bed, env) for function in names}
+        self._responses = Responses()
+
+    def ticket(self, request: str, **extra) -> dict:
+        """Sends the stack's request for the project's files, and returns the input of the execution that it starts."""
+        properties = self.addons.properties(ClusterName=self._cluster_name, **extra)
+        physical_id, old = (None, None) if request == "Create" else ("id", properties)
+        event = self._responses.event(request, properties, physical_id, old)
+        self._functions["teardown" if request == "Delete" else "orchestrator"].invoke(event)
+        executions = self.addons.sfn.list_executions(stateMachineArn=self._machine)["executions"]
+        new = {execution["executionArn"] for execution in executions} - self._started
+        if not new:
+            raise TaskError(f"{request} started nothing: {self._responses.answers(event)}")
+        self._started |= new
+        found = self.addons.sfn.describe_execution(executionArn=new.pop())
+        return {**json.loads(found["input"]), "Execution": found["executionArn"]}
+
+    def step(self, function: str, event: dict, retry: bool = True) -> dict:
+        """Repeats a task as its machine would: a lane until it is idle, and any other while it is pending."""
+        for _ in range(30):
+            result = self._functions[function].invoke(event, timeout=300)
+            if result.error:
+                expire_leases(self.addons.kube, self.addons.name)
+                if not retry or result.error["errorType"] not in RETRIED:
+                    raise TaskError(f"{event['Action']}: {result.error}")
+                continue
+            outcome = result.value.get("Outcome")
+            if outcome == "idle" if event["Action"] == "next_chart" else outcome != "pending":
+                return result.value
+        raise TaskError(f"{event['Action']} never ended: {result}")
+
+    def kill(self) -> None:
+        for function in self._functions.values():
+            function.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self._responses.close()
+
+
 class Life:
     """`kill_at` is the write of each phase after which its worker dies; `seed` picks a schedule of other faults."""
 
@@ -59,32 +125,17 @@ class Life:
         addons, name = self.addons, self.name
         self.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         theirs = self.kube.create(config_map("theirs", name, labels={"app": "web"}))
-        # The real machines must not run: the records are wanted, and this class takes the steps.
-        ended = {"StartAt": "End", "States": {"End": {"Type": "Fail"}}}
-        real = addons.sfn.describe_state_machine(stateMachineArn=addons.provider.outputs["ConvergenceStateMachineArn"])
-        created = addons.sfn.create_state_machine(name=name, definition=json.dumps(ended), roleArn=real["roleArn"])
-        machine = created["stateMachineArn"]
-        machines = ("STATE_MACHINE_ARN", "INSTALL_STATE_MACHINE_ARN", "TEARDOWN_STATE_MACHINE_ARN")
-        env = {"STATE_BUCKET": addons.bucket, **dict.fromkeys(machines, machine)}
-        names = (APPLIER, INSTALLER, REGISTRAR, "orchestrator", "teardown")
-        self.functions = {function: Function(function, addons.bed, env) for function in names}
         threading.Thread(target=self._clear_finalizers, daemon=True).start()
         try:
-            with closing(FaultProxy(addons.bed)) as self.proxy, closing(Responses()) as responses:
-                for request, function, steps in [
-                    ("Create", "orchestrator", RUN),
-                    ("Update", "orchestrator", RUN),
-                    ("Delete", "teardown", TEARDOWN),
-                ]:
+            with (
+                closing(FaultProxy(addons.bed)) as self.proxy,
+                closing(Machines(addons, self.proxy.cluster_name)) as self.machines,
+            ):
+                for request, steps in [("Create", RUN), ("Update", RUN), ("Delete", TEARDOWN)]:
                     self._describe(request)
-                    properties = addons.properties(ClusterName=self.proxy.cluster_name)
-                    physical_id, old = (None, None) if request == "Create" else ("id", properties)
-                    self.functions[function].invoke(responses.event(request, properties, physical_id, old))
-                    self._phase(self._newest_input(machine), steps)
+                    self._phase(self.machines.ticket(request), steps)
         finally:
             self._over.set()
-            for function in self.functions.values():
-                function.kill()
         assert self.kube.get("ConfigMap", "theirs", name) == theirs
         self.kube.delete("CustomResourceDefinition", f"queues.{self.group}")
         return self
@@ -100,46 +151,22 @@ class Life:
             "post-helm-queue.yaml", {"apiVersion": f"{self.group}/v1", "kind": "Queue", "metadata": metadata}
         )
 
-    def _newest_input(self, machine: str) -> dict:
-        newest = max(
-            self.addons.sfn.list_executions(stateMachineArn=machine)["executions"], key=lambda e: e["startDate"]
-        )
-        found = self.addons.sfn.describe_execution(executionArn=newest["executionArn"])
-        return {**json.loads(found["input"]), "Execution": found["executionArn"]}
-
     def _phase(self, ticket: dict, steps: list) -> None:
         self.proxy.reset()
         if self.kill_at:
-            self.proxy.after_write(self.kill_at, lambda: [self.functions[name].kill() for name in dict(steps)])
+            self.proxy.after_write(self.kill_at, self.machines.kill)
         if self.seed is not None:
             self.proxy.schedule(self._dice.random(), rate=0.08, refuse_renewed=False)
         for index, (function, order) in enumerate(steps):
-            result = self._step(function, {**ticket, **order})
+            result = self.machines.step(function, {**ticket, **order})
             if self.seed is not None and index < len(steps) - 1:
                 # A duplicate of this task or of an earlier one arrives late.
                 function, order = self._dice.choice(steps[min(1, index) : index + 1])
-                self._step(function, {**ticket, **order})
+                self.machines.step(function, {**ticket, **order})
         assert result["Complete"], result["Causes"]
         self.writes.append(len(self.proxy.writes))
         self.faults += bool(self.proxy.injected) or 0 < (self.kill_at or 0) <= len(self.proxy.writes)
         self.states.append(self._state())
-
-    def _step(self, function: str, event: dict) -> dict:
-        for _ in range(20):
-            result = self.functions[function].invoke(event, timeout=300)
-            if result.error:
-                assert result.error["errorType"] in RETRIED, result.error
-                self._expire_leases()
-            elif result.value.get("Outcome") != "pending" and result.value.get("Step") not in ("operator", "web"):
-                return result.value
-        raise AssertionError(f"{event['Action']} never ended: {result}")
-
-    def _expire_leases(self) -> None:
-        """Stands in for the 30 seconds that a dead worker's Leases would take to run out."""
-        for lease in self.kube.list("Lease"):
-            name, namespace = lease["metadata"]["name"], lease["metadata"]["namespace"]
-            if self.name in (namespace, lease["metadata"].get("labels", {}).get("gco.io/project")):
-                self.kube.patch("Lease", name, namespace, {"spec": {"renewTime": "2000-01-01T00:00:00.000000Z"}})
 
     def _clear_finalizers(self) -> None:
         """The operator: it works only while its release's ConfigMap exists."""
