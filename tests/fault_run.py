@@ -16,12 +16,15 @@ from bed.runtime import Function
 APPLIER, INSTALLER, REGISTRAR = "kubectl-applier", "helm-installer", "ga-registration"
 RUN = [
     (APPLIER, {"Action": "begin_run"}),
+    (INSTALLER, {"Action": "next_chart", "Lane": 0, "Removals": "first"}),
     (APPLIER, {"Action": "apply_manifests"}),
-    (INSTALLER, {"Action": "next_chart"}),
+    (INSTALLER, {"Action": "next_chart", "Lane": 0}),
     (APPLIER, {"Action": "apply_manifests", "PostHelm": True}),
     (APPLIER, {"Action": "validate_manifests"}),
     (INSTALLER, {"Action": "validate_releases"}),
     (REGISTRAR, {"Action": "publish_gateway_endpoint"}),
+    (INSTALLER, {"Action": "next_chart", "Lane": 0, "Removals": "last"}),
+    (INSTALLER, {"Action": "end_run"}),
 ]
 TEARDOWN = [
     (APPLIER, {"Action": "begin_teardown"}),
@@ -86,7 +89,7 @@ class Machines:
             raise TaskError(f"{request} started nothing: {self._responses.answers(event)}")
         self._started |= new
         found = self.addons.sfn.describe_execution(executionArn=new.pop())
-        return {**json.loads(found["input"]), "Execution": found["executionArn"]}
+        return {**json.loads(found["input"]), "Execution": found["executionArn"], "Machine": 2}
 
     def step(self, function: str, event: dict, retry: bool = True) -> dict:
         """Repeats a task as its machine would: a lane until it is idle, and any other while it is pending."""
