@@ -135,7 +135,8 @@ def test_a_release_stays_while_a_neighbours_state_cannot_be_read(local, sharer, 
 
 
 def test_a_key_from_kubectl_create_survives_an_adoption_and_a_later_change(local, kubectl):
-    kubectl("create", "configmap", "settings", "-n", local.namespace, "--from-literal=theirs=1", "--from-literal=ours=1")
+    keys = ["--from-literal=theirs=1", "--from-literal=ours=1"]
+    kubectl("create", "configmap", "settings", "-n", local.namespace, *keys)
     for edition in ("1", "2"):
         local.manifest("base.yaml", config_map("settings", ours=edition))
         local.install()

@@ -189,10 +189,11 @@ impl Project {
             desired.plan().enabled().filter(|entry| ReleaseId::new(&entry.name, &entry.namespace) != *id)
         {
             match self.survey(desired, entry).await {
-                Ok(survey) if survey.chart_name == chart_name => {
-                    if objects.iter().any(|object| survey.chart.names(&object.reference())) {
-                        return Ok(true);
-                    }
+                Ok(survey)
+                    if survey.chart_name == chart_name
+                        && objects.iter().any(|object| survey.chart.names(&object.reference())) =>
+                {
+                    return Ok(true);
                 }
                 Err(error) if matches!(self.mode, Mode::Removal) && !self.is_undoing() => return Err(error),
                 _ => {}
