@@ -51,6 +51,7 @@ e2e: tools build ## Run the longer scenarios
 	$(PYTEST) tests/e2e
 
 conformance: needs-charts tools build ## Compare with Helm over CHARTS=DIR, and run the real catalog
+	@scripts/install-registry
 	$(PYTEST) tests/conformance
 
 faults: tools build ## Kill the workers at every write, and run seeded schedules of faults
