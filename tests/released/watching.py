@@ -40,6 +40,8 @@ class Watch:
             for write in self._audit.writes(mark)
             if write.agent != "bed" and (not namespaces or write.namespace in namespaces)
             if write.resource != "leases" and not is_record(write.namespace, write.name)
+            # Progress records go by label, so the log has no names. `objects` shows whether anything else went.
+            if (write.verb, write.resource, write.namespace) != ("deletecollection", "configmaps", "kube-system")
         ]
 
     def objects(self, *namespaces: str) -> dict[str, tuple]:

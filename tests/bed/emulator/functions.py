@@ -1,4 +1,4 @@
-"""Writes each function's output to functions/<name>.log as it appears; MiniStack holds it back until the end."""
+"""Functions' processes: their output goes to functions/<name>.log as it appears, and their deaths get Lambda's name."""
 
 from types import SimpleNamespace
 
@@ -20,3 +20,13 @@ def install(emulator: Emulator) -> None:
                 return line
 
             original(worker, SimpleNamespace(readline=readline, close=stream.close), queue)
+
+    # A code update kills MiniStack's workers even as they start, and it calls that Runtime.Unknown.
+    @around(ProvidedWorker, "_await_init")
+    def name_an_early_exit(original, worker, *arguments, **options):
+        try:
+            original(worker, *arguments, **options)
+        except RuntimeError as error:
+            if "exited during init" in str(error):
+                error.error_type = "Runtime.ExitError"
+            raise
