@@ -9,9 +9,9 @@ from bed.stacks import Stacks
 
 
 def is_bookkeeping(write):
-    """gco's own record of the run, which every run writes."""
-    ours = write.namespace == "kube-system" and write.name.startswith("gco.gco.")
-    return ours and (write.resource == "leases" or (write.resource, write.name) == ("configmaps", "gco.gco.state"))
+    """gco's own records of the run, which every run writes. Earlier runs' progress records are deleted by label."""
+    ours = write.name.startswith("gco.gco.") or (write.verb, write.resource) == ("deletecollection", "configmaps")
+    return ours and write.namespace == "kube-system" and write.resource in ("leases", "configmaps")
 
 
 def test_the_real_catalog_converges_rests_updates_and_goes(chart_corpus):
