@@ -1,9 +1,11 @@
 """Data outlives what made it, unless the project says that it may go."""
 
+import time
+
 import pytest
 
 from bed import wait_for
-from releases import config_map, deployment, hook, resource, widget_crd
+from releases import config_map, deployment, hook, pod_template, resource, widget_crd
 from safety import CLAIM, CRD, DELETE_DATA, KEEP, claim
 
 pytest_plugins = ["safety"]
@@ -147,6 +149,56 @@ def test_claims_from_a_stateful_sets_template_are_shown_as_kept_or_go_with_delet
     kept = local.install().get("_kept", {}).get("message", "")
     assert bool(local.uid(CLAIM, "data-db-0")) == ("data-db-0" in kept) == (not delete_data)
     assert local.uid(CLAIM, "data-db-archive")
+
+
+def owned(body, *owners):
+    names = ({"apiVersion": each["apiVersion"], "kind": each["kind"], **each["metadata"]} for each in owners)
+    references = [{key: each[key] for key in ("apiVersion", "kind", "name", "uid")} for each in names]
+    return {**body, "metadata": {**body["metadata"], "ownerReferences": references}}
+
+
+def test_delete_data_spares_a_claim_that_was_restored_for_a_stateful_set(local, kube):
+    database = {**deployment("db"), "kind": "StatefulSet"}
+    database["spec"] |= {"replicas": 2, "podManagementPolicy": "Parallel", "volumeClaimTemplates": [claim("data")]}
+    restored = kube.create(claim("data-db-0"), local.namespace)["metadata"]
+    # Timestamps count whole seconds.
+    wait_for(lambda: time.strftime("%FT%TZ", time.gmtime()) > restored["creationTimestamp"], "the next second")
+    local.chart("db", database, delete_data=True)
+    local.install()
+    wait_for(lambda: local.get(CLAIM, "data-db-1"), "the second claim")
+
+    local.entries["db"]["enabled"] = False
+    assert {name for kind, name in local.plan().doomed if kind == CLAIM} == {"data-db-1"}
+    assert "_kept" not in local.install()
+    assert local.uid(CLAIM, "data-db-0") == restored["uid"] and not local.uid(CLAIM, "data-db-1")
+
+
+def test_of_a_pods_claims_only_an_ephemeral_volume_goes_with_it(local, kube):
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("scratch")["spec"]}}}
+    local.chart("app", resource("v1", "Pod", "driver", spec=pod_template(volumes=[scratch])["spec"]))
+    local.install()
+    wait_for(lambda: local.get(CLAIM, "driver-scratch"), "the ephemeral volume's claim")
+    kube.create(owned(claim("driver-results"), local.get("Pod", "driver")), local.namespace)
+    before = local.uids((CLAIM, "driver-results"))
+
+    local.remove("app", "dropped")
+    wait_for(lambda: not local.uid(CLAIM, "driver-scratch"), "the garbage collector")
+    assert local.uids(*before) == before and not local.get(CLAIM, "driver-results")["metadata"].get("ownerReferences")
+
+
+@pytest.mark.parametrize("delete_data", [False, True])
+def test_a_claim_with_a_second_owner_stays_that_owners(local, kube, delete_data):
+    local.chart("app", config_map("ours"), delete_data=delete_data)
+    local.install()
+    theirs = kube.create(config_map("theirs"), local.namespace)
+    kube.create(owned(claim("data"), local.get("ConfigMap", "ours"), theirs), local.namespace)
+    before = local.uids(DATA)
+
+    del local.entries["app"]
+    assert DATA not in local.plan().doomed
+    local.install()
+    assert local.uids(DATA) == before
+    assert [each["name"] for each in local.get(*DATA)["metadata"]["ownerReferences"]] == ["theirs"]
 
 
 def test_only_secrets_that_cannot_be_made_again_are_kept(local, kube):

@@ -1,10 +1,8 @@
 //! The claims and snapshots that go with an object: those that it owns, and those that a StatefulSet made.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use gco_k8s::{
-    Cluster, Fate, Leaving, Object, ObjectRef, Patch, Progress, Propagation, Provenance, Selector,
-};
+use gco_k8s::{Cluster, Fate, Leaving, Object, ObjectRef, Patch, Progress, Provenance, Selector};
 use serde_json::{Value, json};
 
 use super::{Guardian, allows_deletion, data, is_protected};
@@ -12,12 +10,15 @@ use crate::{Error, clock};
 
 /// Longer chains of owners than this are not followed.
 const MOST_OWNERS: usize = 16;
+const RETENTION_POLICY: &str = "persistentVolumeClaimRetentionPolicy";
 
 /// A claim or snapshot of an object that is about to be deleted.
 pub(super) struct Dependant {
     pub leaving: Leaving,
     /// Its owner, or its StatefulSet.
     pub owner: Object,
+    /// Its owners that are going, directly or through their own owners, followed by those.
+    going: Vec<Object>,
 }
 
 /// Whether the claim is from one of the StatefulSet's `volumeClaimTemplates`.
@@ -42,44 +43,57 @@ impl Guardian {
     pub(super) async fn dependants(&self, leaving: &[Leaving]) -> Result<Vec<Dependant>, Error> {
         let cluster = &self.project.engine.cluster;
         let doomed = || leaving.iter().filter(|leaving| leaving.fate() == Fate::Delete);
+        let find_doomed = |object: &Object| doomed().find(|root| root.live.uid() == object.uid());
+        let is_going = |owner: &Object| {
+            find_doomed(owner).is_some() || owner.is_terminating() || self.project.plans_to_delete(owner)
+        };
         let mut scopes: BTreeSet<_> = doomed().map(|leaving| leaving.live.namespace()).collect();
         if scopes.contains(&None) {
             scopes = BTreeSet::from([None]);
         }
-        let mut found = Vec::new();
+        let (mut found, mut owners) = (Vec::new(), Owners { cluster, by_uid: HashMap::new() });
         for namespace in scopes {
             for live in claims_and_snapshots(cluster, namespace).await? {
-                if live.is_terminating()
-                    || leaving
-                        .iter()
-                        .any(|other| other.live.uid() == live.uid() && other.fate() == Fate::Delete)
-                {
+                if live.is_terminating() || find_doomed(&live).is_some() {
                     continue;
                 }
-                let owners = owners_of(cluster, &live).await?;
-                let goes_with = |root: &&Leaving| {
-                    owners.iter().any(|owner| owner.uid() == root.live.uid())
-                        || (!root.replacing && is_claim_of(&root.live, &live))
-                };
-                let Some(root) = doomed().find(goes_with) else { continue };
-                let owner = owners.first().unwrap_or(&root.live).clone();
-                // A pod's own claim is an ephemeral volume.
-                if !owner.is("", "Pod") {
-                    found.push(Dependant { leaving: self.judge_dependant(live, root).await?, owner });
+                let (mut going, mut is_shared) = (Vec::new(), false);
+                for owner in owners.of(&live).await? {
+                    let chain = owners.chain_from(owner).await?;
+                    match chain.iter().any(is_going) {
+                        true => going.extend(chain),
+                        false => is_shared = true,
+                    }
+                }
+                let by_template = || doomed().find(|root| !root.replacing && is_claim_of(&root.live, &live));
+                let Some(root) = going.iter().find_map(find_doomed).or_else(by_template) else { continue };
+                // Its controller may not have added the owner reference yet.
+                if going.is_empty() && root.live["spec"][RETENTION_POLICY]["whenDeleted"] == "Delete" {
+                    going.push(root.live.clone());
+                }
+                if !going.iter().any(|owner| is_ephemeral_volume_of(owner, &live)) {
+                    let owner = going.first().unwrap_or(&root.live).clone();
+                    let leaving = self.judge_dependant(live, root, is_shared).await?;
+                    found.push(Dependant { leaving, owner, going });
                 }
             }
         }
         Ok(found)
     }
 
-    async fn judge_dependant(&self, live: Object, root: &Leaving) -> Result<Leaving, Error> {
+    /// `is_shared` says that it has another owner, which stays.
+    async fn judge_dependant(&self, live: Object, root: &Leaving, is_shared: bool) -> Result<Leaving, Error> {
         let created = |object: &Object| object["metadata"]["creationTimestamp"].as_str().map(str::to_owned);
         let mut leaving = Leaving::new(live);
         let Leaving { live, facts, .. } = &mut leaving;
         facts.data = data::held_in(live);
         facts.delete_data = !root.replacing && (root.facts.delete_data || allows_deletion(live));
         (facts.protected, facts.undoing) = (is_protected(live), root.facts.undoing);
-        if created(live) < created(&root.live) || gco_k8s::owner_of(live).is_some() {
+        let (is_older, is_marked) = (created(live) < created(&root.live), gco_k8s::owner_of(live).is_some());
+        if is_shared || (is_older && !is_marked && !is_from_a_template(live)) {
+            facts.provenance = Provenance::Foreign;
+            facts.returns_foreign = is_shared || !allows_deletion(live);
+        } else if is_older || is_marked {
             facts.provenance = Provenance::Inherited;
         }
         // One that a release or a set names itself is theirs to decide about.
@@ -89,6 +103,22 @@ impl Guardian {
         }
         Ok(leaving)
     }
+}
+
+/// Whether the StatefulSet controller made the claim. It also binds others' claims, but never sets their access modes.
+fn is_from_a_template(claim: &Object) -> bool {
+    claim["metadata"]["managedFields"].as_array().into_iter().flatten().any(|entry| {
+        entry["manager"] == "kube-controller-manager"
+            && entry["fieldsV1"]["f:spec"].get("f:accessModes").is_some()
+    })
+}
+
+/// Such a claim is scratch space, which Kubernetes deletes whenever the pod is replaced.
+fn is_ephemeral_volume_of(pod: &Object, claim: &Object) -> bool {
+    let volumes = pod["spec"]["volumes"].as_array().filter(|_| pod.is("", "Pod")).into_iter().flatten();
+    let mut names =
+        volumes.filter(|volume| volume["ephemeral"].is_object()).filter_map(|it| it["name"].as_str());
+    names.any(|volume| claim.name() == format!("{}-{volume}", pod.name()))
 }
 
 async fn claims_and_snapshots(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Object>, Error> {
@@ -104,52 +134,97 @@ async fn claims_and_snapshots(cluster: &Cluster, namespace: Option<&str>) -> Res
     Ok(found)
 }
 
-/// An object's owners, then theirs, and so on.
-async fn owners_of(cluster: &Cluster, live: &Object) -> Result<Vec<Object>, Error> {
-    let (mut chain, mut next) = (vec![live.clone()], 0);
-    while let Some(object) = chain.get(next).filter(|_| next < MOST_OWNERS) {
-        for owner in object["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default() {
-            let [api_version, kind, name] =
-                ["apiVersion", "kind", "name"].map(|key| owner[key].as_str().unwrap_or_default());
-            let found = cluster.find(&ObjectRef::new(api_version, kind, live.namespace(), name)).await?;
-            chain.extend(found.filter(|found| found.uid() == owner["uid"].as_str()));
-        }
-        next += 1;
-    }
-    Ok(chain.split_off(1))
+/// Follows owner references, and reads each owner once.
+struct Owners<'a> {
+    cluster: &'a Cluster,
+    by_uid: HashMap<String, Option<Object>>,
 }
 
-/// Deletes the dependants that may go, and takes the others' owner references off so that they outlive their owners.
+impl Owners<'_> {
+    /// The object's owners that still exist.
+    async fn of(&mut self, live: &Object) -> Result<Vec<Object>, Error> {
+        let mut owners = Vec::new();
+        for reference in owner_references(live) {
+            let [api_version, kind, name, uid] =
+                ["apiVersion", "kind", "name", "uid"].map(|key| reference[key].as_str().unwrap_or_default());
+            if !self.by_uid.contains_key(uid) {
+                let found =
+                    self.cluster.find(&ObjectRef::new(api_version, kind, live.namespace(), name)).await?;
+                self.by_uid.insert(uid.into(), found.filter(|found| found.uid() == Some(uid)));
+            }
+            owners.extend(self.by_uid[uid].clone());
+        }
+        Ok(owners)
+    }
+
+    /// The object, then its owners, then theirs, and so on.
+    async fn chain_from(&mut self, first: Object) -> Result<Vec<Object>, Error> {
+        let (mut chain, mut next) = (vec![first], 0);
+        while let Some(object) = chain.get(next).filter(|_| next < MOST_OWNERS) {
+            let owners = self.of(object).await?;
+            chain.extend(owners);
+            next += 1;
+        }
+        Ok(chain)
+    }
+}
+
+fn owner_references(object: &Object) -> &[Value] {
+    object["metadata"]["ownerReferences"].as_array().map(Vec::as_slice).unwrap_or_default()
+}
+
+/// Deletes the dependants that may go, and detaches the others from the owners that are going.
 pub(super) async fn settle(cluster: &Cluster, dependants: &[Dependant]) -> Result<(), Error> {
-    for Dependant { leaving, owner } in dependants {
-        let live = &leaving.live;
-        if leaving.fate() == Fate::Delete {
-            cluster.delete(&live.reference(), live.uid(), Propagation::Background).await?;
-        } else if live.owner_uids().next().is_some() {
+    let (doomed, staying): (Vec<_>, Vec<_>) =
+        dependants.iter().partition(|dependant| dependant.leaving.fate() == Fate::Delete);
+    let mut seen = BTreeSet::new();
+    for owner in staying.iter().flat_map(|dependant| &dependant.going) {
+        if owner.is("apps", "StatefulSet") && !owner.is_terminating() && seen.insert(owner.uid()) {
             retain_claims(cluster, owner).await?;
-            let unowned = json!({"metadata": {"uid": live.uid(), "ownerReferences": Value::Null}});
-            cluster.patch(&live.reference(), &Patch::Merge(unowned)).await?;
         }
     }
+    for dependant in staying.iter().filter(|dependant| !dependant.going.is_empty()) {
+        detach(cluster, dependant).await?;
+    }
+    cluster.dismiss(&doomed.iter().map(|dependant| dependant.leaving.clone()).collect::<Vec<_>>()).await?;
     Ok(())
+}
+
+async fn detach(cluster: &Cluster, dependant: &Dependant) -> Result<(), Error> {
+    let Some(live) = cluster.get(&dependant.leaving.live.reference()).await? else { return Ok(()) };
+    let stays =
+        |reference: &&Value| dependant.going.iter().all(|owner| owner.uid() != reference["uid"].as_str());
+    let owners: Vec<_> = owner_references(&live).iter().filter(stays).collect();
+    if owners.len() == owner_references(&live).len() {
+        return Ok(());
+    }
+    // The patch replaces the whole list, and another lane may be detaching another owner.
+    let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "ownerReferences": owners}});
+    match cluster.patch(&live.reference(), &Patch::Merge(patch)).await {
+        Err(error) if error.is_conflict() => Err(Error::transient(error)),
+        patched => Ok(patched.map(drop)?),
+    }
 }
 
 /// Stops a StatefulSet's controller from putting its owner references back.
-async fn retain_claims(cluster: &Cluster, owner: &Object) -> Result<(), Error> {
-    if !owner.is("apps", "StatefulSet") {
+async fn retain_claims(cluster: &Cluster, set: &Object) -> Result<(), Error> {
+    let policy = json!({"whenDeleted": "Retain", "whenScaled": "Retain"});
+    let retain = Patch::Merge(json!({"spec": {RETENTION_POLICY: policy}}));
+    let generation = cluster.patch(&set.reference(), &retain).await?["metadata"]["generation"].as_u64();
+    // With no `observedGeneration`, no controller has ever acted on it.
+    let has_seen_it =
+        |set: Option<&Object>| match set.and_then(|set| set["status"]["observedGeneration"].as_u64()) {
+            Some(seen) if Some(seen) < generation => Progress::Pending(String::new()),
+            _ => Progress::Done(()),
+        };
+    if cluster.watch_object(&set.reference(), clock::from_now(15), has_seen_it).await?.is_done() {
         return Ok(());
     }
-    let retain =
-        Patch::Merge(json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}}));
-    let generation = cluster.patch(&owner.reference(), &retain).await?["metadata"]["generation"].as_u64();
-    let has_seen_it = |set: Option<&Object>| match set {
-        Some(set) if set["status"]["observedGeneration"].as_u64() < generation => {
-            Progress::Pending(String::new())
-        }
-        _ => Progress::Done(()),
-    };
-    let _ = cluster.watch_object(&owner.reference(), clock::from_now(15), has_seen_it).await?;
-    Ok(())
+    Err(Error::transient(format!(
+        "{} stays until its controller has seen that its claims are to be kept; try again, or delete it with \
+         `kubectl delete --cascade=orphan`",
+        set.reference()
+    )))
 }
 
 /// Whether a StatefulSet has a kept claim in use again.

@@ -46,7 +46,7 @@ impl Log {
                 }
             }
         }
-        for Dependant { leaving, owner } in dependants {
+        for Dependant { leaving, owner, .. } in dependants {
             let object = leaving.live.reference();
             if leaving.fate() == Fate::Delete {
                 log.going.insert(object.key());

@@ -189,8 +189,8 @@ impl Guardian {
             ));
         }
         let dependants = self.dependants(leaving).await?;
-        let staying =
-            dependants.iter().map(|dependant| &dependant.leaving).filter(|data| data.fate() != Fate::Delete);
+        let staying = dependants.iter().map(|dependant| &dependant.leaving);
+        let staying = staying.filter(|data| !matches!(data.fate(), Fate::Delete | Fate::HandBack));
         let unheld = staying
             .map(|data| &data.live)
             .filter(|live| gco_k8s::owner_of(live).is_none() && gco_release::release_of(live).is_none());
