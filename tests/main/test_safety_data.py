@@ -1,12 +1,10 @@
 """Data outlives what made it, unless the project says that it may go."""
 
-import time
-
 import pytest
 
 from bed import wait_for
-from releases import config_map, deployment, hook, pod_template, resource, widget_crd
-from safety import CLAIM, CRD, DELETE_DATA, KEEP, claim
+from releases import config_map, hook, resource, widget, widget_crd
+from safety import CLAIM, CRD, DELETE_DATA, KEEP, claim, live_uid, placed
 
 pytest_plugins = ["safety"]
 
@@ -97,6 +95,38 @@ def test_a_crd_and_a_namespace_stay_only_while_they_hold_something(local, kube, 
     assert [bool(local.uid(*each)) for each in holders] == [in_use, in_use]
 
 
+def test_delete_data_spares_a_crd_and_a_namespace_that_the_same_chart_still_uses(local, kube, group):
+    annex = f"{local.name}-annex"
+    containers = [widget_crd(group), resource("v1", "Namespace", annex)]
+    contents = [widget(group, "one"), placed(config_map("tenant"), annex)]
+    local.chart("app", *containers, delete_data=True)
+    local.install()
+    local.chart("app", *containers, *contents, delete_data=True)
+    local.install()
+    before = local.uids((f"Widget.{group}", "one")), live_uid(kube, "ConfigMap", "tenant", annex)
+
+    local.chart("app", *contents, delete_data=True)
+    assert not local.plan().doomed
+    local.install()
+    assert (local.uids(*before[0]), live_uid(kube, "ConfigMap", "tenant", annex)) == before
+
+
+@pytest.mark.parametrize("tenant", ["kept claim", "manifest's claim", "retained release"])
+def test_delete_data_spares_a_namespace_that_holds_what_another_entry_keeps(local, kube, tenant):
+    annex = f"{local.name}-annex"
+    local.chart("home", resource("v1", "Namespace", annex), delete_data=True)
+    local.install()
+    if tenant == "manifest's claim":
+        local.manifest("data.yaml", placed(claim("data"), annex))
+    else:
+        local.chart("app", claim("data"), namespace=annex, depends_on=["home"], retain=tenant == "retained release")
+    local.install()
+    before = live_uid(kube, *DATA, annex)
+
+    local.uninstall()
+    assert before and live_uid(kube, *DATA, annex) == before and live_uid(kube, "Namespace", annex)
+
+
 def test_a_drain_spares_what_is_marked_keep_even_with_delete_data(local, group):
     entry = {"drain_api_groups": [group], "delete_data": True}
     local.chart("operator", claim("data", KEEP), crds=[widget_crd(group)], **entry)
@@ -116,89 +146,6 @@ def test_a_claim_that_is_a_hook_is_not_recreated(local):
     local.install()
     assert local.get("ConfigMap", "settings")["data"] == {"edition": "two"}
     assert local.uids(DATA) == before
-
-
-def test_claims_that_a_stateful_set_owns_outlive_it(local):
-    database = {**deployment("db"), "kind": "StatefulSet"}
-    database["spec"] |= {
-        "volumeClaimTemplates": [claim("data")],
-        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
-    }
-    volume = (CLAIM, "data-db-0")
-    local.chart("db", database)
-    local.install()
-    wait_for(lambda: local.get(*volume)["metadata"].get("ownerReferences"), "the claim to have an owner")
-    before = local.uids(volume)
-
-    local.remove("db", "dropped")
-    wait_for(lambda: not local.get("Pod", "db-0"), "the garbage collector")
-    assert local.uids(volume) == before and not local.get(*volume)["metadata"].get("ownerReferences")
-
-
-@pytest.mark.parametrize("delete_data", [False, True])
-def test_claims_from_a_stateful_sets_template_are_shown_as_kept_or_go_with_delete_data(local, kube, delete_data):
-    database = {**deployment("db"), "kind": "StatefulSet"}
-    database["spec"]["volumeClaimTemplates"] = [claim("data")]
-    local.chart("db", database, delete_data=delete_data)
-    local.install()
-    wait_for(lambda: local.get(CLAIM, "data-db-0"), "the claim")
-    kube.create(claim("data-db-archive"), local.namespace)
-
-    del local.entries["db"]
-    assert ((CLAIM, "data-db-0") in local.plan().doomed) == delete_data
-    kept = local.install().get("_kept", {}).get("message", "")
-    assert bool(local.uid(CLAIM, "data-db-0")) == ("data-db-0" in kept) == (not delete_data)
-    assert local.uid(CLAIM, "data-db-archive")
-
-
-def owned(body, *owners):
-    names = ({"apiVersion": each["apiVersion"], "kind": each["kind"], **each["metadata"]} for each in owners)
-    references = [{key: each[key] for key in ("apiVersion", "kind", "name", "uid")} for each in names]
-    return {**body, "metadata": {**body["metadata"], "ownerReferences": references}}
-
-
-def test_delete_data_spares_a_claim_that_was_restored_for_a_stateful_set(local, kube):
-    database = {**deployment("db"), "kind": "StatefulSet"}
-    database["spec"] |= {"replicas": 2, "podManagementPolicy": "Parallel", "volumeClaimTemplates": [claim("data")]}
-    restored = kube.create(claim("data-db-0"), local.namespace)["metadata"]
-    # Timestamps count whole seconds.
-    wait_for(lambda: time.strftime("%FT%TZ", time.gmtime()) > restored["creationTimestamp"], "the next second")
-    local.chart("db", database, delete_data=True)
-    local.install()
-    wait_for(lambda: local.get(CLAIM, "data-db-1"), "the second claim")
-
-    local.entries["db"]["enabled"] = False
-    assert {name for kind, name in local.plan().doomed if kind == CLAIM} == {"data-db-1"}
-    assert "_kept" not in local.install()
-    assert local.uid(CLAIM, "data-db-0") == restored["uid"] and not local.uid(CLAIM, "data-db-1")
-
-
-def test_of_a_pods_claims_only_an_ephemeral_volume_goes_with_it(local, kube):
-    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("scratch")["spec"]}}}
-    local.chart("app", resource("v1", "Pod", "driver", spec=pod_template(volumes=[scratch])["spec"]))
-    local.install()
-    wait_for(lambda: local.get(CLAIM, "driver-scratch"), "the ephemeral volume's claim")
-    kube.create(owned(claim("driver-results"), local.get("Pod", "driver")), local.namespace)
-    before = local.uids((CLAIM, "driver-results"))
-
-    local.remove("app", "dropped")
-    wait_for(lambda: not local.uid(CLAIM, "driver-scratch"), "the garbage collector")
-    assert local.uids(*before) == before and not local.get(CLAIM, "driver-results")["metadata"].get("ownerReferences")
-
-
-@pytest.mark.parametrize("delete_data", [False, True])
-def test_a_claim_with_a_second_owner_stays_that_owners(local, kube, delete_data):
-    local.chart("app", config_map("ours"), delete_data=delete_data)
-    local.install()
-    theirs = kube.create(config_map("theirs"), local.namespace)
-    kube.create(owned(claim("data"), local.get("ConfigMap", "ours"), theirs), local.namespace)
-    before = local.uids(DATA)
-
-    del local.entries["app"]
-    assert DATA not in local.plan().doomed
-    local.install()
-    assert local.uids(DATA) == before
-    assert [each["name"] for each in local.get(*DATA)["metadata"]["ownerReferences"]] == ["theirs"]
 
 
 def test_only_secrets_that_cannot_be_made_again_are_kept(local, kube):

@@ -21,6 +21,22 @@ pub(super) struct Dependant {
     going: Vec<Object>,
 }
 
+pub(super) fn is_claim(object: &Object) -> bool {
+    object.is("", "PersistentVolumeClaim")
+}
+
+/// The names of the claims that any pod template in `value` mounts. Custom resources have templates too.
+pub(super) fn mounted_by(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(mounted_by).collect(),
+        Value::Object(fields) => {
+            let own = value["persistentVolumeClaim"]["claimName"].as_str();
+            own.into_iter().chain(fields.values().flat_map(mounted_by)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// Whether the claim is from one of the StatefulSet's `volumeClaimTemplates`.
 pub(super) fn is_claim_of(set: &Object, claim: &Object) -> bool {
     claim_stem(claim).is_some_and(|stem| claim_stems(set).any(|own| own == stem))
@@ -28,7 +44,7 @@ pub(super) fn is_claim_of(set: &Object, claim: &Object) -> bool {
 
 /// A claim's namespace and name, less the ordinal that a StatefulSet would have added.
 pub(super) fn claim_stem(claim: &Object) -> Option<String> {
-    let (stem, ordinal) = claim.name().rsplit_once('-').filter(|_| claim.is("", "PersistentVolumeClaim"))?;
+    let (stem, ordinal) = claim.name().rsplit_once('-').filter(|_| is_claim(claim))?;
     ordinal.parse::<u32>().ok().map(|_| format!("{}/{stem}", claim.namespace().unwrap_or("default")))
 }
 
@@ -101,6 +117,7 @@ impl Guardian {
         if facts.delete_data {
             facts.wanted = self.project.wants(&self.holder, live).await?;
         }
+        self.spare_if_used(&mut leaving).await?;
         Ok(leaving)
     }
 }

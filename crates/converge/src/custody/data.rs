@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gco_k8s::{Census, Fate, Leaving, Object, Wanted};
 
-use super::{Guardian, Holder, is_protected};
+use super::{Guardian, Holder, is_protected, kept};
 use crate::{Error, text};
 
 const SNAPSHOTS: &str = "snapshot.storage.k8s.io";
@@ -79,11 +79,21 @@ impl Guardian {
                 continue;
             };
             contents.retain(|object| !self.is_going(object, &going));
-            facts.protected = contents.iter().any(is_protected);
+            facts.protected =
+                contents.iter().any(|object| is_protected(object) || self.is_held_by_another(object));
             let names = text::list(contents.iter().map(|object| object.reference().to_string()), 3, ", ");
             facts.data = (!contents.is_empty()).then(|| format!("it holds {names}"));
         }
         Ok(())
+    }
+
+    /// One entry's `delete_data` does not reach another release, or data that a set has or keeps.
+    fn is_held_by_another(&self, object: &Object) -> bool {
+        let is_record = object.is("", "Secret") && object.label("owner") == Some("helm");
+        is_record
+            || gco_release::release_of(object).is_some_and(|id| Holder::Release(id) != self.holder)
+            || gco_k8s::owner_of(object)
+                .is_some_and(|set| kept::is_holding_set(set) || held_in(object).is_some())
     }
 
     fn is_going(&self, object: &Object, going: &HashSet<String>) -> bool {

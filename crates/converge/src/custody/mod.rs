@@ -151,8 +151,19 @@ impl Guardian {
             }
         }
         self.examine_containers(leaving).await?;
+        for leaving in leaving.iter_mut() {
+            self.spare_if_used(leaving).await?;
+        }
         if let Some(log) = self.project.log() {
             log.note(leaving, &self.dependants(leaving).await?);
+        }
+        Ok(())
+    }
+
+    /// Even `delete_data` must not take a claim, CRD or Namespace from under an object that stays.
+    async fn spare_if_used(&self, leaving: &mut Leaving) -> Result<(), Error> {
+        if leaving.fate() == Fate::Delete && !leaving.replacing && self.project.uses(&leaving.live).await? {
+            leaving.facts.wanted = Wanted::Yes;
         }
         Ok(())
     }

@@ -21,6 +21,8 @@ pub(crate) struct Wants {
     namespaces: HashSet<String>,
     /// See [`claims::claim_stem`].
     claims: HashSet<String>,
+    /// The claims that its pods mount, by namespace and name.
+    mounted: HashSet<(String, String)>,
     /// By group and kind, the custom resources that it has.
     kinds: HashSet<(String, String)>,
     /// The same for those that it defines.
@@ -39,6 +41,9 @@ impl Wants {
             wants.namespaces.extend(object.namespace().map(str::to_owned));
             wants.kinds.insert((object.group().into(), object.kind().into()));
             wants.claims.extend(claims::claim_stems(object));
+            wants
+                .mounted
+                .extend(claims::mounted_by(object).into_iter().map(|name| (namespace.into(), name.into())));
             wants.defined.extend(defined_kind(object));
         }
         wants
@@ -50,10 +55,18 @@ impl Wants {
 
     /// Whether it names the object, or anything that deleting the object would destroy.
     fn needs(&self, live: &Object) -> bool {
-        self.names(&live.reference())
-            || (live.is("", "Namespace") && self.namespaces.contains(live.name()))
+        self.names(&live.reference()) || self.has_content_of(live)
+    }
+
+    fn has_content_of(&self, live: &Object) -> bool {
+        (live.is("", "Namespace") && self.namespaces.contains(live.name()))
             || claims::claim_stem(live).is_some_and(|stem| self.claims.contains(&stem))
             || defined_kind(live).is_some_and(|kind| self.kinds.contains(&kind))
+    }
+
+    fn uses(&self, live: &Object) -> bool {
+        let name = (live.namespace().unwrap_or_default().to_owned(), live.name().to_owned());
+        self.has_content_of(live) || (claims::is_claim(live) && self.mounted.contains(&name))
     }
 }
 
@@ -175,6 +188,21 @@ impl Project {
             (Some(error), Mode::Removal) if !self.is_undoing() => Err(error),
             _ => Ok(Wanted::Unknown),
         }
+    }
+
+    /// Whether a claim, CRD or Namespace serves an object that the project wants, its own holder's objects included.
+    pub(super) async fn uses(&self, live: &Object) -> Result<bool, Error> {
+        let can_be_used = claims::is_claim(live) || is_crd(live) || live.is("", "Namespace");
+        let Some(desired) = self.desired.as_ref().filter(|_| can_be_used) else { return Ok(false) };
+        for entry in desired.plan().enabled() {
+            match self.survey(desired, entry).await {
+                Ok(survey) if survey.chart.uses(live) => return Ok(true),
+                Err(error) if error.is_transient() && self.log().is_none() => return Err(error),
+                // `wants` has dealt with a chart that does not render.
+                _ => {}
+            }
+        }
+        Ok(self.manifests_want(desired).await?.uses(live))
     }
 
     /// Whether an entry carries on a release under another name or namespace: the same chart, with some of its objects.
