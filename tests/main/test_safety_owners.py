@@ -5,7 +5,7 @@ import json
 import pytest
 
 from releases import config_map, resource
-from safety import CLAIM, claim, placed
+from safety import CLAIM, UNRENDERABLE, claim, placed
 
 pytest_plugins = ["safety"]
 
@@ -86,6 +86,19 @@ def test_a_release_of_the_same_name_and_another_chart_is_refused(local, helm):
     local.entries["cache"]["take_ownership"] = True
     local.install()
     assert local.uid("ConfigMap", "ours") and local.uid(CLAIM, "data") == before[CLAIM, "data"]
+
+
+@pytest.mark.parametrize("how", ["dropped", "teardown"])
+def test_a_release_that_was_there_before_is_ours_only_once_its_entry_has_succeeded(local, how):
+    for name in ("broken", "working"):
+        local.install_with_helm(name, name, config_map(name))
+    local.chart("broken", UNRENDERABLE)
+    local.chart("working", config_map("working"))
+    local.fails()
+
+    del local.entries["working"]
+    local.remove("broken", how)
+    assert local.releases() == {"broken"} and local.uid("ConfigMap", "broken")
 
 
 def test_a_key_that_someone_adds_survives_a_change_of_the_manifest(local, kubectl):

@@ -1,11 +1,12 @@
 """A plan fails where the run would, and names all that the run would remove."""
 
+import copy
 import json
 
 import pytest
 
 from bed import wait_for
-from releases import config_map, deployment, resource, widget, widget_crd
+from releases import config_map, deployment, hook, job, resource, widget, widget_crd
 from safety import CLAIM, CRD, claim, placed
 
 pytest_plugins = ["safety"]
@@ -33,6 +34,33 @@ def test_a_new_object_that_the_server_would_refuse_fails_the_plan(local, audit, 
     plan = local.plan()
     assert plan.code == 1 and word in repr(plan), plan
     assert audit.writes(mark) == []
+
+
+@pytest.mark.parametrize("word", UNACCEPTABLE)
+def test_a_hook_that_the_server_would_refuse_fails_the_plan(local, word):
+    local.chart("app", hook(copy.deepcopy(UNACCEPTABLE[word]), "post-install"))
+    plan = local.plan()
+    assert plan.code == 1 and word in repr(plan), plan
+
+
+def test_a_hook_is_a_change_only_where_it_replaces_what_is_no_hook(local, kubectl):
+    def edition(number, *more, **entry):
+        hooks = [job("migrate", {"run-time": f"0.{number}"}), config_map("note"), *more]
+        local.chart("app", *(hook(each, "pre-install,pre-upgrade") for each in hooks), namespace=annex, **entry)
+
+    annex = f"{local.name}-annex"
+    edition(1)
+    assert local.plan().objects("created", "updated", "recreated") == {("Namespace", annex)}
+    local.install()
+    edition(2)
+    plan = local.plan()
+    assert plan.code == 2 and not plan.changes, plan
+
+    kubectl("create", "configmap", "theirs", "-n", annex)
+    edition(2, config_map("theirs"))
+    assert local.plan().code == 1
+    edition(2, config_map("theirs"), take_ownership=True)
+    assert local.plan().doomed == {("ConfigMap", "theirs")}
 
 
 def test_a_plan_accepts_the_kinds_and_namespaces_that_the_same_change_supplies(local, group):

@@ -26,6 +26,9 @@ pub(crate) struct Installed {
     /// The newest change found it installed, so that change's rollback must leave it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
+    /// It was installed before its entry came, and no step has succeeded on it yet, so it is not ours to uninstall.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub provisional: bool,
     /// The change that entered it here, whose rollback removes it at once. See [`crate::state::State::change`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub added_in: Option<u64>,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use gco_k8s::{Cluster, Fate, LastApplied, Level, Object, Patch, Propagation};
+use gco_k8s::{Action, ApplyOptions, Change, Cluster, Fate, LastApplied, Level, Object, Patch, Propagation};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -14,6 +14,7 @@ use crate::error::{Step, Stop, finished};
 use crate::journal::{Goal, HookRun, Journal, Phase};
 use crate::manifest;
 use crate::record::{LastRun, Record};
+use crate::store::Store;
 use crate::work::{Work, stored_cause};
 use crate::{Error, adoption};
 
@@ -42,6 +43,26 @@ impl Task {
 
     fn runs_to_completion(&self) -> bool {
         self.object.is("batch", "Job") || self.object.is("", "Pod")
+    }
+
+    /// Tries the object by a dry run. It is `Recreated` only if it would replace something that is no hook.
+    pub async fn plan(&self, store: &Store, take_ownership: bool) -> Result<Change, Error> {
+        let (cluster, options) = (&store.cluster, ApplyOptions { recreate: true, ..apply::options(false) });
+        let live =
+            if self.object.name().is_empty() { None } else { cluster.find(&self.object.reference()).await? };
+        let mut change =
+            cluster.plan_over(&self.object, live.clone(), LastApplied::Unknown, &options).await?;
+        let Some(live) = live.filter(|live| !manifest::is_crd(live) && !live.is_terminating()) else {
+            return Ok(change);
+        };
+        if !take_ownership && let Err(error) = check_owner(store, self, &live).await {
+            change.refusal = Some(if error.is_verdict() { error.to_string() } else { return Err(error) });
+        }
+        let is_deleted = self.runs_to_completion()
+            || ([BEFORE_CREATION, ON_SUCCESS, ON_FAILURE].iter().any(|policy| self.deletes(policy))
+                && cluster.examine_replacement(&live, &live).await?.fate() == Fate::Delete);
+        let replaces = is_deleted && change.refusal.is_none() && live.annotation(HOOK_ANNOTATION).is_none();
+        Ok(Change { action: if replaces { Action::Recreated } else { Action::Updated }, ..change })
     }
 
     /// The object of a run. A generated name comes from the run's start, so that every call finds it.
@@ -165,8 +186,7 @@ async fn remove_predecessor(work: &Work, task: &Task) -> Step<()> {
     let Some(live) = cluster.get(&reference).await? else { return Ok(()) };
     if !live.is_terminating() {
         if !work.rollout.take_ownership {
-            let takeover = cluster.takeover(&live, &task.object).await?;
-            adoption::check(&live, &work.store.id, came_from_a_chart(&live), takeover.as_ref())?;
+            check_owner(&work.store, task, &live).await?;
         }
         // A Job or a Pod cannot run a second time, so it is replaced whatever its policy.
         if !(task.runs_to_completion()
@@ -177,6 +197,11 @@ async fn remove_predecessor(work: &Work, task: &Task) -> Step<()> {
         cluster.delete(&reference, live.uid(), Propagation::Background).await?;
     }
     finished(cluster.wait_gone(&reference, live.uid(), work.until()).await?)
+}
+
+async fn check_owner(store: &Store, task: &Task, live: &Object) -> Result<(), Error> {
+    let takeover = store.cluster.takeover(live, &task.object).await?;
+    adoption::check(live, &store.id, came_from_a_chart(live), takeover.as_ref())
 }
 
 /// Whether a hook's object may go as its policy says, which one that holds data may not.

@@ -1,10 +1,13 @@
 //! What `upgrade_install` would do, found by server-side dry runs.
 
+use std::collections::HashSet;
+
 use gco_k8s::{Census, Change, Cluster, LastApplied};
 use serde::Serialize;
 
 use crate::decide::{Decision, decide, select};
 use crate::history::merge_labels;
+use crate::hooks::Task;
 use crate::journal::{Goal, Journal, Stage};
 use crate::manifest::{self, Item};
 use crate::past::Past;
@@ -101,7 +104,7 @@ pub async fn plan_uninstall(
     let record = store.load(head.revision).await?.record;
     let fates =
         Past::of_uninstall(&store, &history, &record).await?.on_uninstall(&store, spec.spare_adopted).await?;
-    Ok((fates.changes(), due_hooks(&record, &Goal::Uninstall, spec.no_hooks)?))
+    Ok((fates.changes(), describe(&due_tasks(&record, &Goal::Uninstall, spec.no_hooks)?)))
 }
 
 async fn revision(
@@ -128,11 +131,13 @@ async fn revision(
     changes.extend(stale);
     let mut defined = defined(spec, content);
     defined.learn(&crate::rollout::hook_crds(record)?);
+    let tasks = due_tasks(record, &journal.goal, spec.rollout.no_hooks)?;
+    changes.extend(hook_changes(store, spec, &tasks, defined.clone(), &changes).await?);
     Ok(Plan {
         action: journal.goal.action(),
         revision: record.version,
         changes,
-        hooks: due_hooks(record, &journal.goal, spec.rollout.no_hooks)?,
+        hooks: describe(&tasks),
         relabels: false,
         warnings: journal.warnings,
         defined,
@@ -145,14 +150,37 @@ fn defined(spec: &ReleaseSpec, content: &Content) -> Definitions {
     defined
 }
 
-fn due_hooks(record: &Record, goal: &Goal, no_hooks: bool) -> Result<Vec<String>, Error> {
+/// The hooks that would run, each with its event.
+fn due_tasks(record: &Record, goal: &Goal, no_hooks: bool) -> Result<Vec<(&'static str, Task)>, Error> {
     let mut due = Vec::new();
     for event in goal.events().into_iter().filter(|_| !no_hooks) {
-        due.extend(
-            hooks::tasks(record, event)?.iter().map(|task| format!("{event}: {}", task.object.reference())),
-        );
+        due.extend(hooks::tasks(record, event)?.into_iter().map(|task| (event, task)));
     }
     Ok(due)
+}
+
+fn describe(tasks: &[(&str, Task)]) -> Vec<String> {
+    tasks.iter().map(|(event, task)| format!("{event}: {}", task.object.reference())).collect()
+}
+
+/// The hooks that would be refused, or would delete an object that is no hook. The others are no change.
+async fn hook_changes(
+    store: &Store,
+    spec: &ReleaseSpec,
+    tasks: &[(&str, Task)],
+    mut defined: Definitions,
+    others: &[Change],
+) -> Result<Vec<Change>, Error> {
+    let tries = tasks.iter().map(|(_, task)| task.plan(store, spec.rollout.take_ownership));
+    let mut changes = [others.to_vec(), concurrently(tries.collect()).await?].concat();
+    defined.review(&store.cluster, &mut changes).await?;
+    let mut seen: HashSet<_> = others.iter().map(|change| change.object.key()).collect();
+    let mut changes = changes.split_off(others.len());
+    changes.retain(|change| {
+        (change.refusal.is_some() || change.action == gco_k8s::Action::Recreated)
+            && seen.insert(change.object.key())
+    });
+    Ok(changes)
 }
 
 /// The objects of `crds/` that differ from the cluster's, and that the policy leaves as they are.

@@ -107,7 +107,7 @@ pub(crate) async fn admit(
 }
 
 /// Enters the release in the inventory, before anything of it is written.
-async fn record(context: &Context<'_>, entry: &Entry, spec: &mut ReleaseSpec) -> Result<(), Error> {
+async fn record(context: &Context<'_>, entry: &Entry, spec: &mut ReleaseSpec) -> Result<Installed, Error> {
     let (engine, head) = (context.engine, &context.project.head);
     let (store, name) = (engine.store(), &entry.name);
     let mut earlier = store.release(head, name).await?;
@@ -119,7 +119,9 @@ async fn record(context: &Context<'_>, entry: &Entry, spec: &mut ReleaseSpec) ->
             .await?;
     }
     let found = admit(&context.project, entry, spec, earlier.as_ref()).await?;
-    let new = || Installed { adopted: found.is_some(), added_in: Some(head.change), ..Installed::default() };
+    let adopted = found.is_some();
+    let new =
+        || Installed { adopted, provisional: adopted, added_in: Some(head.change), ..Installed::default() };
     let mut release = earlier.clone().unwrap_or_else(new).updated(entry);
     let charts = found.iter().map(|found| &found.chart_name).chain([&spec.chart.metadata().name]);
     release.charts = charts.cloned().collect();
@@ -129,13 +131,15 @@ async fn record(context: &Context<'_>, entry: &Entry, spec: &mut ReleaseSpec) ->
         found.as_ref().is_some_and(|found| found.labels.get(PROJECT_LABEL) == Some(&engine.project));
     if entry.retain && is_labelled {
         spec.labels.insert(PROJECT_LABEL.into(), "null".into());
-    } else if !entry.retain && !release.adopted && found.is_none_or(|found| !found.same_inputs) {
+    } else if !(entry.retain || release.adopted || release.provisional)
+        && found.is_none_or(|found| !found.same_inputs)
+    {
         spec.labels.insert(PROJECT_LABEL.into(), engine.project.clone());
     }
     if earlier.as_ref() != Some(&release) {
-        store.set_release(context.attempt, name, Some(release)).await?;
+        store.set_release(context.attempt, name, Some(release.clone())).await?;
     }
-    Ok(())
+    Ok(release)
 }
 
 pub(super) async fn install(context: &Context<'_>, desired: &Desired, entry: &Entry) -> Work {
@@ -143,7 +147,7 @@ pub(super) async fn install(context: &Context<'_>, desired: &Desired, entry: &En
     let fetcher = desired.fetcher(engine.aws.clone())?;
     let ((mut spec, redactor), pinned) =
         futures::try_join!(spec(engine, desired, entry, &fetcher), desired.pinned_objects(entry, &fetcher))?;
-    record(context, entry, &mut spec).await?;
+    let recorded = record(context, entry, &mut spec).await?;
 
     let report =
         done!(project.pinned(&entry.name).apply(&pinned, &pinned_options(), context.deadline).await?);
@@ -161,6 +165,10 @@ pub(super) async fn install(context: &Context<'_>, desired: &Desired, entry: &En
         Progress::Done(outcome) => outcome,
         Progress::Pending(awaited) => return Ok(Progress::Pending(redactor.redact(&awaited))),
     };
+    if recorded.provisional {
+        let ours = Installed { provisional: false, ..recorded };
+        engine.store().set_release(context.attempt, &entry.name, Some(ours)).await?;
+    }
     // A direct task has no later step to remove the release from its old namespace.
     if context.attempt.is_none() {
         for (key, old) in engine.store().read().await?.releases {

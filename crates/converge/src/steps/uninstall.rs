@@ -41,7 +41,11 @@ pub(crate) async fn departure(
         return Ok(Departure::Stays(format!("left alone: it is now a release of {}", newest.chart_name)));
     }
     // A direct task was told to remove it regardless.
-    if !matches!(project.mode, Mode::Direct)
+    let is_direct = matches!(project.mode, Mode::Direct);
+    if release.provisional && !is_direct {
+        return Ok(Departure::Stays("left alone: it was there before, and was never taken over".into()));
+    }
+    if !is_direct
         && let Some(sharer) = engine.store().sharers(id).await?.into_iter().min_by_key(Result::is_err)
     {
         let (sharer, _) =
