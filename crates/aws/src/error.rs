@@ -135,6 +135,8 @@ impl Error {
     }
 }
 
+gco_resume::retryable!(Error);
+
 /// `client.get_parameter().send().await.during("ssm:GetParameter")?`
 pub trait During<T> {
     fn during(self, operation: &str) -> Result<T, Error>;

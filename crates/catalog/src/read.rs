@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
-use jiff::SignedDuration;
 use serde_json::{Map, Value, json};
 
 use crate::error::{Error, Place, suggestion};
@@ -215,8 +214,7 @@ fn count(text: &str) -> Option<u64> {
 }
 
 fn seconds(text: &str) -> Option<u64> {
-    let with_units = || text.to_ascii_lowercase().parse::<SignedDuration>().ok();
-    let seconds = text.parse::<f64>().ok().or_else(|| Some(with_units()?.as_secs_f64()))?;
+    let seconds = gco_resume::parse_duration(text)?.as_secs_f64();
     (seconds > 0.0 && seconds <= LONGEST_TIMEOUT_SECONDS).then(|| seconds.ceil() as u64)
 }
 

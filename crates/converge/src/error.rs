@@ -107,6 +107,8 @@ impl Error {
     }
 }
 
+gco_resume::retryable!(Error);
+
 macro_rules! from_classified {
     ($($source:ty),*) => {$(
         impl From<$source> for Error {

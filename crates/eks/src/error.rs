@@ -35,3 +35,5 @@ impl Error {
         }
     }
 }
+
+gco_resume::retryable!(Error);

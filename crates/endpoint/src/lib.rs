@@ -14,6 +14,6 @@ mod settings;
 mod steps;
 
 pub use error::Error;
-pub use poll::Progress;
+pub use gco_resume::Progress;
 pub use settings::{Gateway, HealthCheck, Target};
 pub use steps::{Published, cleanup, forget, load_balancers_left, publish};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gco_resume::Progress;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::Error;
@@ -11,14 +12,6 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Global Accelerator may refuse to add what is there or remove what is not, which a stale read
 /// leads to. So a refusal counts only once fresh reads have led to it this often.
 const REFUSALS: u32 = 4;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Progress<T> {
-    Done(T),
-    /// The deadline came first. The text says what is awaited.
-    Pending(String),
-}
 
 pub(crate) async fn until<T, F>(
     deadline: Instant,

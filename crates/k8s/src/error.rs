@@ -170,3 +170,5 @@ impl Error {
         }
     }
 }
+
+gco_resume::retryable!(Error);

@@ -25,6 +25,8 @@ mod transport;
 mod verbs;
 mod watch;
 
+use gco_resume::{CONCURRENCY, concurrently};
+
 pub use apply::{Action, Applied, ApplyOptions, Change, RECREATE_ANNOTATION};
 pub use async_trait::async_trait;
 pub use census::{Census, Listing};
@@ -36,6 +38,7 @@ pub use discovery::{ApiResource, Discovery};
 pub use drift::{Drift, LastApplied, drift};
 pub use error::{ApiError, Error, Reason};
 pub use fate::{ADOPTED_ANNOTATION, DELETE_DATA_ANNOTATION, Facts, Fate, Provenance, Wanted, decide};
+pub use gco_resume::Progress;
 pub use lease::{Lease, LeaseHolder, LeaseSpec};
 pub use object::{Object, ObjectKey, ObjectRef};
 pub use readiness::{Level, Readiness};
@@ -43,28 +46,6 @@ pub use set::{
     Finding, Held, ObjectFilter, ObjectSet, Outcome, Removal, Report, SetOptions, holds_data, owner_of,
 };
 pub use verbs::{Patch, Selector};
-
-/// How far resumable work got before its deadline.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[must_use]
-pub enum Progress<T> {
-    Done(T),
-    /// Call again with the same arguments. The text says what is awaited, and why.
-    Pending(String),
-}
-
-impl<T> Progress<T> {
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Progress<U> {
-        match self {
-            Self::Done(value) => Progress::Done(convert(value)),
-            Self::Pending(awaited) => Progress::Pending(awaited),
-        }
-    }
-
-    pub fn is_done(&self) -> bool {
-        matches!(self, Self::Done(_))
-    }
-}
 
 /// Unwraps [`Progress::Done`], or returns `Ok(Progress::Pending(..))` from the enclosing function.
 #[macro_export]
@@ -75,22 +56,6 @@ macro_rules! done {
             $crate::Progress::Pending(awaited) => return Ok($crate::Progress::Pending(awaited)),
         }
     };
-}
-
-/// Requests that one operation keeps in flight.
-const CONCURRENCY: usize = 12;
-
-/// Runs `work` a few at a time, and returns the results in order.
-async fn concurrently<F: Future>(work: Vec<F>) -> Vec<F::Output> {
-    let permits = tokio::sync::Semaphore::new(CONCURRENCY);
-    let mut limited = Vec::new();
-    for future in work {
-        limited.push(async {
-            let _permit = permits.acquire().await;
-            future.await
-        });
-    }
-    futures::future::join_all(limited).await
 }
 
 /// Joins the first few items, and counts the rest.

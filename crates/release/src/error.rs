@@ -75,6 +75,8 @@ impl Error {
     }
 }
 
+gco_resume::retryable!(Error);
+
 /// Why a step did not finish, so that `?` carries both a wait and an error.
 #[derive(Debug)]
 pub(crate) enum Stop {

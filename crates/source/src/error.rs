@@ -69,6 +69,8 @@ impl Error {
     }
 }
 
+gco_resume::retryable!(Error);
+
 fn remedy(status: u16) -> &'static str {
     match status {
         401 | 403 => "; check the username and password, which are sent only to the repository's own host",

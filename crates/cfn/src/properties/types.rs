@@ -46,39 +46,16 @@ impl std::fmt::Debug for Document {
     }
 }
 
-/// Seconds (`600`), or a duration as Go writes it (`600s`, `10m`, `1h30m`, `1.5s`, `250ms`). At most a year.
+/// A duration in any form that [`gco_resume::parse_duration`] reads, such as `600` or `1h30m`. At most a year.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timeout(pub Duration);
 
 impl<'de> Deserialize<'de> for Timeout {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text: Option<String> = from_value(Value::deserialize(deserializer)?).ok();
-        text.and_then(|text| seconds(text.trim()))
-            .filter(|&seconds| seconds <= 365.0 * 86_400.0)
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        text.and_then(|text| gco_resume::parse_duration(&text))
+            .filter(|timeout| *timeout <= Duration::from_secs(365 * 24 * 3600))
             .map(Self)
             .ok_or_else(|| D::Error::custom("expected seconds, or a duration such as 90s, 10m or 1h30m"))
     }
-}
-
-fn seconds(text: &str) -> Option<f64> {
-    let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
-    let (mut total, mut rest) = (0.0, text);
-    while let Some(length) = rest.find(|character| !is_numeric(character)) {
-        let (amount, tail) = rest.split_at(length);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let scale = match unit {
-            "h" => 3600.0,
-            "m" => 60.0,
-            "s" => 1.0,
-            "ms" => 0.001,
-            _ => return None,
-        };
-        total += amount.parse::<f64>().ok()? * scale;
-        if tail.is_empty() {
-            return Some(total);
-        }
-        rest = tail;
-    }
-    text.parse().ok()
 }

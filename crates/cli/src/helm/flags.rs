@@ -131,8 +131,8 @@ pub async fn finish<T>(work: impl Future<Output = Result<Progress<T>, gco_releas
 
 fn duration(text: &str) -> Result<Duration, String> {
     const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
-    let valid = parsed.filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+    let valid =
+        gco_resume::parse_duration(text).filter(|duration| !duration.is_zero() && *duration <= LONGEST);
     valid.ok_or_else(|| "write a duration such as 90s, 5m or 1h30m, above zero and at most 720h".into())
 }
 
@@ -141,11 +141,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn durations_are_written_as_in_go() {
-        for (text, millis) in [("300s", 300_000), ("5m0s", 300_000), ("1h30m", 5_400_000), ("1.5s", 1500)] {
+    fn a_timeout_is_above_zero_and_at_most_a_month() {
+        for (text, millis) in [("300s", 300_000), ("300", 300_000), ("1h30m", 5_400_000), ("1.5s", 1500)] {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)));
         }
-        for text in ["300", "-1s", "0s", "soon", "99999h"] {
+        for text in ["-1s", "0s", "soon", "99999h"] {
             assert!(duration(text).is_err(), "{text}");
         }
     }
