@@ -1,3 +1,5 @@
+//! What a run wants: an input, with its bundle loaded and checked.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +11,7 @@ use gco_k8s::Object;
 use gco_source::{Access, ChartSource, Credentials, Fetcher};
 use serde_json::Value;
 
-use crate::custody::Wants;
+use crate::wants::Wants;
 use crate::{Error, Input, cloud, gateway, text};
 
 const DEFAULT_VALIDATION_TIMEOUT: Duration = Duration::from_secs(600);
@@ -54,7 +56,7 @@ impl Desired {
         })
     }
 
-    /// Downloads the input's bundle. A function that is named none uses the files in its own zip.
+    /// Downloads the input's bundle, or if it names none, reads the catalog and manifests in the function's own zip.
     pub async fn load(aws: &Aws, input: &Input) -> Result<Self, Error> {
         let bundle = match &input.bundle {
             Some(address) => download(aws, address).await.map_err(|error| error.about("Bundle"))?,
@@ -63,14 +65,17 @@ impl Desired {
         Self::new(Arc::new(bundle), input)
     }
 
+    /// The catalog, manifests and local charts, as the user wrote them.
     pub fn bundle(&self) -> &Bundle {
         &self.bundle
     }
 
+    /// The catalog's entries in dependency order, with `EnabledCharts` and the overrides applied.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
+    /// Both passes of manifests, with their placeholders replaced.
     pub fn manifests(&self) -> &Manifests {
         &self.manifests
     }
@@ -80,6 +85,7 @@ impl Desired {
         Ok(Fetcher::new(aws, self.input.mirror.as_deref())?)
     }
 
+    /// Loads an entry's chart from the bundle, or downloads it.
     pub async fn chart(&self, entry: &Entry, fetcher: &Fetcher) -> Result<Arc<Chart>, Error> {
         match entry.local_path() {
             Some(_) => Ok(Arc::new(self.bundle.local_chart(entry)?)),
@@ -127,7 +133,7 @@ impl Desired {
         self.plan.entry(name).ok_or_else(|| {
             let hint =
                 gco_catalog::suggestion(name, self.plan.entries.iter().map(|entry| entry.name.as_str()));
-            Error::lasting(format!("the catalog has no chart `{name}`; {hint}"))
+            Error::permanent(format!("the catalog has no chart `{name}`; {hint}"))
         })
     }
 
@@ -185,9 +191,9 @@ fn overrides(charts: &Value) -> Result<Overrides, Error> {
         Value::Null => Ok(Overrides::new()),
         Value::Object(overrides) => Ok(overrides.clone()),
         Value::String(text) => Ok(gco_catalog::parse_overrides("Charts", text.as_bytes())?),
-        _ => {
-            Err(Error::lasting("Charts: give a map of release names, or one JSON or YAML text of such a map"))
-        }
+        _ => Err(Error::permanent(
+            "Charts: give a map of release names, or one JSON or YAML text of such a map",
+        )),
     }
 }
 
@@ -209,7 +215,7 @@ fn source(entry: &Entry) -> Result<ChartSource, Error> {
     let source = ChartSource::new(entry.repo_url.as_deref(), &entry.chart, entry.version.as_deref())?;
     // A path on the function's own disk is never what a catalog means.
     if source.local_path().is_some() {
-        return Err(Error::lasting(
+        return Err(Error::permanent(
             "`chart` is neither a URL nor in a repository; write ./PATH for a local chart",
         ));
     }
@@ -224,23 +230,23 @@ async fn download(aws: &Aws, address: &str) -> Result<Bundle, Error> {
     const REMEDY: &str = "make one with `gco addons bundle --upload`";
     let url: S3Url = address.parse()?;
     let stored = Bucket::new(aws, &url.bucket).get_within(&url.key, Bundle::MAX_ZIP_BYTES).await?;
-    let stored = stored.ok_or_else(|| Error::lasting(format!("{address} does not exist; {REMEDY}")))?;
-    // A name that is not the content's digest could change under a run, or change without starting one.
+    let stored = stored.ok_or_else(|| Error::permanent(format!("{address} does not exist; {REMEDY}")))?;
+    // Otherwise the object could be overwritten during a run, or without any change to the stack.
     if !url.key.ends_with(&format!("{}.zip", Bundle::digest(&stored.body))) {
-        return Err(Error::lasting(format!("{address} is not named after its SHA-256; {REMEDY}")));
+        return Err(Error::permanent(format!("{address} is not named after its SHA-256; {REMEDY}")));
     }
     Ok(Bundle::from_zip(&stored.body)?)
 }
 
 fn parse_pinned(pinned: &CrdBundle, bytes: &[u8]) -> Result<Vec<Object>, Error> {
-    let text = gco_yaml::decode_text(bytes).map_err(Error::lasting)?;
+    let text = gco_yaml::decode_text(bytes).map_err(Error::permanent)?;
     let mut objects = Vec::new();
-    for document in gco_yaml::documents(&text).map_err(Error::lasting)? {
+    for document in gco_yaml::documents(&text).map_err(Error::permanent)? {
         objects.extend(Object::from_document(document)?);
     }
     let crds = objects.iter().filter(|object| object.kind() == "CustomResourceDefinition").count();
     if (objects.len(), crds) != (pinned.object_count, pinned.crd_count) {
-        return Err(Error::lasting(format!(
+        return Err(Error::permanent(format!(
             "it holds {} objects and {crds} CRDs, but object_count is {} and crd_count is {}; correct the catalog",
             objects.len(),
             pinned.object_count,

@@ -4,7 +4,7 @@ use gco_k8s::{Level, ObjectRef};
 use gco_release::{Expected, ReleaseId};
 use serde::Serialize;
 
-use crate::steps::Phase;
+use crate::phase::Phase;
 use crate::{Desired, Engine, Error, desired};
 
 /// One difference. It names fields, never their values.
@@ -12,7 +12,9 @@ use crate::{Desired, Engine, Error, desired};
 pub struct Drift {
     /// The release, or the pass of manifests.
     pub step: String,
+    /// As `Kind/namespace/name`, or `release` and its id.
     pub object: String,
+    /// What differs, such as `deleted` or the path of a field.
     pub detail: String,
 }
 

@@ -1,3 +1,5 @@
+//! The one error of this crate, classified by what a caller should do about it.
+
 use std::fmt::Display;
 
 use gco_aws::Redactor;
@@ -5,7 +7,7 @@ use gco_aws::Redactor;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
     Transient,
-    Lasting,
+    Permanent,
     /// A newer run or a teardown has taken over.
     Superseded,
     /// The cluster does not exist, does not answer, or refuses this identity.
@@ -19,7 +21,7 @@ impl Class {
     pub fn name(self) -> &'static str {
         match self {
             Self::Transient => "Transient",
-            Self::Lasting => "Failed",
+            Self::Permanent => "Failed",
             Self::Superseded => "Superseded",
             Self::ClusterUnreachable => "ClusterUnreachable",
             Self::StepsFailed => "StepsFailed",
@@ -27,7 +29,7 @@ impl Class {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Transient, Self::Lasting, Self::Superseded, Self::ClusterUnreachable, Self::StepsFailed]
+        [Self::Transient, Self::Permanent, Self::Superseded, Self::ClusterUnreachable, Self::StepsFailed]
             .into_iter()
             .find(|class| class.name() == name)
     }
@@ -41,9 +43,9 @@ pub struct Error {
     message: String,
     /// The admission webhook that could not be called.
     pub(crate) webhook: Option<String>,
-    /// Finished steps that validation found wanting, which a retry does again.
+    /// Finished steps whose objects failed validation. A retry repeats them.
     pub(crate) suspects: Vec<String>,
-    /// A closed write gate, which must reach the release engine as itself.
+    /// Set if a write gate closed. A custodian returns it unchanged, so that the release engine recognises it.
     cause: Option<Box<gco_k8s::Error>>,
 }
 
@@ -52,8 +54,8 @@ impl Error {
         Self { class, message: message.to_string(), webhook: None, suspects: Vec::new(), cause: None }
     }
 
-    pub(crate) fn lasting(message: impl Display) -> Self {
-        Self::new(Class::Lasting, message)
+    pub(crate) fn permanent(message: impl Display) -> Self {
+        Self::new(Class::Permanent, message)
     }
 
     pub(crate) fn transient(message: impl Display) -> Self {
@@ -71,13 +73,13 @@ impl Error {
     }
 
     pub(crate) fn unreadable(record: impl Display) -> Self {
-        Self::lasting(format!(
+        Self::permanent(format!(
             "{record} is damaged or was written by a newer gco; upgrade gco, or restore it"
         ))
     }
 
     fn classified(transient: bool, message: impl Display) -> Self {
-        Self::new(if transient { Class::Transient } else { Class::Lasting }, message)
+        Self::new(if transient { Class::Transient } else { Class::Permanent }, message)
     }
 
     pub(crate) fn about(self, subject: impl Display) -> Self {
@@ -97,17 +99,16 @@ impl Error {
         self.class == Class::Transient
     }
 
+    /// Whether a newer run or a teardown has taken over, so that this one must stop.
     pub fn is_superseded(&self) -> bool {
         self.class == Class::Superseded
     }
 
-    /// For a function's edge, which reports the class as the error's type.
+    /// The error that a Lambda task raises. Its type is what the machines' `Retry` and `Catch` match on.
     pub fn into_task_error(self) -> gco_cfn::Error {
         gco_cfn::Error::typed(self.class.name(), self.message)
     }
 }
-
-gco_resume::retryable!(Error);
 
 macro_rules! from_classified {
     ($($source:ty),*) => {$(
@@ -138,16 +139,16 @@ impl From<gco_release::Error> for Error {
     }
 }
 
-macro_rules! from_lasting {
+macro_rules! from_permanent {
     ($($source:ty),*) => {$(
         impl From<$source> for Error {
             fn from(error: $source) -> Self {
-                Self::lasting(error)
+                Self::permanent(error)
             }
         }
     )*};
 }
-from_lasting!(gco_catalog::Error, gco_chart::Error, gco_cfn::properties::Error);
+from_permanent!(gco_catalog::Error, gco_chart::Error, gco_cfn::properties::Error);
 
 impl From<gco_eks::Error> for Error {
     fn from(error: gco_eks::Error) -> Self {

@@ -82,7 +82,7 @@ pub(crate) fn choose(setting: Option<&str>, manifests: &Manifests) -> Result<Opt
     if let Some(setting) = setting {
         let parts: Vec<_> = setting.split('/').collect();
         if parts.len() != 2 || parts.contains(&"") {
-            return Err(Error::lasting("Gateway: write it as NAMESPACE/NAME"));
+            return Err(Error::permanent("Gateway: write it as NAMESPACE/NAME"));
         }
         return Ok(Some(setting.to_owned()));
     }
@@ -101,7 +101,10 @@ pub(crate) fn choose(setting: Option<&str>, manifests: &Manifests) -> Result<Opt
     let mut found: Vec<_> =
         objects().filter(|object| object["kind"] == "Gateway").filter(makes_an_alb).map(name).collect();
     if found.len() > 1 {
-        return Err(Error::lasting(format!("Gateway: name the one to publish, out of {}", found.join(", "))));
+        return Err(Error::permanent(format!(
+            "Gateway: name the one to publish, out of {}",
+            found.join(", ")
+        )));
     }
     Ok(found.pop())
 }

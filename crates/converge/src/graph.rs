@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use gco_catalog::{Entry, Plan};
 
-use crate::installed::{self, Installed};
+use crate::installed::Installed;
 use crate::names;
-use crate::state::{Kind, Settlement, State, Step, StepState};
-use crate::table::{RUN, Row, TEARDOWN, Work};
+use crate::state::{Kind, State, Step, StepState, Success};
+use crate::steps::{RUN, Runner, StepSpec, TEARDOWN};
+use crate::uninstall_order::{controllers, removal_steps};
 
 /// How much of a plan a run covers.
 #[derive(Clone, Copy)]
@@ -31,11 +32,11 @@ impl Scope<'_> {
 pub(crate) struct Pruning {
     /// A rollback finds objects that the change being undone added.
     pub additions: bool,
-    /// Objects have left that must go before any release does.
+    /// Some objects that left the input must be deleted before any release is uninstalled.
     pub ahead_of_releases: bool,
 }
 
-/// `state` must have been through [`State::take_in`].
+/// `state` must have been through [`State::update_inventory`].
 pub(crate) fn run(plan: &Plan, state: &State, pruning: Pruning, scope: Scope<'_>) -> Vec<Step> {
     let leaving = state.leaving(plan);
     let goes_first = |key: &str, release: &Installed| {
@@ -67,34 +68,35 @@ pub(crate) fn run(plan: &Plan, state: &State, pruning: Pruning, scope: Scope<'_>
 }
 
 pub(crate) fn teardown(releases: &BTreeMap<String, Installed>) -> Vec<Step> {
-    let controllers = installed::controllers(releases);
+    let controllers = controllers(releases);
     expand(TEARDOWN, |kind| {
         let in_lanes = |(key, _): &(&str, _)| controllers.contains(key) == (kind == Kind::Controller);
         let releases = releases.iter().map(|(key, release)| (key.as_str(), release));
-        installed::removal_steps(&releases.filter(in_lanes).collect())
+        removal_steps(&releases.filter(in_lanes).collect())
     })
 }
 
-/// The steps of a table. `in_lanes` gives those of a row of lanes.
-fn expand(table: &[Row], in_lanes: impl Fn(Kind) -> Vec<Step>) -> Vec<Step> {
+/// The steps of a table. `in_lanes` supplies those of an entry that lanes take.
+fn expand(table: &[StepSpec], in_lanes: impl Fn(Kind) -> Vec<Step>) -> Vec<Step> {
     let mut steps = Vec::new();
-    for row in table {
-        let own = match row.work {
-            Work::Step { name, .. } => vec![Step::named(name)],
-            Work::Lanes { .. } => in_lanes(row.kind),
+    for spec in table {
+        let own = match spec.runner {
+            Runner::Task { name, .. } => vec![Step::named(name)],
+            Runner::Lanes { .. } => in_lanes(spec.kind),
         };
         steps.extend(own.into_iter().map(|mut step| {
-            step.needs.extend(row.needs.map(str::to_owned));
-            Step { kind: row.kind, stage: row.stage, strict: row.strict, ..step }
+            step.needs.extend(spec.needs.map(str::to_owned));
+            Step { kind: spec.kind, stage: spec.stage, strict: spec.strict, ..step }
         }));
     }
     steps
 }
 
-/// Post-Helm objects may have finalizers that only a release can clear, and releases may need base objects.
+/// Prunes post-Helm objects, then uninstalls, then prunes base objects: post-Helm objects may have finalizers that
+/// only a release can clear, and releases may need base objects.
 fn removals(releases: &BTreeMap<&str, &Installed>, [before, after]: [Option<&str>; 2]) -> Vec<Step> {
     let mut steps: Vec<_> = before.map(Step::named).into_iter().collect();
-    for mut step in installed::removal_steps(releases) {
+    for mut step in removal_steps(releases) {
         step.needs.extend(before.map(str::to_owned));
         steps.push(step);
     }
@@ -108,7 +110,7 @@ fn entry_step(entry: &Entry) -> Step {
     if entry.enabled {
         return Step { needs: entry.depends_on.clone(), after: entry.after.clone(), ..step };
     }
-    // A release of this name that is not in the inventory is somebody else's.
-    let settlement = Settlement { status: "uninstalled".to_owned(), ..Settlement::default() };
-    Step { state: StepState::Done, message: "disabled".to_owned(), settlement: Some(settlement), ..step }
+    // A disabled entry that is not in the inventory needs no work: any release of that name is somebody else's.
+    let success = Success { status: "uninstalled".to_owned(), ..Success::default() };
+    Step { state: StepState::Done, message: "disabled".to_owned(), success: Some(success), ..step }
 }

@@ -1,3 +1,5 @@
+//! A stack's input, how it is stored, and the checks on its names.
+
 use std::collections::BTreeMap;
 
 use gco_cfn::properties::{self, Timeout};
@@ -16,10 +18,15 @@ const FORMAT_VERSION: u64 = 1;
 #[serde(default, deny_unknown_fields, rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct Input {
+    /// The EKS cluster's name, not its ARN.
     pub cluster_name: String,
+    /// The cluster's region.
     pub region: String,
+    /// The region of the SSM parameter that gets the load balancer's host name. Empty means `region`.
     pub registry_region: String,
+    /// Names the project's records in the cluster and in SSM.
     pub project_name: String,
+    /// Any text. Changing it starts a run when nothing else has changed.
     #[serde(alias = "DeploymentTimestamp")]
     pub deployment_token: String,
     /// The `s3://` address of the catalog, manifests and local charts.
@@ -28,19 +35,28 @@ pub struct Input {
     pub enabled_charts: Option<Vec<String>>,
     /// Overrides by release name: a map, or one JSON or YAML text.
     pub charts: Value,
+    /// The values of the manifests' `{{PLACEHOLDERS}}`.
     pub image_replacements: BTreeMap<String, String>,
+    /// Goes into the values of each entry that has `role_arn_value`.
     pub keda_operator_role_arn: Option<String>,
+    /// Where to fetch charts and CRD bundles in place of their own addresses.
     pub mirror: Option<String>,
+    /// The Global Accelerator endpoint group to register the load balancer in. `None` registers nothing.
     pub endpoint_group_arn: Option<String>,
     /// `NAMESPACE/NAME`. By default, the one Gateway in the manifests.
     pub gateway: Option<String>,
+    /// The path that Global Accelerator's health check requests.
     pub ga_health_check_path: Option<String>,
+    /// Seconds between those checks.
     pub ga_health_check_interval: Option<i32>,
+    /// How many checks in a row change an endpoint's health.
     pub ga_health_check_threshold: Option<i32>,
     /// Remove every other endpoint from the group, not only our own stale ones.
     pub ga_exclusive: Option<bool>,
+    /// How long each of the two validations waits for readiness. Ten minutes by default.
     #[serde(serialize_with = "as_seconds")]
     pub validation_timeout: Option<Timeout>,
+    /// Whether the stack waits for the run, and fails with it. By default it does not.
     pub wait_for_convergence: Option<bool>,
 }
 
@@ -69,7 +85,8 @@ impl Input {
         self.image_replacements.keys().map(|key| key.trim_matches(['{', '}', ' ']).to_owned())
     }
 
-    /// Refuses an input that chooses nothing after one that chose something: a script has lost a value.
+    /// Refuses an input whose `Bundle` or `EnabledCharts` has turned empty. That would uninstall everything, and
+    /// usually means that a deploy script lost a variable.
     pub(crate) fn check_follows(&self, earlier: &Self) -> Result<(), Error> {
         let lost = match (&earlier.bundle, &earlier.enabled_charts) {
             _ if self.bundle.is_some() || self.enabled_charts.is_some() => return Ok(()),
@@ -77,7 +94,7 @@ impl Input {
             (None, Some(charts)) if !charts.is_empty() => "EnabledCharts",
             _ => return Ok(()),
         };
-        Err(Error::lasting(format!(
+        Err(Error::permanent(format!(
             "{lost}: it has turned empty, which would remove the add-ons; give it again, or if that is what you \
              want, set EnabledCharts to []"
         )))
@@ -103,16 +120,16 @@ pub(crate) fn check_cluster_name(name: &str) -> Result<(), Error> {
     if (1..=100).contains(&name.len()) && name.bytes().all(legal) {
         return Ok(());
     }
-    Err(Error::lasting("ClusterName: give the EKS cluster's name, not its ARN or address"))
+    Err(Error::permanent("ClusterName: give the EKS cluster's name, not its ARN or address"))
 }
 
-/// The project names SSM paths, ConfigMaps, Leases and labels, so it has to suit them all.
+/// The name appears in SSM paths, ConfigMap and Lease names, and labels, so it must be valid in all of them.
 pub(crate) fn check_project_name(name: &str) -> Result<(), Error> {
     let reserved = name.starts_with("aws") || name.starts_with("ssm");
     if name.len() <= 40 && is_label(name) && !reserved {
         return Ok(());
     }
-    Err(Error::lasting(
+    Err(Error::permanent(
         "ProjectName: give 1 to 40 lower-case letters, digits and inner hyphens, not starting with aws or ssm",
     ))
 }
@@ -121,7 +138,7 @@ pub(crate) fn check_region(field: &str, region: &str) -> Result<(), Error> {
     if is_label(region) && region.contains('-') {
         return Ok(());
     }
-    Err(Error::lasting(format!("{field}: give an AWS region, such as us-east-1")))
+    Err(Error::permanent(format!("{field}: give an AWS region, such as us-east-1")))
 }
 
 fn is_label(text: &str) -> bool {

@@ -1,46 +1,48 @@
 //! The machines' steps in one process, for a caller that can reach the cluster itself.
 
+use std::time::Duration;
+
 use futures::future::try_join_all;
-use gco_k8s::{Progress, done};
+use gco_resume::{Stop, clock};
 use tokio::time::Instant;
 
-use crate::engine::{LaneTurn, RunRequest, TeardownRequest};
+use crate::engine::{LaneResult, RunRequest, TeardownRequest};
 use crate::error::Class;
 use crate::graph::Scope;
 use crate::operator::unique_name;
 use crate::state::{Attempt, Kind, Redo, RunId, State};
-use crate::steps::DEFAULT_DELETE_TIMEOUT;
-use crate::table::{self, Inputs, Work};
-use crate::{Desired, Engine, Error, Input, TEARDOWN_LANES, clock, cloud};
+use crate::steps::job::{DEFAULT_DELETE_TIMEOUT, Inputs};
+use crate::steps::{RUN, Runner, TEARDOWN};
+use crate::{Desired, Engine, Error, Input, Resumable, TEARDOWN_LANES, cloud};
 
 const LOCAL: &str = "local";
 /// Longer than any step's budget, so that a step never comes back pending.
-const NO_DEADLINE_SECONDS: u64 = 7 * 24 * 3600;
+const NO_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Converges everything, or only the named charts. The error gives every failed step's cause.
 pub async fn install(engine: &Engine, desired: &Desired, only: &[String]) -> Result<(), Error> {
     desired.check_names(only)?;
     check_no_stack(engine).await?;
-    let deadline = clock::from_now(NO_DEADLINE_SECONDS);
+    let deadline = clock::after(NO_DEADLINE);
     // A stack's fence is for its operator to lift; that of an unfinished local uninstall is not.
     if engine.store().head().await?.attempt.execution.starts_with(LOCAL) {
         engine.lift_fence().await?;
     }
     let attempt = attempt(engine, unique_name(LOCAL)).await?;
     let scope = if only.is_empty() { Scope::Everything } else { Scope::Charts(only) };
-    finished(begin(engine, &attempt, desired, (scope, false), deadline).await?)?;
-    finished(walk(engine, &attempt, Some(desired), deadline).await?)?;
-    verdict(engine.end_run(&attempt, only.is_empty().then_some(desired)).await?)
+    begin(engine, &attempt, desired, (scope, false), deadline).await.map_err(into_error)?;
+    walk(engine, &attempt, Some(desired), deadline).await.map_err(into_error)?;
+    check_causes(engine.end_run(&attempt, only.is_empty().then_some(desired)).await?)
 }
 
 /// Removes everything in the project's inventory, in the order that a stack delete would.
 pub async fn uninstall(engine: &Engine) -> Result<(), Error> {
     check_no_stack(engine).await?;
-    let deadline = clock::from_now(NO_DEADLINE_SECONDS);
+    let deadline = clock::after(NO_DEADLINE);
     let attempt = attempt(engine, unique_name(LOCAL)).await?;
     let request = TeardownRequest::default();
-    finished(engine.begin_teardown(&attempt, &request, async { Ok(()) }, deadline).await?.map(drop))?;
-    finished(tear_down(engine, &attempt, deadline).await?)
+    engine.begin_teardown(&attempt, &request, async { Ok(()) }, deadline).await.map_err(into_error)?;
+    tear_down(engine, &attempt, deadline).await.map_err(into_error)
 }
 
 /// Fails, naming the stack, if the project belongs to one. [`install`] and [`uninstall`] check this themselves.
@@ -48,7 +50,7 @@ pub async fn check_no_stack(engine: &Engine) -> Result<(), Error> {
     let (project, state) = (&engine.project, engine.store().head().await?);
     match cloud::owning_stack(engine.aws.as_ref(), project, &state).await {
         None => Ok(()),
-        Some(stack) => Err(Error::lasting(format!(
+        Some(stack) => Err(Error::permanent(format!(
             "project {project} belongs to the stack {stack}; update or delete that stack, or choose another \
              --project. If the stack is gone, pass --ignore-stack"
         ))),
@@ -58,7 +60,7 @@ pub async fn check_no_stack(engine: &Engine) -> Result<(), Error> {
 /// Makes the project a local one, until a stack runs it again. Any run in flight is superseded.
 pub async fn ignore_stack(engine: &Engine) -> Result<(), Error> {
     let disown = |state: &mut State| {
-        if state.is_a_stacks() {
+        if state.belongs_to_a_stack() {
             (state.stack, state.attempt.execution) = (None, LOCAL.to_owned());
         }
         Ok(())
@@ -79,20 +81,16 @@ pub(crate) async fn begin(
     desired: &Desired,
     (scope, undoing): (Scope<'_>, bool),
     deadline: Instant,
-) -> Result<Progress<()>, Error> {
+) -> Resumable<()> {
     let redo = Redo { replay: Some(attempt.execution.clone()), only: Vec::new(), undoing };
     let request = RunRequest::new(scope, redo);
-    Ok(Box::pin(engine.begin_run(attempt, desired, &request, async { Ok(()) }, deadline)).await?.map(drop))
+    Box::pin(engine.begin_run(attempt, desired, &request, async { Ok(()) }, deadline)).await.map(drop)
 }
 
 /// The steps of a teardown that has begun.
-pub(crate) async fn tear_down(
-    engine: &Engine,
-    attempt: &Attempt,
-    deadline: Instant,
-) -> Result<Progress<()>, Error> {
-    done!(walk(engine, attempt, None, deadline).await?);
-    verdict(engine.end_teardown(attempt).await?).map(Progress::Done)
+pub(crate) async fn tear_down(engine: &Engine, attempt: &Attempt, deadline: Instant) -> Resumable<()> {
+    walk(engine, attempt, None, deadline).await?;
+    Ok(check_causes(engine.end_teardown(attempt).await?)?)
 }
 
 /// Takes the attempt's steps in the order of their table: a run's, or without `desired`, a teardown's.
@@ -101,30 +99,30 @@ pub(crate) async fn walk(
     attempt: &Attempt,
     desired: Option<&Desired>,
     deadline: Instant,
-) -> Result<Progress<()>, Error> {
+) -> Resumable<()> {
     let (state, no_input) = (engine.store().head().await?, Input::default());
     let input = desired.map_or(&no_input, |desired| &desired.input);
     let inputs = Inputs { desired, input, delete_timeout: DEFAULT_DELETE_TIMEOUT };
     // AWS is here for charts and secrets. Only a stack publishes, since only its guard would withdraw.
     let offline = Engine { aws: None, ..engine.clone() };
-    for row in if desired.is_some() { table::RUN } else { table::TEARDOWN } {
-        match row.work {
-            Work::Lanes { .. } => {
+    for spec in if desired.is_some() { RUN } else { TEARDOWN } {
+        match spec.runner {
+            Runner::Lanes { .. } => {
                 let concurrency =
                     desired.map_or(TEARDOWN_LANES, |desired| desired.plan().settings.concurrency);
-                let lanes = (row.kind, state.lanes_for(row.kind, concurrency));
-                done!(in_lanes(engine, attempt, desired, lanes, deadline).await?);
+                let lanes = (spec.kind, state.lanes_for(spec.kind, concurrency));
+                in_lanes(engine, attempt, desired, lanes, deadline).await?;
             }
-            Work::Step { name, job, .. } => {
+            Runner::Task { name, job, .. } => {
                 let Some(job) = job(inputs).filter(|_| state.step(name).is_some()) else { continue };
-                let step = Box::pin(offline.take_turn(attempt, &job, deadline)).await?;
+                let step = Box::pin(offline.run_step(attempt, &job, deadline)).await?;
                 if !step.has_ended() {
-                    return Ok(Progress::Pending(format!("{}: {}", step.name, step.message)));
+                    return Err(Stop::Pending(format!("{}: {}", step.name, step.message)));
                 }
             }
         }
     }
-    Ok(Progress::Done(()))
+    Ok(())
 }
 
 pub(crate) async fn in_lanes(
@@ -133,33 +131,33 @@ pub(crate) async fn in_lanes(
     desired: Option<&Desired>,
     (kind, count): (Kind, usize),
     deadline: Instant,
-) -> Result<Progress<()>, Error> {
+) -> Resumable<()> {
     let mut lanes = Vec::new();
     for lane in (0..).take(count) {
         lanes.push(Box::pin(async move {
             loop {
                 match engine.next_chart(attempt, desired, (kind, lane), deadline).await? {
-                    LaneTurn::Worked(step) if step.has_ended() => {}
-                    LaneTurn::Worked(step) => {
+                    LaneResult::Worked(step) if step.has_ended() => {}
+                    LaneResult::Worked(step) => {
                         return Ok(Some(format!("{}: {}", step.name, step.message)));
                     }
-                    LaneTurn::Waited => return Ok(Some("other charts".to_owned())),
-                    LaneTurn::Idle => return Ok::<_, Error>(None),
+                    LaneResult::Waited => return Ok(Some("other charts".to_owned())),
+                    LaneResult::Idle => return Ok::<_, Error>(None),
                 }
             }
         }));
     }
     let awaited: Vec<String> = try_join_all(lanes).await?.into_iter().flatten().collect();
-    Ok(if awaited.is_empty() { Progress::Done(()) } else { Progress::Pending(awaited.join("; ")) })
+    if awaited.is_empty() { Ok(()) } else { Err(Stop::Pending(awaited.join("; "))) }
 }
 
-fn finished(progress: Progress<()>) -> Result<(), Error> {
-    match progress {
-        Progress::Done(()) => Ok(()),
-        Progress::Pending(awaited) => Err(Error::transient(awaited)),
+fn into_error(stop: Stop<Error>) -> Error {
+    match stop {
+        Stop::Pending(awaited) => Error::transient(awaited),
+        Stop::Failed(error) => error,
     }
 }
 
-fn verdict(causes: Option<String>) -> Result<(), Error> {
+fn check_causes(causes: Option<String>) -> Result<(), Error> {
     causes.map_or(Ok(()), |causes| Err(Error::new(Class::StepsFailed, causes)))
 }

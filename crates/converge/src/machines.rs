@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::state::Kind;
-use crate::table::{RUN, Row, TEARDOWN, Work};
-use crate::tasks::{Action, MACHINE_VERSION, Worker};
+use crate::steps::{Action, RUN, Runner, StepSpec, TEARDOWN, Worker};
+use crate::tasks::request::MACHINE_VERSION;
 
 const CONCLUDE: &str = "Conclude";
 const PROGRESS: &str =
@@ -38,7 +38,7 @@ fn teardown() -> Value {
 
 fn machine(comment: &str, timeout: u32, states: States) -> Value {
     json!({
-        "Comment": format!("{comment} Generated from crates/converge/src/table.rs by `make machines`."),
+        "Comment": format!("{comment} Generated from crates/converge/src/steps/mod.rs by `make machines`."),
         "QueryLanguage": "JSONata",
         "TimeoutSeconds": timeout,
         "StartAt": "Prepare",
@@ -65,25 +65,25 @@ fn frame(first: &str, conclude: Action, success: &str) -> States {
 }
 
 /// The task that begins an attempt, and says how many lanes each Map gets.
-fn begin(states: &mut States, name: &str, action: Action, table: &[Row], next: &str) {
+fn begin(states: &mut States, name: &str, action: Action, table: &[StepSpec], next: &str) {
     let state = repeated(states, name, caught(task(action, "", "")), next);
-    for row in table.iter().filter(|row| matches!(row.work, Work::Lanes { .. })) {
-        let key = row.kind.lanes_key();
+    for spec in table.iter().filter(|spec| matches!(spec.runner, Runner::Lanes { .. })) {
+        let key = spec.kind.lanes_key();
         state["Assign"][key.to_lowercase()] = expression(&format!("$states.result.{key}"));
     }
 }
 
-/// Adds the rows' states, each leading to the next, and returns the first one's name.
+/// Adds the entries' states, each leading to the next, and returns the first one's name.
 ///
-/// Only states at the top can catch an error, since a route may not leave its branch.
-fn chain(states: &mut States, rows: &[Row], last: &str, is_top: bool) -> String {
+/// Only top-level states get a `Catch`, since a transition may not leave a Parallel or Map branch.
+fn chain(states: &mut States, specs: &[StepSpec], last: &str, is_top: bool) -> String {
     let guard = |state| if is_top { caught(state) } else { state };
     let together =
-        |a: &Row, b: &Row| is_top && a.branch.is_some() && b.branch.is_some() && a.stage == b.stage;
+        |a: &StepSpec, b: &StepSpec| is_top && a.branch.is_some() && b.branch.is_some() && a.stage == b.stage;
     let mut next = last.to_owned();
-    for group in rows.chunk_by(together).rev() {
-        let row = &group[0];
-        next = match row.work {
+    for group in specs.chunk_by(together).rev() {
+        let spec = &group[0];
+        next = match spec.runner {
             _ if group.len() > 1 => {
                 let branches: Vec<_> = group.chunk_by(|a, b| a.branch == b.branch).map(branch).collect();
                 let name = "CleanupEndpointAndCharts";
@@ -93,14 +93,14 @@ fn chain(states: &mut States, rows: &[Row], last: &str, is_top: bool) -> String 
                 );
                 name
             }
-            Work::Step { action, post_helm, .. } => {
+            Runner::Task { action, post_helm, .. } => {
                 let arguments = if post_helm { ", 'PostHelm': true" } else { "" };
-                repeated(states, row.state, guard(task(action, arguments, "")), &next);
-                row.state
+                repeated(states, spec.state, guard(task(action, arguments, "")), &next);
+                spec.state
             }
-            Work::Lanes { turn } => {
-                states.insert(row.state.into(), guard(lanes(row, turn, &next)));
-                row.state
+            Runner::Lanes { task: lane_task } => {
+                states.insert(spec.state.into(), guard(lanes(spec, lane_task, &next)));
+                spec.state
             }
         }
         .to_owned();
@@ -108,29 +108,29 @@ fn chain(states: &mut States, rows: &[Row], last: &str, is_top: bool) -> String 
     next
 }
 
-fn branch(rows: &[Row]) -> Value {
-    let done = format!("{}BranchDone", rows[0].state);
+fn branch(specs: &[StepSpec]) -> Value {
+    let done = format!("{}BranchDone", specs[0].state);
     let mut states = States::from_iter([(done.clone(), json!({"Type": "Succeed"}))]);
-    json!({"StartAt": chain(&mut states, rows, &done, false), "States": states})
+    json!({"StartAt": chain(&mut states, specs, &done, false), "States": states})
 }
 
-fn lanes(row: &Row, turn: &str, next: &str) -> Value {
-    let which = match row.kind {
+fn lanes(spec: &StepSpec, lane_task: &str, next: &str) -> Value {
+    let which = match spec.kind {
         Kind::Controller => ", 'Controllers': true",
         Kind::FirstRemoval => ", 'Removals': 'first'",
         Kind::LastRemoval => ", 'Removals': 'last'",
         _ => "",
     };
-    let (again, done) = (format!("{turn}?"), format!("{}LaneDone", row.state));
+    let (again, done) = (format!("{lane_task}?"), format!("{}LaneDone", spec.state));
     let states = json!({
-        turn: task(Action::NextChart, &format!(", 'Lane': $states.input.Lane{which}"), &again),
-        &again: on_outcome("idle", &done, turn),
+        lane_task: task(Action::NextChart, &format!(", 'Lane': $states.input.Lane{which}"), &again),
+        &again: on_outcome("idle", &done, lane_task),
         &done: {"Type": "Succeed"},
     });
     json!({
         "Type": "Map",
-        "Items": expression(&format!("${}", row.kind.lanes_key().to_lowercase())),
-        "ItemProcessor": {"ProcessorConfig": {"Mode": "INLINE"}, "StartAt": turn, "States": states},
+        "Items": expression(&format!("${}", spec.kind.lanes_key().to_lowercase())),
+        "ItemProcessor": {"ProcessorConfig": {"Mode": "INLINE"}, "StartAt": lane_task, "States": states},
         "Next": next,
     })
 }
@@ -150,7 +150,7 @@ fn task(action: Action, arguments: &str, next: &str) -> Value {
         None if action == Action::ConcludeRun => "Orchestrator",
         None => "Teardown",
     };
-    let passing = [
+    let transient = [
         "Transient",
         "Lambda.ServiceException",
         "Lambda.AWSLambdaException",
@@ -177,7 +177,7 @@ fn task(action: Action, arguments: &str, next: &str) -> Value {
         "Resource": format!("${{{function}}}"),
         "Arguments": expression(&format!("$merge([$run, {{'Action': '{}'{arguments}}}])", name.as_str().unwrap_or_default())),
         "Retry": [
-            {"ErrorEquals": passing, "IntervalSeconds": 2, "BackoffRate": 2, "MaxAttempts": 6},
+            {"ErrorEquals": transient, "IntervalSeconds": 2, "BackoffRate": 2, "MaxAttempts": 6},
             {"ErrorEquals": waking, "IntervalSeconds": 10, "BackoffRate": 1, "MaxAttempts": 36},
         ],
         "Next": next,

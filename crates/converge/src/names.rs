@@ -1,4 +1,6 @@
-//! The steps that are not charts. The catalog refuses the hyphenated names, and Helm the others.
+//! The names of the steps that are not charts.
+//!
+//! No entry can have one of them: the catalog refuses those with hyphens, and Helm those with underscores.
 
 pub(crate) const BASE_MANIFESTS: &str = "base-manifests";
 pub(crate) const POST_HELM_MANIFESTS: &str = "post-helm-manifests";
@@ -12,9 +14,20 @@ pub(crate) const UNDO_POST_HELM: &str = "undo_post_helm";
 pub(crate) const UNDO_MANIFESTS: &str = "undo_manifests";
 pub(crate) const PRUNE_POST_HELM: &str = "prune_post_helm";
 pub(crate) const PRUNE_MANIFESTS: &str = "prune_manifests";
-/// The row that lists kept data. Readers that do not know it pass over it, as over `_input`.
+/// The status row that lists kept data. Older readers skip it, as they do every name that starts with `_`.
 pub(crate) const KEPT: &str = "_kept";
 
 /// The steps of every full run.
 pub(crate) const RUN_PHASES: [&str; 5] =
     [BASE_MANIFESTS, POST_HELM_MANIFESTS, MANIFEST_VALIDATION, HELM_VALIDATION, GATEWAY_ENDPOINT];
+
+/// The steps that prune manifests. Lanes take them, though they are not charts.
+pub(crate) const PRUNES: [&str; 4] = [UNDO_POST_HELM, UNDO_MANIFESTS, PRUNE_POST_HELM, PRUNE_MANIFESTS];
+
+/// The object set that holds what a project keeps after its entry or manifest has gone.
+pub(crate) const KEPT_SET: &str = "kept";
+
+/// Whether an object set's owner, `PROJECT/SET`, is any project's [`KEPT_SET`].
+pub(crate) fn is_kept_set(owner: &str) -> bool {
+    owner.split_once('/').is_some_and(|(_, set)| set == KEPT_SET)
+}

@@ -6,22 +6,25 @@ use gco_catalog::Entry;
 use gco_k8s::{Action, Census, Change, Leaving, Object, ObjectRef, Removal};
 use gco_release::Definitions;
 
-use crate::custody::{Holder, Log, Mode, Project, kept};
+use crate::custody::{Holder, Mode, PlanLog, Project, kept};
 use crate::graph::{self, Scope};
 use crate::installed::Installed;
+use crate::phase::Phase;
 use crate::state::{Kind, Step};
-use crate::steps::uninstall::{self, Departure};
-use crate::steps::{Phase, chart, drain, manifests, prune};
-use crate::{Desired, Engine, Error, desired, names, refusals};
+use crate::steps::uninstall::{self, Decision};
+use crate::steps::{chart, drain, manifests, prune};
+use crate::{Desired, Engine, Error, desired, names, preflight, release};
 
 /// One step that would change something, or that could not be planned.
 #[derive(Clone, Debug, Default)]
 pub struct StepPlan {
+    /// The entry's name, or a step such as `base-manifests`.
     pub step: String,
     /// What would happen to a release as a whole.
     pub note: Option<String>,
     /// Secret data, and the values of secret references, are masked.
     pub changes: Vec<Change>,
+    /// Why the step could not be planned. `changes` may then be incomplete.
     pub error: Option<String>,
 }
 
@@ -35,6 +38,7 @@ impl StepPlan {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Explained {
+    /// What it would change.
     pub plan: StepPlan,
     /// What it takes over, keeps or leaves as it is, and the hooks that it runs. A remark alone is no change.
     pub remarks: Vec<String>,
@@ -51,18 +55,19 @@ pub async fn changes(engine: &Engine, desired: &Desired) -> Result<Vec<StepPlan>
 /// As [`changes`], with remarks, for everything or `only` the named charts. Fails if a run would refuse to begin.
 pub async fn explain(engine: &Engine, desired: &Desired, only: &[String]) -> Result<Vec<Explained>, Error> {
     let scope = if only.is_empty() { Scope::Everything } else { Scope::Charts(only) };
-    let (mut state, engine) = engine.recall(false).await?;
+    let (mut state, engine) = engine.recover_state(false).await?;
     state.undoing = false;
-    state.take_in(desired.plan());
-    refusals::check(&engine, desired, &state, scope, &[]).await?;
+    state.update_inventory(desired.plan());
+    preflight::check(&engine, desired, &state, scope, &[]).await?;
     let steps = graph::run(desired.plan(), &state, prune::due(&engine, desired, &state).await?, scope);
 
-    let log = Arc::new(Log::default());
+    let log = Arc::new(PlanLog::default());
     let project =
         Project::new(&engine, Some(desired), Arc::new(state), Mode::Plan(log.clone()), Arc::default());
     let planner = Planner { project, desired, log: &log, steps: &steps };
     let mut plans = planner.walk().await;
-    // Lanes may finish in another order than the plan's, so judge those again with every deletion known.
+    // A CRD or Namespace was kept for contents that a later step deletes. In a run that step may come first, so
+    // plan again with every deletion known.
     if log.keeps_a_container() {
         plans = planner.walk().await;
     }
@@ -78,7 +83,7 @@ pub async fn explain(engine: &Engine, desired: &Desired, only: &[String]) -> Res
 struct Planner<'a> {
     project: Project,
     desired: &'a Desired,
-    log: &'a Log,
+    log: &'a PlanLog,
     steps: &'a [Step],
 }
 
@@ -105,7 +110,7 @@ impl Planner<'_> {
         let entry = self.desired.plan().entry(name).filter(|entry| entry.enabled);
         let installed = self.project.head.releases.get(name);
         step.may_delete_more = entry.is_none() || installed.is_some();
-        let result = match (phase, entry, installed, prune::Part::named(name)) {
+        let result = match (phase, entry, installed, prune::PruneStep::named(name)) {
             (Some(phase), ..) => self.manifests(phase, defined, &mut step).await,
             (_, Some(entry), ..) => self.install(entry, installed, defined, &mut step).await,
             (_, _, Some(installed), _) => self.removal(installed, &mut step).await,
@@ -119,7 +124,7 @@ impl Planner<'_> {
             Action::Kept => !self.log.is_spared(&change.object),
             _ => true,
         });
-        let (remarks, dependants) = self.log.take_news();
+        let (remarks, dependants) = self.log.drain();
         step.plan.changes.extend(dependants);
         for remark in remarks {
             if !step.remarks.contains(&remark) {
@@ -137,11 +142,12 @@ impl Planner<'_> {
     ) -> Result<(), Error> {
         let objects = desired::objects(phase.pass(self.desired.manifests()))?;
         defined.learn(&objects);
-        step.plan.changes = self.project.manifests(phase).plan(&objects, &manifests::options(false)).await?;
+        step.plan.changes =
+            self.project.manifests(phase).plan(&objects, &manifests::options(false, None)).await?;
         Ok(defined.review(&self.project.engine.cluster, &mut step.plan.changes).await?)
     }
 
-    async fn prune(&self, part: prune::Part, step: &mut Explained) -> Result<(), Error> {
+    async fn prune(&self, part: prune::PruneStep, step: &mut Explained) -> Result<(), Error> {
         let Project { engine, head, .. } = &self.project;
         let has_gone_ahead =
             part.is_last() && self.steps.iter().any(|step| step.name == names::PRUNE_POST_HELM);
@@ -171,14 +177,15 @@ impl Planner<'_> {
     ) -> Result<(), Error> {
         let (engine, desired, plan) = (&self.project.engine, self.desired, &mut step.plan);
         // A release that is not the project's yet may have objects to lose too.
-        step.may_delete_more = step.may_delete_more || chart::is_installed(engine, entry).await?;
+        step.may_delete_more = step.may_delete_more || release::is_installed(engine, entry).await?;
         let fetcher = desired.fetcher(engine.aws.clone())?;
         let pinned = desired.pinned_objects(entry, &fetcher).await?;
-        plan.changes.extend(self.project.pinned(&entry.name).plan(&pinned, &chart::pinned_options()).await?);
+        plan.changes
+            .extend(self.project.pinned(&entry.name).plan(&pinned, &release::pinned_options()).await?);
         defined.learn(&pinned);
         defined.review(&engine.cluster, &mut plan.changes).await?;
 
-        let (mut spec, redactor) = chart::spec(engine, desired, entry, &fetcher).await?;
+        let (mut spec, redactor) = release::spec(engine, desired, entry, &fetcher).await?;
         if let Some(found) =
             chart::admit(&self.project, entry, &spec, installed).await?.filter(|_| installed.is_none())
         {
@@ -209,13 +216,13 @@ impl Planner<'_> {
 
     async fn removal(&self, installed: &Installed, step: &mut Explained) -> Result<(), Error> {
         let (id, plan) = (installed.id(&step.plan.step), &mut step.plan);
-        match uninstall::departure(&self.project, &id, installed).await? {
-            Departure::Absent => {
+        match uninstall::decide(&self.project, &id, installed).await? {
+            Decision::Absent => {
                 let (_, leaving) = uninstall::orphans(&self.project, &id, installed).await?;
                 plan.changes.extend(deletions(&leaving));
             }
-            Departure::Stays(why) => plan.note = Some(format!("would not be uninstalled ({why})")),
-            Departure::Uninstall(cluster, spec) => {
+            Decision::Stays(why) => plan.note = Some(format!("would not be uninstalled ({why})")),
+            Decision::Uninstall(cluster, spec) => {
                 plan.note = Some(format!("would be uninstalled from {}", id.namespace));
                 self.log.note_uninstall(id.clone());
                 for namespaced in [true, false] {
@@ -230,13 +237,13 @@ impl Planner<'_> {
         }
         if !installed.retain {
             plan.changes
-                .extend(self.project.pinned(&plan.step).plan_prune(&[], &chart::pinned_removal()).await?);
+                .extend(self.project.pinned(&plan.step).plan_prune(&[], &release::pinned_removal()).await?);
         }
         Ok(())
     }
 }
 
-/// The server judged these changes while the objects that go first were still in their way.
+/// Drops refusals that a run would not meet: the dry runs still saw the objects that `uninstall_first` removes.
 fn allow_for(cleared: &[ObjectRef], changes: &mut [Change]) {
     let frees_addresses = cleared.iter().any(|object| object.is("", "Service"));
     for change in changes.iter_mut().filter(|change| change.refusal.is_some()) {

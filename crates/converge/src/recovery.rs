@@ -1,18 +1,19 @@
-//! Rebuilds a lost state or inventory from the marks on the cluster's objects. A missing record never means "nothing".
+//! Rebuilds a lost state or inventory from the labels and annotations in the cluster.
+//!
+//! A missing record is never taken to mean that nothing is installed.
 
 use std::collections::BTreeSet;
 
 use gco_k8s::{Census, Object};
 use gco_release::{ReleaseId, Status};
 
-use crate::custody::kept;
 use crate::installed::{self, Installed};
+use crate::phase::Phase;
 use crate::state::State;
-use crate::steps::Phase;
-use crate::{Desired, Engine, Error, PROJECT_LABEL};
+use crate::{Desired, Engine, Error, PROJECT_LABEL, names, release};
 
 fn sets() -> [&'static str; 3] {
-    [Phase::Base.label(), Phase::PostHelm.label(), kept::SET]
+    [Phase::Base.label(), Phase::PostHelm.label(), names::KEPT_SET]
 }
 
 /// Fills a state that was not found with the releases that carry the project's label.
@@ -44,16 +45,15 @@ pub(crate) fn expect_inventories(state: &mut State) {
     state.inventories.extend(sets().map(str::to_owned));
 }
 
-/// Fails if the last input has a release that a rebuilt state does not: one that no run has had to label yet.
+/// Fails if a release of the last input is installed, but the rebuilt state lacks it. It has no project label then,
+/// because the label is added only with a new revision.
 pub(crate) async fn check_releases(engine: &Engine, state: &State, last: &Desired) -> Result<(), Error> {
     for entry in
         last.plan().enabled().filter(|entry| !entry.retain && !state.releases.contains_key(&entry.name))
     {
         let id = ReleaseId::new(&entry.name, &entry.namespace);
-        if crate::steps::chart::is_installed(engine, entry).await?
-            && engine.store().sharers(&id).await?.is_empty()
-        {
-            return Err(Error::lasting(format!(
+        if release::is_installed(engine, entry).await? && engine.store().sharers(&id).await?.is_empty() {
+            return Err(Error::permanent(format!(
                 "{} is lost, so release {id} may or may not be this project's; to record it again, run `gco addons \
                  unfence` and `gco addons install`",
                 engine.store().reference()

@@ -44,6 +44,12 @@ pub(crate) fn canonical_json(value: &serde_json::Value) -> String {
     json
 }
 
+/// Escapes the braces inside a flat JSON object's strings, since SSM refuses `{{ }}`. Any JSON reader undoes it.
+pub(crate) fn without_double_braces(object: &str) -> String {
+    let inside = object.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
+    format!("{{{}}}", inside.replace('{', "\\u007b").replace('}', "\\u007d"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -30,6 +30,11 @@ pub fn unix_millis(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
 }
 
+/// The present time, in milliseconds since 1970.
+pub fn now_millis() -> u64 {
+    unix_millis(SystemTime::now())
+}
+
 /// Stores an optional time as seconds since 1970, to the millisecond: `#[serde(with = "clock::unix_seconds")]`.
 pub mod unix_seconds {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};

@@ -1,21 +1,28 @@
+//! Starts, stops and describes Step Functions executions.
+
 use aws_sdk_sfn::Client;
 use aws_sdk_sfn::operation::describe_execution::DescribeExecutionOutput;
 use aws_sdk_sfn::types::ExecutionStatus;
 use gco_aws::{Arn, Aws, During};
 use serde_json::Value;
 
-use super::{Deployment, Ticket};
+use super::{Deployment, ExecutionInput};
 use crate::Error;
 
 const ATTEMPTS_PER_NAME: u32 = 100;
 
+/// The status of an execution.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
+    /// It is running, or about to be redriven.
     Running,
+    /// Every step succeeded.
     Succeeded,
-    /// `error` is the type that a task raised, or the execution's status.
+    /// It failed, timed out or was stopped.
     Failed {
+        /// The error type that a task raised, or else the execution's status.
         error: String,
+        /// The message for the user.
         cause: String,
     },
 }
@@ -92,12 +99,12 @@ impl Machine {
                 same_json(earlier.input().unwrap_or_default(), input)
                     && !matches!(Verdict::of(&earlier), Verdict::Failed { .. })
             };
-            // One that exists but cannot be described yet was started a moment ago, by this request's twin.
+            // If it cannot be described yet, a duplicate of this request started it a moment ago.
             if describe(&self.client, &arn).await?.is_none_or(joinable) {
                 return Ok(arn);
             }
         }
-        Err(Error::lasting(format!(
+        Err(Error::permanent(format!(
             "{name} has already been tried {ATTEMPTS_PER_NAME} times; send a new request"
         )))
     }
@@ -127,8 +134,8 @@ impl Machine {
         let mut stopped = 0;
         for arn in running {
             let input = describe(&self.client, &arn).await?.and_then(|execution| execution.input);
-            let ticket = input.and_then(|input| serde_json::from_str::<Ticket>(&input).ok());
-            if deployment.is_none() || ticket.map(|ticket| ticket.deployment()).as_ref() == deployment {
+            let input = input.and_then(|input| serde_json::from_str::<ExecutionInput>(&input).ok());
+            if deployment.is_none() || input.map(|input| input.deployment()).as_ref() == deployment {
                 self.stop(&arn, cause).await?;
                 stopped += 1;
             }

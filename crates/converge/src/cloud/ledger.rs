@@ -2,29 +2,36 @@
 //!
 //! The functions that answer CloudFormation cannot reach the cluster, and SSM is eventually consistent,
 //! so they number runs here, in one S3 object that changes only by compare-and-swap.
+//!
+//! Invariants:
+//! - One stack owns a deployment. Another is admitted only once the owner has released it or begun a teardown.
+//! - A [`RunId`] never decreases. Each request gets the next one, and a duplicate of a request gets the same one.
+//! - Once a teardown has begun, no run is current until a Create, or `gco addons unfence`, reopens the ledger.
+//! - A rollback tears down only add-ons that its own Create installed.
 
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::state::RunId;
+use crate::version::Version;
 
-const FORMAT_VERSION: u32 = 1;
-/// CloudFormation sends one request at a time, and Lambda redelivers for six hours at most.
+/// Enough to recognise a duplicate: CloudFormation sends one request at a time, and Lambda redelivers an event for six
+/// hours at most.
 const REQUESTS_REMEMBERED: usize = 50;
 
-/// The longest that the teardown function runs.
+/// The teardown function's timeout. If the records are still being deleted after this, that function has died.
 const CLEARING_MILLIS: u64 = 300_000;
 
 /// A resource in a stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Holder {
+pub(crate) struct StackResource {
     pub stack: String,
     pub resource: String,
 }
 
 /// A Create or Update of the resource that starts runs.
 pub(crate) struct Request<'a> {
-    pub holder: &'a Holder,
+    pub resource: &'a StackResource,
     pub cluster: &'a str,
     /// Equal for duplicates of one event.
     pub digest: &'a str,
@@ -32,12 +39,12 @@ pub(crate) struct Request<'a> {
     pub now_millis: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ledger {
-    pub version: u32,
+    pub version: Version<1>,
     pub run: RunId,
     cluster: String,
-    owner: Option<Holder>,
+    owner: Option<StackResource>,
     /// The owner has gone and left the add-ons, so another stack may take them.
     released: bool,
     /// A teardown has begun.
@@ -55,33 +62,10 @@ pub(crate) struct Ledger {
     clearing_until: u64,
     requests: Vec<(String, RunId)>,
     /// The teardown resources in place. There are two while a logical id is being renamed.
-    teardowns: Vec<Holder>,
-}
-
-impl Default for Ledger {
-    fn default() -> Self {
-        Self {
-            version: FORMAT_VERSION,
-            run: RunId::default(),
-            cluster: String::new(),
-            owner: None,
-            released: false,
-            closed: false,
-            reached: false,
-            inherited: false,
-            spared: false,
-            clearing_until: 0,
-            requests: Vec::new(),
-            teardowns: Vec::new(),
-        }
-    }
+    teardowns: Vec<StackResource>,
 }
 
 impl Ledger {
-    pub fn is_readable(&self) -> bool {
-        self.version <= FORMAT_VERSION
-    }
-
     pub fn is_owned_by(&self, stack: &str) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.stack == stack)
     }
@@ -96,7 +80,7 @@ impl Ledger {
 
     /// Restores what a lost ledger said of the run that was started last.
     pub fn recover(&mut self, run: RunId, cluster: &str, stack: &str, closed: bool) {
-        self.owner = Some(Holder { stack: stack.to_owned(), resource: String::new() });
+        self.owner = Some(StackResource { stack: stack.to_owned(), resource: String::new() });
         (self.run, self.cluster, self.closed) = (run, cluster.to_owned(), closed);
         // Whether the add-ons are older than the stack is no longer known, so a rollback leaves them.
         (self.reached, self.inherited) = (true, true);
@@ -110,8 +94,9 @@ impl Ledger {
         self.clearing_until > 0
     }
 
-    /// Has a new stack wait for a teardown that is deleting the records, or clears the mark of one that died.
-    pub fn outwait_clearing(&mut self, now_millis: u64) -> Result<(), Error> {
+    /// Fails with a transient error while a teardown is deleting the records. Clears the mark if that teardown has
+    /// died.
+    pub fn check_not_clearing(&mut self, now_millis: u64) -> Result<(), Error> {
         if now_millis < self.clearing_until {
             return Err(Error::transient(
                 "an earlier stack's teardown is still deleting this project's records",
@@ -132,7 +117,7 @@ impl Ledger {
 
     /// Gives a request the next generation, or a duplicate the one that it already has.
     pub fn admit(&mut self, request: &Request<'_>) -> Result<RunId, Error> {
-        self.outwait_clearing(request.now_millis)?;
+        self.check_not_clearing(request.now_millis)?;
         if let Some(&(_, run)) = self.requests.iter().find(|(digest, _)| digest == request.digest) {
             return self.check_current(run).map(|()| run);
         }
@@ -140,15 +125,15 @@ impl Ledger {
             return Err(Error::fenced());
         }
         if let Some(owner) = self.owner.as_ref().filter(|_| self.is_claimed()) {
-            if owner.stack != request.holder.stack {
-                return Err(Error::lasting(format!(
+            if owner.stack != request.resource.stack {
+                return Err(Error::permanent(format!(
                     "ProjectName: this project's add-ons in this region belong to stack {}; choose another ProjectName, \
                      or, if that stack is gone, run `gco addons unfence`",
                     owner.stack
                 )));
             }
             if self.cluster != request.cluster {
-                return Err(Error::lasting(format!(
+                return Err(Error::permanent(format!(
                     "ClusterName: the add-ons are on cluster {} and cannot move; delete this stack and create it again",
                     self.cluster
                 )));
@@ -163,7 +148,7 @@ impl Ledger {
             self.inherited = self.reached;
         }
         self.cluster = request.cluster.to_owned();
-        self.owner = Some(request.holder.clone());
+        self.owner = Some(request.resource.clone());
         (self.released, self.closed, self.spared) = (false, false, false);
         self.requests.insert(0, (request.digest.to_owned(), self.run));
         self.requests.truncate(REQUESTS_REMEMBERED);
@@ -184,46 +169,48 @@ impl Ledger {
         }
     }
 
-    /// Notes that a run has got through to the cluster. Only the first can tell what was there before.
+    /// Notes that a run has connected to the cluster. `inherits` says that it found add-ons there, which counts only
+    /// for the first run: later ones find what the first installed.
     pub fn reach(&mut self, inherits: bool) {
         self.inherited |= inherits && !self.reached;
         self.reached = true;
     }
 
-    pub fn release(&mut self, holder: &Holder) {
-        self.released |= self.owner.as_ref() == Some(holder);
+    pub fn release(&mut self, resource: &StackResource) {
+        self.released |= self.owner.as_ref() == Some(resource);
     }
 
-    /// An operator's word that neither the teardown nor the owner's claim stands any longer.
+    /// For `gco addons unfence`: cancels the teardown, and lets any stack take the add-ons, as the owner may be gone.
     pub fn reopen(&mut self) {
         (self.closed, self.released) = (false, true);
     }
 
-    pub fn add_teardown(&mut self, holder: &Holder) {
-        if !self.teardowns.contains(holder) {
-            self.teardowns.push(holder.clone());
+    pub fn add_teardown(&mut self, resource: &StackResource) {
+        if !self.teardowns.contains(resource) {
+            self.teardowns.push(resource.clone());
         }
     }
 
     /// Decides what the deletion of a teardown resource means for the add-ons.
-    pub fn remove_teardown(&mut self, holder: &Holder, reason: Reason) -> Ending {
-        self.teardowns.retain(|other| other != holder);
-        if self.is_foreign_to(&holder.stack) || self.teardowns.iter().any(|other| other.stack == holder.stack)
+    pub fn remove_teardown(&mut self, resource: &StackResource, reason: Reason) -> TeardownDecision {
+        self.teardowns.retain(|other| other != resource);
+        if self.is_foreign_to(&resource.stack)
+            || self.teardowns.iter().any(|other| other.stack == resource.stack)
         {
-            return Ending::Untouched;
+            return TeardownDecision::Untouched;
         }
         match reason {
             Reason::Retain => {
                 self.released = true;
-                Ending::Untouched
+                TeardownDecision::Untouched
             }
             Reason::Rollback if self.inherited || !self.reached => {
                 (self.released, self.spared) = (true, true);
-                Ending::Spared
+                TeardownDecision::Spared
             }
             Reason::Rollback | Reason::Delete => {
                 (self.closed, self.spared) = (true, false);
-                Ending::TornDown
+                TeardownDecision::TornDown
             }
         }
     }
@@ -238,12 +225,12 @@ pub(crate) enum Reason {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
-    /// They are retained, or another resource answers for them.
+pub(crate) enum TeardownDecision {
+    /// The add-ons are retained, or belong to another stack or another teardown resource.
     Untouched,
     /// Runs stop, but nothing is removed: whatever is there is older than the stack.
     Spared,
-    /// No run begins again.
+    /// The add-ons are removed, and no run begins again.
     TornDown,
 }
 
@@ -251,20 +238,20 @@ pub(crate) enum Ending {
 mod tests {
     use super::*;
 
-    fn holder(stack: &str, resource: &str) -> Holder {
-        Holder { stack: stack.into(), resource: resource.into() }
+    fn resource(stack: &str, resource: &str) -> StackResource {
+        StackResource { stack: stack.into(), resource: resource.into() }
     }
 
     fn admit(ledger: &mut Ledger, stack: &str, cluster: &str, digest: &str) -> Result<u64, Error> {
-        let holder = &holder(stack, "Charts");
+        let resource = &resource(stack, "Charts");
         let request =
-            Request { holder, cluster, digest, is_create: digest.starts_with("create"), now_millis: 9 };
+            Request { resource, cluster, digest, is_create: digest.starts_with("create"), now_millis: 9 };
         ledger.admit(&request).map(|run| run.generation)
     }
 
     fn created() -> Ledger {
         let mut ledger = Ledger::default();
-        ledger.add_teardown(&holder("ours", "Teardown"));
+        ledger.add_teardown(&resource("ours", "Teardown"));
         admit(&mut ledger, "ours", "prod", "create").unwrap();
         ledger
     }
@@ -282,7 +269,10 @@ mod tests {
     fn a_second_stack_neither_takes_nor_tears_down_the_add_ons() {
         let mut ledger = created();
         assert!(admit(&mut ledger, "theirs", "prod", "create-2").unwrap_err().to_string().contains("ours"));
-        assert_eq!(ledger.remove_teardown(&holder("theirs", "Teardown"), Reason::Delete), Ending::Untouched);
+        assert_eq!(
+            ledger.remove_teardown(&resource("theirs", "Teardown"), Reason::Delete),
+            TeardownDecision::Untouched
+        );
         assert!(!ledger.closed);
     }
 
@@ -290,23 +280,28 @@ mod tests {
     fn retained_add_ons_can_be_adopted() {
         let mut ledger = created();
         let first = ledger.run;
-        assert_eq!(ledger.remove_teardown(&holder("ours", "Teardown"), Reason::Retain), Ending::Untouched);
+        assert_eq!(
+            ledger.remove_teardown(&resource("ours", "Teardown"), Reason::Retain),
+            TeardownDecision::Untouched
+        );
         admit(&mut ledger, "theirs", "prod", "create-2").unwrap();
         assert!(ledger.run.epoch > first.epoch && ledger.is_owned_by("theirs"));
     }
 
     #[test]
     fn a_rollback_tears_down_only_what_its_own_create_began() {
-        for (first_run, ending) in
-            [(None, Ending::Spared), (Some(true), Ending::Spared), (Some(false), Ending::TornDown)]
-        {
+        for (first_run, ending) in [
+            (None, TeardownDecision::Spared),
+            (Some(true), TeardownDecision::Spared),
+            (Some(false), TeardownDecision::TornDown),
+        ] {
             let mut ledger = created();
             if let Some(inherits) = first_run {
                 ledger.reach(inherits);
                 // A retry finds the first run's own releases.
                 ledger.reach(true);
             }
-            assert_eq!(ledger.remove_teardown(&holder("ours", "Teardown"), Reason::Rollback), ending);
+            assert_eq!(ledger.remove_teardown(&resource("ours", "Teardown"), Reason::Rollback), ending);
             assert!(ledger.check_current(ledger.run).is_err());
         }
     }
@@ -321,13 +316,19 @@ mod tests {
     #[test]
     fn renaming_the_teardown_resource_tears_nothing_down() {
         let mut ledger = created();
-        ledger.add_teardown(&holder("ours", "Renamed"));
-        assert_eq!(ledger.remove_teardown(&holder("ours", "Teardown"), Reason::Delete), Ending::Untouched);
-        assert_eq!(ledger.remove_teardown(&holder("ours", "Renamed"), Reason::Delete), Ending::TornDown);
+        ledger.add_teardown(&resource("ours", "Renamed"));
+        assert_eq!(
+            ledger.remove_teardown(&resource("ours", "Teardown"), Reason::Delete),
+            TeardownDecision::Untouched
+        );
+        assert_eq!(
+            ledger.remove_teardown(&resource("ours", "Renamed"), Reason::Delete),
+            TeardownDecision::TornDown
+        );
         assert!(admit(&mut ledger, "ours", "prod", "update").is_err());
         assert_eq!(
-            ledger.remove_teardown(&holder("ours", "Renamed"), Reason::Delete),
-            Ending::TornDown,
+            ledger.remove_teardown(&resource("ours", "Renamed"), Reason::Delete),
+            TeardownDecision::TornDown,
             "a repeated delete resumes"
         );
     }

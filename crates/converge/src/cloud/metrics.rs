@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
+use gco_resume::clock;
 use serde_json::{Value, json};
 
 use super::optional_setting;
-use crate::clock;
 use crate::status::Row;
 
 pub(crate) fn run_ended(project: &str, succeeded: bool) {

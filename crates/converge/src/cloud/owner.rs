@@ -1,18 +1,18 @@
-//! Which stack, if any, still stands behind a project's state.
+//! Which stack, if any, still owns a project.
 //!
-//! A stack that is deleted with `Retain` never tells the cluster, so only its ledger knows that it has let go.
+//! A stack that is deleted with `Retain` never updates the cluster's state, so only its ledger shows that it is gone.
 
 use std::time::Duration;
 
 use gco_aws::{Arn, Aws, S3Url};
 
-use super::{Deployment, Parameters, Records, Ticket, parameter, verdict};
+use super::{Deployment, ExecutionInput, Parameters, Records, parameter, verdict};
 use crate::Error;
 use crate::state::State;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The id of the stack that owns the project, or what is known of it. If AWS cannot be asked, the stack counts.
+/// The owning stack's id, or a description of it. If AWS cannot be asked, the recorded stack is assumed to exist.
 pub(crate) async fn owning_stack(aws: Option<&Aws>, project: &str, state: &State) -> Option<String> {
     let arn = state.stack.as_deref().unwrap_or(&state.attempt.execution);
     let deployment = Deployment { project: project.to_owned(), region: Arn::parse(arn)?.region.to_owned() };
@@ -23,11 +23,12 @@ pub(crate) async fn owning_stack(aws: Option<&Aws>, project: &str, state: &State
             None => Aws::load(Some(&deployment.region), None).await?,
         };
         let parameters = Parameters::new(&aws, &deployment);
-        // An abandoned teardown leaves a fence and no parameters. Its execution shows that this is the right account.
+        // An abandoned teardown leaves a fence and no parameters, but so would asking the wrong AWS account.
+        // Finding the teardown's execution rules that out.
         if state.fenced && parameters.get(parameter::INPUT).await?.is_none() {
             return verdict(&aws, &state.attempt.execution).await.map(|_| None);
         }
-        let input: S3Url = Ticket::load(&parameters).await?.input_ref.unwrap_or_default().parse()?;
+        let input: S3Url = ExecutionInput::load(&parameters).await?.input_ref.unwrap_or_default().parse()?;
         let ledger = Records::in_bucket(&aws, input.bucket, &deployment).ledger().await?;
         Ok::<_, Error>(match ledger.owning_stack() {
             None => Some(recorded.clone()),

@@ -1,3 +1,5 @@
+//! A deployment's SSM parameters.
+
 use std::collections::BTreeMap;
 
 use aws_sdk_ssm::Client;
@@ -21,7 +23,9 @@ const NAMES_PER_DELETE: usize = 10;
 /// One project's add-ons in one region.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Deployment {
+    /// The stack's `ProjectName`.
     pub project: String,
+    /// The cluster's region, where the parameters are too.
     pub region: String,
 }
 

@@ -1,9 +1,13 @@
+//! A deployment's objects in the provider's bucket: the ledger, and the stored inputs and bundles.
+
+use std::time::Duration;
+
 use gco_aws::{Aws, Bucket, Condition, S3Url};
 use gco_catalog::Bundle;
+use gco_resume::clock;
 
-use super::{Deployment, Ledger, Parameters, Ticket, parameter, setting};
-use crate::clock::{self, Backoff};
-use crate::{Error, Input, text};
+use super::{Deployment, ExecutionInput, Ledger, Parameters, parameter, setting};
+use crate::{Error, Input, backoff, text};
 
 /// A deployment's folder in the provider's bucket.
 pub(crate) struct Records {
@@ -30,26 +34,26 @@ impl Records {
         address.starts_with(&self.bucket.url(&self.prefix).to_string())
     }
 
-    /// Rebuilds a lost ledger from the last run's ticket in SSM. False if it is lost and its stack is unknown.
+    /// Rebuilds a lost ledger from the last execution input in SSM. False if it is lost and its stack is unknown.
     ///
-    /// A ticket from before stacks were recorded in it counts as that of `requester`.
+    /// The first release stored no stack id there; such an input is taken to be `requester`'s.
     pub async fn recover(&self, parameters: &Parameters, requester: Option<&str>) -> Result<bool, Error> {
         let ledger = self.ledger().await?;
         if ledger.has_owner() || ledger.is_being_cleared() {
             return Ok(true);
         }
-        let ticket = parameters.get(parameter::INPUT).await?.and_then(|value| Ticket::decode(&value));
-        let Some(ticket) =
-            ticket.filter(|ticket| ticket.input_ref.as_ref().is_some_and(|address| self.holds(address)))
+        let input = parameters.get(parameter::INPUT).await?.and_then(|value| ExecutionInput::decode(&value));
+        let Some(input) =
+            input.filter(|input| input.input_ref.as_ref().is_some_and(|address| self.holds(address)))
         else {
             return Ok(true);
         };
-        let Some(stack) = ticket.stack_id.as_deref().or(requester) else { return Ok(false) };
+        let Some(stack) = input.stack_id.as_deref().or(requester) else { return Ok(false) };
         tracing::warn!(ledger = %self.ledger_url(), "the ledger is lost; rebuilding it from SSM");
         let closed = parameters.get(parameter::FENCE).await?.is_some();
         let rebuild = |ledger: &mut Ledger| {
             if !ledger.has_owner() {
-                ledger.recover(ticket.run(), &ticket.cluster_name, stack, closed);
+                ledger.recover(input.run(), &input.cluster_name, stack, closed);
             }
             Ok(true)
         };
@@ -63,7 +67,8 @@ impl Records {
     async fn ledger_and_etag(&self) -> Result<(Ledger, Option<String>), Error> {
         let key = self.ledger_key();
         let Some(stored) = self.bucket.get(&key).await? else { return Ok((Ledger::default(), None)) };
-        let ledger = serde_json::from_slice(&stored.body).ok().filter(Ledger::is_readable);
+        let ledger =
+            serde_json::from_slice::<Ledger>(&stored.body).ok().filter(|it| it.version.is_readable());
         Ok((ledger.ok_or_else(|| Error::unreadable(self.bucket.url(&key)))?, Some(stored.etag)))
     }
 
@@ -73,7 +78,7 @@ impl Records {
 
     /// Applies `change`, which must be idempotent, as one atomic step.
     pub async fn update<T>(&self, change: impl Fn(&mut Ledger) -> Result<T, Error>) -> Result<T, Error> {
-        let (mut backoff, deadline) = (Backoff::new(), clock::from_now(30));
+        let (mut backoff, deadline) = (backoff(), clock::after(Duration::from_secs(30)));
         loop {
             let (before, etag) = self.ledger_and_etag().await?;
             let mut ledger = before.clone();
@@ -83,13 +88,9 @@ impl Records {
             if ledger == before || self.bucket.put_if(&self.ledger_key(), body, condition).await?.is_some() {
                 return Ok(result);
             }
-            if tokio::time::Instant::now() >= deadline {
-                return Err(Error::transient(format!(
-                    "{} keeps changing",
-                    self.bucket.url(&self.ledger_key())
-                )));
+            if !backoff.pause(deadline).await {
+                return Err(Error::transient(format!("{} keeps changing", self.ledger_url())));
             }
-            backoff.sleep_within(deadline).await;
         }
     }
 
@@ -116,7 +117,7 @@ impl Records {
         Input::decode(&stored.body).ok_or_else(|| Error::unreadable(address))
     }
 
-    /// Deletes the records, and first runs `others`, unless `is_over` finds that a new stack has the ledger.
+    /// If `is_over` holds for the ledger, runs `others` and deletes the records. If not, a new stack has taken them.
     ///
     /// The ledger goes last: until then, a repeated delete still knows what it is finishing, and a new stack waits.
     pub async fn clear(

@@ -1,15 +1,21 @@
-//! The claims and snapshots that go with an object: those that it owns, and those that a StatefulSet made.
+//! PersistentVolumeClaims and snapshots that would be deleted with another object: through an owner reference, or
+//! through a StatefulSet's retention policy.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
-use gco_k8s::{Cluster, Fate, Leaving, Object, ObjectRef, Patch, Progress, Provenance, Selector};
+use gco_k8s::{Cluster, Fate, Leaving, Object, ObjectRef, Patch, Provenance, Selector};
+use gco_resume::{Progress, clock};
 use serde_json::{Value, json};
 
-use super::{Guardian, allows_deletion, data, is_protected};
-use crate::{Error, clock};
+use super::{ProjectCustodian, allows_deletion, data, is_protected};
+use crate::Error;
+use crate::wants::{claim_stem, is_claim_of};
 
 /// Longer chains of owners than this are not followed.
-const MOST_OWNERS: usize = 16;
+const MAX_OWNERS: usize = 16;
+/// How long a StatefulSet's controller gets to observe a new retention policy.
+const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(15);
 const RETENTION_POLICY: &str = "persistentVolumeClaimRetentionPolicy";
 
 /// A claim or snapshot of an object that is about to be deleted.
@@ -17,45 +23,12 @@ pub(super) struct Dependant {
     pub leaving: Leaving,
     /// Its owner, or its StatefulSet.
     pub owner: Object,
-    /// Its owners that are going, directly or through their own owners, followed by those.
+    /// Its owners that are being deleted, each followed by its own owners.
     going: Vec<Object>,
 }
 
-pub(super) fn is_claim(object: &Object) -> bool {
-    object.is("", "PersistentVolumeClaim")
-}
-
-/// The names of the claims that any pod template in `value` mounts. Custom resources have templates too.
-pub(super) fn mounted_by(value: &Value) -> Vec<&str> {
-    match value {
-        Value::Array(items) => items.iter().flat_map(mounted_by).collect(),
-        Value::Object(fields) => {
-            let own = value["persistentVolumeClaim"]["claimName"].as_str();
-            own.into_iter().chain(fields.values().flat_map(mounted_by)).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-/// Whether the claim is from one of the StatefulSet's `volumeClaimTemplates`.
-pub(super) fn is_claim_of(set: &Object, claim: &Object) -> bool {
-    claim_stem(claim).is_some_and(|stem| claim_stems(set).any(|own| own == stem))
-}
-
-/// A claim's namespace and name, less the ordinal that a StatefulSet would have added.
-pub(super) fn claim_stem(claim: &Object) -> Option<String> {
-    let (stem, ordinal) = claim.name().rsplit_once('-').filter(|_| is_claim(claim))?;
-    ordinal.parse::<u32>().ok().map(|_| format!("{}/{stem}", claim.namespace().unwrap_or("default")))
-}
-
-pub(super) fn claim_stems(set: &Object) -> impl Iterator<Item = String> {
-    let templates = set["spec"]["volumeClaimTemplates"].as_array().filter(|_| set.is("apps", "StatefulSet"));
-    let names = templates.into_iter().flatten().filter_map(|template| template["metadata"]["name"].as_str());
-    names.map(|template| format!("{}/{template}-{}", set.namespace().unwrap_or("default"), set.name()))
-}
-
-impl Guardian {
-    /// Judges the dependants of those of `leaving` that are to be deleted.
+impl ProjectCustodian {
+    /// Finds the claims and snapshots of the objects that are to be deleted, and decides for each.
     pub(super) async fn dependants(&self, leaving: &[Leaving]) -> Result<Vec<Dependant>, Error> {
         let cluster = &self.project.engine.cluster;
         let doomed = || leaving.iter().filter(|leaving| leaving.fate() == Fate::Delete);
@@ -112,7 +85,7 @@ impl Guardian {
         } else if is_older || is_marked {
             facts.provenance = Provenance::Inherited;
         }
-        // One that a release or a set names itself is theirs to decide about.
+        // If a release or an object set applies the claim itself, only that one may delete it.
         facts.protected |= gco_release::release_of(live).is_some() || self.project.is_applied_by_a_set(live);
         if facts.delete_data {
             facts.wanted = self.project.wants(&self.holder, live).await?;
@@ -177,7 +150,7 @@ impl Owners<'_> {
     /// The object, then its owners, then theirs, and so on.
     async fn chain_from(&mut self, first: Object) -> Result<Vec<Object>, Error> {
         let (mut chain, mut next) = (vec![first], 0);
-        while let Some(object) = chain.get(next).filter(|_| next < MOST_OWNERS) {
+        while let Some(object) = chain.get(next).filter(|_| next < MAX_OWNERS) {
             let owners = self.of(object).await?;
             chain.extend(owners);
             next += 1;
@@ -234,7 +207,8 @@ async fn retain_claims(cluster: &Cluster, set: &Object) -> Result<(), Error> {
             Some(seen) if Some(seen) < generation => Progress::Pending(String::new()),
             _ => Progress::Done(()),
         };
-    if cluster.watch_object(&set.reference(), clock::from_now(15), has_seen_it).await?.is_done() {
+    if cluster.watch_object(&set.reference(), clock::after(CONTROLLER_TIMEOUT), has_seen_it).await?.is_done()
+    {
         return Ok(());
     }
     Err(Error::transient(format!(

@@ -4,15 +4,12 @@ use std::collections::HashSet;
 
 use gco_k8s::{Census, Fate, Leaving, Object, Wanted};
 
-use super::{Guardian, Holder, is_protected, kept};
-use crate::{Error, text};
+use super::{Holder, ProjectCustodian, is_protected};
+use crate::wants::is_crd;
+use crate::{Error, names, text};
 
 const SNAPSHOTS: &str = "snapshot.storage.k8s.io";
 const GROUP_SNAPSHOTS: &str = "groupsnapshot.storage.k8s.io";
-
-pub(super) fn is_crd(object: &Object) -> bool {
-    object.is("apiextensions.k8s.io", "CustomResourceDefinition")
-}
 
 /// Why deleting this object would lose data, as far as the object itself shows.
 pub(super) fn held_in(live: &Object) -> Option<String> {
@@ -53,7 +50,7 @@ fn is_incidental(object: &Object) -> bool {
         )
 }
 
-impl Guardian {
+impl ProjectCustodian {
     /// A CRD or a Namespace holds data if it holds anything that is not going anyway.
     pub(super) async fn examine_containers(&self, leaving: &mut [Leaving]) -> Result<(), Error> {
         let is_container = |live: &Object| is_crd(live) || live.is("", "Namespace");
@@ -87,13 +84,14 @@ impl Guardian {
         Ok(())
     }
 
-    /// One entry's `delete_data` does not reach another release, or data that a set has or keeps.
+    /// Whether the object is another release's, or data of an object set. One entry's `delete_data` never deletes
+    /// those.
     fn is_held_by_another(&self, object: &Object) -> bool {
         let is_record = object.is("", "Secret") && object.label("owner") == Some("helm");
         is_record
             || gco_release::release_of(object).is_some_and(|id| Holder::Release(id) != self.holder)
             || gco_k8s::owner_of(object)
-                .is_some_and(|set| kept::is_holding_set(set) || held_in(object).is_some())
+                .is_some_and(|set| names::is_kept_set(set) || held_in(object).is_some())
     }
 
     fn is_going(&self, object: &Object, going: &HashSet<String>) -> bool {

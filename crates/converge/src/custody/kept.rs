@@ -1,27 +1,22 @@
-//! The objects that no entry or manifest has any more, and that the project still answers for.
+//! The objects that no entry or manifest has any more, and that the project still tracks.
 //!
-//! They are data that was kept, objects on their way to another holder, and deletions that had to wait.
+//! They are data that was kept, objects that another entry is about to take over, and objects whose deletion waits
+//! until a chart that might want them renders.
 
 use std::collections::BTreeMap;
 
-use gco_k8s::{Action, Change, Held, Leaving, Object, ObjectRef, Progress, done};
+use gco_k8s::{Action, Change, Held, Leaving, Object, ObjectRef};
 use tokio::time::Instant;
 
 use super::{Holder, Project, allows_deletion, claims};
 use crate::status::Row;
-use crate::{Engine, Error, names, text};
+use crate::{Engine, Error, Resumable, names, text};
 
-/// The name of the set that holds them.
-pub(crate) const SET: &str = "kept";
 /// As many as fit a status row.
 const NAMES_SHOWN: usize = 12;
 
-pub(super) fn is_holding_set(owner: &str) -> bool {
-    owner.split_once('/').is_some_and(|(_, set)| set == SET)
-}
-
 pub(super) async fn hold(project: &Project, objects: &[Held]) -> Result<(), Error> {
-    project.engine.set(SET).hold(objects).await?;
+    project.engine.set(names::KEPT_SET).hold(objects).await?;
     if objects.iter().any(|held| !held.pending) {
         report(&project.engine).await?;
     }
@@ -30,21 +25,21 @@ pub(super) async fn hold(project: &Project, objects: &[Held]) -> Result<(), Erro
 
 /// Shows what is kept in the status.
 pub(crate) async fn report(engine: &Engine) -> Result<(), Error> {
-    let (held, _) = engine.set(SET).held().await?;
+    let (held, _) = engine.set(names::KEPT_SET).held().await?;
     match text::list(
         held.iter().filter(|held| !held.pending).map(|held| held.live.reference().to_string()),
         NAMES_SHOWN,
         ", ",
     ) {
-        none if none.is_empty() => engine.board.erase(names::KEPT).await,
-        listed => engine.board.post(&Row::new(names::KEPT, "kept", &listed)).await,
+        none if none.is_empty() => engine.sink.erase(names::KEPT).await,
+        listed => engine.sink.post(&Row::new(names::KEPT, "kept", &listed)).await,
     }
     Ok(())
 }
 
-/// Judges the members that may be due: those that were waiting, and data whose deletion has been allowed since.
+/// Decides again for the members whose deletion was waiting, and for data that `delete_data` has been set on since.
 async fn examine(project: &Project, held: &[Held]) -> Result<Vec<(gco_k8s::Cluster, Vec<Leaving>)>, Error> {
-    // An enabled entry may be using a claim again without naming it, as an operator does.
+    // Only a disabled entry counts: an enabled one's operator may be using a claim that the chart does not name.
     let entry_allows = |from: &str| {
         let entry = project.desired.as_ref().and_then(|desired| desired.plan().entry(from));
         entry.is_some_and(|entry| entry.delete_data && !entry.enabled)
@@ -67,7 +62,7 @@ async fn examine(project: &Project, held: &[Held]) -> Result<Vec<(gco_k8s::Clust
 
 /// What [`sweep`] would delete, and the data that it would go on keeping.
 pub(crate) async fn plan(project: &Project) -> Result<(Vec<Change>, Vec<ObjectRef>), Error> {
-    let (mut held, _) = project.engine.set(SET).held().await?;
+    let (mut held, _) = project.engine.set(names::KEPT_SET).held().await?;
     let examined = examine(project, &held).await?;
     let deleted: Vec<_> =
         examined.iter().flat_map(|(_, leaving)| Leaving::doomed(leaving)).map(Object::reference).collect();
@@ -77,8 +72,8 @@ pub(crate) async fn plan(project: &Project) -> Result<(Vec<Change>, Vec<ObjectRe
 }
 
 /// Deletes the members that are due, and forgets those that have gone or been taken. Returns what it deleted.
-pub(crate) async fn sweep(project: &Project, deadline: Instant) -> Result<Progress<Vec<String>>, Error> {
-    let set = project.engine.set(SET);
+pub(crate) async fn sweep(project: &Project, deadline: Instant) -> Resumable<Vec<String>> {
+    let set = project.engine.set(names::KEPT_SET);
     let (members, mut gone) = set.held().await?;
     let mut held = Vec::new();
     for member in members {
@@ -93,7 +88,7 @@ pub(crate) async fn sweep(project: &Project, deadline: Instant) -> Result<Progre
     for (cluster, leaving) in examine(project, &held).await? {
         deleted.extend(cluster.dismiss(&leaving).await?);
     }
-    done!(project.engine.cluster.wait_all_gone(&deleted, deadline).await?);
+    project.engine.cluster.wait_all_gone(&deleted, deadline).await?.done()?;
     gone.extend(deleted.iter().map(Object::reference));
     if !gone.is_empty() {
         set.forget_members(&gone).await?;
@@ -101,5 +96,5 @@ pub(crate) async fn sweep(project: &Project, deadline: Instant) -> Result<Progre
     if !held.is_empty() || !gone.is_empty() {
         report(&project.engine).await?;
     }
-    Ok(Progress::Done(deleted.iter().map(|live| live.reference().to_string()).collect()))
+    Ok(deleted.iter().map(|live| live.reference().to_string()).collect())
 }

@@ -7,10 +7,10 @@ use gco_k8s::{Action, Change, Fate, Leaving, Object, ObjectKey, ObjectRef, Prove
 use gco_release::ReleaseId;
 
 use super::claims::Dependant;
-use super::data::is_crd;
+use crate::wants::is_crd;
 
 #[derive(Default)]
-pub(crate) struct Log(Mutex<Entries>);
+pub(crate) struct PlanLog(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
@@ -24,7 +24,7 @@ struct Entries {
     keeps_a_container: bool,
 }
 
-impl Log {
+impl PlanLog {
     fn entries(&self) -> MutexGuard<'_, Entries> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -94,8 +94,8 @@ impl Log {
         self.entries().keeps_a_container
     }
 
-    /// The remarks since the last call, and the deletions that only the custodian knows of.
-    pub fn take_news(&self) -> (Vec<String>, Vec<Change>) {
+    /// Takes the remarks made since the last call, and the deletions of claims that go with their owners.
+    pub fn drain(&self) -> (Vec<String>, Vec<Change>) {
         let mut log = self.entries();
         (std::mem::take(&mut log.remarks), std::mem::take(&mut log.dependants))
     }

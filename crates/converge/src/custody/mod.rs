@@ -1,7 +1,10 @@
 //! Gathers the facts that [`gco_k8s::decide`] needs, from the whole project, and carries out what it decides.
 //!
-//! Every step works through a cluster handle that has a [`Guardian`], so no release or set takes or deletes an object
-//! without it. A plan uses the same one, with a [`Log`] in place of writes.
+//! Invariants:
+//! - Every step works through a cluster handle that has a [`ProjectCustodian`], so no release or object set takes
+//!   over or deletes an object without asking it.
+//! - An object that is not deleted is recorded in the [`kept`] set before its old inventory forgets it.
+//! - A plan uses the same custodian, with a [`PlanLog`] in place of writes, so it reaches the same decisions.
 
 mod claims;
 mod data;
@@ -20,11 +23,11 @@ use gco_k8s::{
 use gco_release::ReleaseId;
 use serde_json::json;
 
-pub(crate) use self::log::Log;
-pub(crate) use self::wanted::{Surveys, Wants};
+pub(crate) use self::log::PlanLog;
+use crate::phase::Phase;
 use crate::state::State;
-use crate::steps::Phase;
-use crate::{Desired, Engine, Error, gateway};
+use crate::wants::{RenderCache, is_crd};
+use crate::{Desired, Engine, Error, gateway, names};
 
 const POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
 
@@ -36,18 +39,19 @@ pub(crate) struct Project {
     pub desired: Option<Desired>,
     pub head: Arc<State>,
     pub mode: Mode,
-    surveys: Arc<Surveys>,
+    renders: Arc<RenderCache>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Mode {
     /// A step of a run or teardown.
     Step,
-    /// A step that removes whole releases or manifests, and so may not go on while anything is unknown.
+    /// A step that removes whole releases or manifests. It fails if a chart does not render, since that chart might
+    /// want the objects.
     Removal,
-    /// A task of its own, whose input may name only some of the project's releases.
+    /// A single action, whose input may name only some of the project's releases.
     Direct,
-    Plan(Arc<Log>),
+    Plan(Arc<PlanLog>),
 }
 
 /// The part of the project that has, or is about to have, some objects.
@@ -79,9 +83,9 @@ impl Project {
         desired: Option<&Desired>,
         head: Arc<State>,
         mode: Mode,
-        surveys: Arc<Surveys>,
+        renders: Arc<RenderCache>,
     ) -> Self {
-        Self { engine: engine.clone(), desired: desired.cloned(), head, mode, surveys }
+        Self { engine: engine.clone(), desired: desired.cloned(), head, mode, renders }
     }
 
     /// Whether the step is part of a stack's rollback.
@@ -91,7 +95,11 @@ impl Project {
 
     /// A handle through which `holder` may take and drop objects.
     pub fn cluster_for(&self, holder: Holder, delete_data: bool) -> Cluster {
-        self.engine.cluster.with_custodian(Arc::new(Guardian { project: self.clone(), holder, delete_data }))
+        self.engine.cluster.with_custodian(Arc::new(ProjectCustodian {
+            project: self.clone(),
+            holder,
+            delete_data,
+        }))
     }
 
     pub fn manifests(&self, phase: Phase) -> ObjectSet {
@@ -109,19 +117,19 @@ impl Project {
         self.log().is_some_and(|log| log.is_going(live))
     }
 
-    fn log(&self) -> Option<&Log> {
+    fn log(&self) -> Option<&PlanLog> {
         if let Mode::Plan(log) = &self.mode { Some(log) } else { None }
     }
 }
 
-struct Guardian {
+struct ProjectCustodian {
     project: Project,
     holder: Holder,
     /// The holder's entry allows its data to be deleted.
     delete_data: bool,
 }
 
-impl Guardian {
+impl ProjectCustodian {
     async fn gather_facts(&self, leaving: &mut [Leaving]) -> Result<(), Error> {
         for Leaving { live, facts, replacing, .. } in leaving.iter_mut() {
             facts.delete_data = self.delete_data || allows_deletion(live);
@@ -135,7 +143,7 @@ impl Guardian {
             facts.undoing |= self.project.is_undoing();
             facts.returns_foreign = !gateway::has_load_balancer(live);
             // Other installers often share the CRDs of a bundle.
-            let is_shared = matches!(self.holder, Holder::Pinned(_)) && data::is_crd(live);
+            let is_shared = matches!(self.holder, Holder::Pinned(_)) && is_crd(live);
             if is_shared || live.annotation(ADOPTED_ANNOTATION).is_some() {
                 facts.provenance = Provenance::Foreign;
             }
@@ -145,7 +153,7 @@ impl Guardian {
             };
             if facts.wanted == Wanted::Yes
                 && facts.data.is_none()
-                && self.project.stands_in_the_way(&self.holder, live).await?
+                && self.project.must_be_recreated(&self.holder, live).await?
             {
                 facts.wanted = Wanted::No;
             }
@@ -168,7 +176,8 @@ impl Guardian {
         Ok(())
     }
 
-    /// A release's apply takes the set's annotation off, so the set's inventory may be the last to know.
+    /// Whether a release has taken over this set's object. Its apply removes the set's annotation, while the set's
+    /// inventory still lists the object.
     fn has_passed_to_a_release(&self, live: &Object) -> bool {
         matches!(self.holder, Holder::Manifests(_) | Holder::Pinned(_))
             && gco_k8s::owner_of(live).is_none()
@@ -179,7 +188,7 @@ impl Guardian {
         let (cluster, mut held) = (&self.project.engine.cluster, Vec::new());
         for leaving in leaving.iter().filter(|leaving| !leaving.replacing) {
             let (live, fate) = (&leaving.live, leaving.fate());
-            // What a drain spares was never the project's.
+            // Custom resources that a drain leaves belong to others, so they are not recorded as kept.
             if matches!(fate, Fate::Delete | Fate::HandBack)
                 || matches!(self.holder, Holder::Drain(_))
                 || self.has_passed_to_a_release(live)
@@ -222,7 +231,7 @@ impl Guardian {
 }
 
 #[async_trait]
-impl Custodian for Guardian {
+impl Custodian for ProjectCustodian {
     async fn examine(&self, leaving: &mut [Leaving]) -> Result<(), gco_k8s::Error> {
         Ok(self.gather_facts(leaving).await?)
     }
@@ -237,9 +246,9 @@ impl Custodian for Guardian {
 
     async fn taken(&self, live: &Object) -> Result<(), gco_k8s::Error> {
         let cluster = &self.project.engine.cluster;
-        match gco_k8s::owner_of(live).filter(|owner| kept::is_holding_set(owner)) {
+        match gco_k8s::owner_of(live).filter(|owner| names::is_kept_set(owner)) {
             Some(owner) => ObjectSet::new(cluster, owner).unmark(live).await,
-            // Otherwise a field that whoever made the object had set as well would stay when it leaves the manifest.
+            // Become the only manager of our fields. A shared field would stay when it is dropped from the manifest.
             None => {
                 let manager = if matches!(self.holder, Holder::Release(_)) { "helm" } else { "gco" };
                 cluster.stop_sharing_fields(live, &ApplyOptions::new(manager)).await

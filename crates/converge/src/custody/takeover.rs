@@ -3,9 +3,9 @@
 use gco_k8s::{ADOPTED_ANNOTATION, Object, ObjectSet, Provenance, Takeover};
 use gco_release::ReleaseId;
 
-use super::{Guardian, Holder, Mode, Project, kept};
-use crate::steps::Phase;
-use crate::{Error, installed};
+use super::{Holder, Mode, Project, ProjectCustodian};
+use crate::phase::Phase;
+use crate::{Error, installed, names};
 
 const TAKE_OWNERSHIP_ANNOTATION: &str = "gco.io/take-ownership";
 const CDK_LABEL_PREFIX: &str = "aws.cdk.eks/prune-";
@@ -13,75 +13,77 @@ const CDK_LABEL_PREFIX: &str = "aws.cdk.eks/prune-";
 const GCO_MANAGERS: [&str; 2] = ["OpenAPI-Generator", "gco-helm-installer"];
 const KUBECTL_APPLY: &str = "kubectl-client-side-apply";
 
-/// How a release or set that has marked an object stands to it.
+/// Whether the release or object set that an object's annotations name still has a right to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Claim {
+enum Ownership {
+    /// The annotations name none.
     None,
     /// It is the project's, and no longer wants the object.
     GivenUp,
     /// It is the project's, and may still want the object.
     Standing,
+    /// It is not the project's, or will stay installed outside the project.
     Foreign,
 }
 
-impl Guardian {
+impl ProjectCustodian {
     pub(super) async fn terms(&self, live: &Object, desired: &Object) -> Result<Option<Takeover>, Error> {
         let (release, set) = (gco_release::release_of(live), gco_k8s::owner_of(live));
-        let is_kept = set.is_some_and(kept::is_holding_set);
+        let is_kept = set.is_some_and(names::is_kept_set);
         let for_release = matches!(self.holder, Holder::Release(_));
         let is_marked_as_own = release.clone().map(Holder::Release).as_ref() == Some(&self.holder);
         if is_marked_as_own && !is_kept {
             return Ok(None);
         }
-        let by_set = self.claim_of_set(live).await?;
+        let by_set = self.ownership_by_set(live).await?;
         let by_release = match &release {
-            Some(id) if !is_marked_as_own => match self.claim_of_release(id, live).await? {
-                // These are the marks of the release that dropped it.
-                Claim::Foreign if is_kept => Claim::None,
-                Claim::Standing if is_kept && !for_release => Claim::GivenUp,
-                claim => claim,
+            Some(id) if !is_marked_as_own => match self.ownership_by_release(id, live).await? {
+                // A kept object still has the annotations of the release that dropped it; they no longer count.
+                Ownership::Foreign if is_kept => Ownership::None,
+                Ownership::Standing if is_kept && !for_release => Ownership::GivenUp,
+                ownership => ownership,
             },
-            _ => Claim::None,
+            _ => Ownership::None,
         };
-        if let (Some(id), Claim::Foreign, Claim::None | Claim::Foreign, false) =
+        if let (Some(id), Ownership::Foreign, Ownership::None | Ownership::Foreign, false) =
             (&release, by_release, by_set, for_release)
             && !self.takes_ownership(desired)
         {
-            return Err(Error::lasting(format!(
+            return Err(Error::permanent(format!(
                 "{} belongs to Helm release {id}; rename or remove it, or take it over with the annotation \
                  {TAKE_OWNERSHIP_ANNOTATION}: \"true\" (for a CRD bundle, `take_ownership: true`)",
                 live.reference()
             )));
         }
 
-        let claims = [by_release, by_set];
-        let given_up = claims.contains(&Claim::GivenUp)
-            && claims.iter().all(|claim| matches!(claim, Claim::None | Claim::GivenUp));
-        let granted = if for_release { given_up } else { is_kept || by_set == Claim::GivenUp };
-        let is_unclaimed = release.is_none() && set.is_none();
-        let is_from_predecessor = is_unclaimed && was_made_by_a_predecessor(live);
+        let owners = [by_release, by_set];
+        let given_up = owners.contains(&Ownership::GivenUp)
+            && owners.iter().all(|ownership| matches!(ownership, Ownership::None | Ownership::GivenUp));
+        let granted = if for_release { given_up } else { is_kept || by_set == Ownership::GivenUp };
+        let is_unowned = release.is_none() && set.is_none();
+        let is_from_predecessor = is_unowned && was_made_by_a_predecessor(live);
         let provenance = match (by_release, by_set, set) {
             _ if live.annotation(ADOPTED_ANNOTATION).is_some() => Provenance::Foreign,
             _ if is_kept || is_from_predecessor => Provenance::Inherited,
-            (Claim::Foreign, ..) => Provenance::Foreign,
-            (_, Claim::Foreign, _) if for_release => Provenance::Foreign,
+            (Ownership::Foreign, ..) => Provenance::Foreign,
+            (_, Ownership::Foreign, _) if for_release => Provenance::Foreign,
             (.., Some(set)) => {
                 match ObjectSet::new(&self.project.engine.cluster, set).provenance(live).await? {
                     Provenance::Foreign => Provenance::Foreign,
                     _ => Provenance::Inherited,
                 }
             }
-            (Claim::None, ..) => Provenance::Foreign,
+            (Ownership::None, ..) => Provenance::Foreign,
             _ => Provenance::Inherited,
         };
         let predecessors: &[&str] = if is_from_predecessor {
             &[GCO_MANAGERS[0], GCO_MANAGERS[1], KUBECTL_APPLY, "kubectl-create", "before-first-apply"]
-        } else if is_unclaimed {
-            // As `kubectl apply` of this manifest would: what an earlier one set may go, and nothing else.
+        } else if is_unowned {
+            // Take only the fields of an earlier `kubectl apply`, as a `kubectl apply` of this manifest would.
             &[KUBECTL_APPLY]
-        } else if for_release && (is_kept || by_set == Claim::GivenUp) {
+        } else if for_release && (is_kept || by_set == Ownership::GivenUp) {
             &["gco"]
-        } else if !for_release && (is_kept || by_release == Claim::GivenUp) {
+        } else if !for_release && (is_kept || by_release == Ownership::GivenUp) {
             &["helm"]
         } else {
             &[]
@@ -98,25 +100,25 @@ impl Guardian {
             || entry.is_some_and(|entry| entry.take_ownership)
     }
 
-    async fn claim_of_set(&self, live: &Object) -> Result<Claim, Error> {
-        let Some(owner) = gco_k8s::owner_of(live) else { return Ok(Claim::None) };
+    async fn ownership_by_set(&self, live: &Object) -> Result<Ownership, Error> {
+        let Some(owner) = gco_k8s::owner_of(live) else { return Ok(Ownership::None) };
         if !self.project.engine.owns(owner) {
-            return Ok(Claim::Foreign);
+            return Ok(Ownership::Foreign);
         }
         let (Some(desired), Holder::Release(_), false) =
-            (&self.project.desired, &self.holder, kept::is_holding_set(owner))
+            (&self.project.desired, &self.holder, names::is_kept_set(owner))
         else {
-            return Ok(Claim::GivenUp);
+            return Ok(Ownership::GivenUp);
         };
         let bundles = owner.rsplit_once("/crds/").and_then(|(_, name)| desired.plan().entry(name));
         let is_wanted = match bundles.filter(|entry| entry.enabled) {
-            Some(entry) => self.project.survey(desired, entry).await?.pinned.names(&live.reference()),
+            Some(entry) => self.project.rendered(desired, entry).await?.pinned.names(&live.reference()),
             None => self.project.manifests_want(desired).await?.names(&live.reference()),
         };
-        Ok(if is_wanted { Claim::Standing } else { Claim::GivenUp })
+        Ok(if is_wanted { Ownership::Standing } else { Ownership::GivenUp })
     }
 
-    async fn claim_of_release(&self, id: &ReleaseId, live: &Object) -> Result<Claim, Error> {
+    async fn ownership_by_release(&self, id: &ReleaseId, live: &Object) -> Result<Ownership, Error> {
         let Project { engine, desired, head, mode, .. } = &self.project;
         let store = engine.store();
         let mut recorded = None;
@@ -127,28 +129,29 @@ impl Guardian {
             };
             recorded = recorded.or(release.filter(|release| release.namespace == id.namespace));
         }
-        let (Some(recorded), Some(desired)) = (recorded, desired) else { return Ok(Claim::Foreign) };
+        let (Some(recorded), Some(desired)) = (recorded, desired) else { return Ok(Ownership::Foreign) };
         let entry = desired.plan().entry(&id.name).filter(|entry| entry.enabled);
         let Some(entry) = entry.filter(|entry| entry.namespace == id.namespace) else {
             let stays = (recorded.retain && !head.is_undoing_addition(&recorded))
                 || !store.sharers(id).await?.is_empty();
             return Ok(match mode {
-                _ if stays => Claim::Foreign,
-                Mode::Direct if entry.is_none() => Claim::Standing,
-                _ => Claim::GivenUp,
+                _ if stays => Ownership::Foreign,
+                Mode::Direct if entry.is_none() => Ownership::Standing,
+                _ => Ownership::GivenUp,
             });
         };
-        // The function that applies manifests cannot fetch charts. A release that drops such an object hands it over.
+        // kubectl-applier cannot fetch charts, so for a manifest assume that the release still wants the object. If it
+        // does not, the release hands the object over when it drops it.
         let asks = matches!(
             (&self.holder, mode),
             (Holder::Manifests(Phase::PostHelm), Mode::Plan(_)) | (Holder::Release(_), _)
         );
-        let given_up = asks && !self.project.survey(desired, entry).await?.chart.names(&live.reference());
-        Ok(if given_up { Claim::GivenUp } else { Claim::Standing })
+        let given_up = asks && !self.project.rendered(desired, entry).await?.chart.names(&live.reference());
+        Ok(if given_up { Ownership::GivenUp } else { Ownership::Standing })
     }
 }
 
-/// Whether GCO or CDK's kubectl provider made the object, whose place gco takes.
+/// Whether GCO or CDK's kubectl provider made the object. gco replaces those, so their objects count as its own.
 fn was_made_by_a_predecessor(live: &Object) -> bool {
     let mut labels = live["metadata"]["labels"].as_object().into_iter().flatten();
     let by_gco = live.managers().any(|manager| GCO_MANAGERS.contains(&manager))

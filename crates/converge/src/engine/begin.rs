@@ -1,22 +1,26 @@
-//! Taking over from whatever ran before, and letting go at the end.
+//! Begins and ends runs and teardowns: supersedes the previous attempt, lists the steps, and records the outcome.
+
+use std::time::Duration;
 
 use futures::future::try_join_all;
-use gco_k8s::{Lease, Progress, done};
+use gco_k8s::Lease;
+use gco_resume::clock;
 use tokio::time::Instant;
 
 use super::Engine;
+use crate::compat::first_machine;
 use crate::custody::kept;
 use crate::graph::{self, Pruning, Scope};
+use crate::phase::Phase;
 use crate::state::{Attempt, Limits, Redo, State, Step};
-use crate::steps::{Phase, prune};
-use crate::{
-    Desired, Error, NAMESPACE, PROJECT_LABEL, STEP_LABEL, clock, gateway, recovery, refusals, steps, tasks,
-};
+use crate::steps::{prune, webhooks};
+use crate::{Desired, Error, NAMESPACE, PROJECT_LABEL, Resumable, STEP_LABEL};
+use crate::{gateway, names, preflight, recovery, release};
 
 /// Runs and teardowns begin under the same Lease, so one of them is always clearly first.
 const TAKEOVER: &str = "take_over";
-/// Rows that SSM has not taken by now read as pending all the same.
-const ANNOUNCE_SECONDS: u64 = 60;
+/// A run starts after this long even if SSM is throttling its status rows. An unwritten row reads as pending.
+const ANNOUNCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a caller asks of a run, besides its input.
 #[derive(Clone)]
@@ -29,7 +33,7 @@ pub(crate) struct RunRequest<'a> {
     pub withdrawn: &'a [String],
     /// An earlier run has been to this cluster, so a missing state was lost.
     pub has_run: bool,
-    /// The machine is one from before runs removed things last.
+    /// The execution follows the first released machine. See [`first_machine`].
     pub first_machine: bool,
 }
 
@@ -42,6 +46,7 @@ impl<'a> RunRequest<'a> {
 /// What a caller asks of a teardown.
 #[derive(Default)]
 pub(crate) struct TeardownRequest<'a> {
+    /// The stack is rolling back, so releases that it only took over stay.
     pub undoing: bool,
     pub stack: Option<&'a str>,
     /// The stack's last input, for a project whose state is lost.
@@ -50,7 +55,7 @@ pub(crate) struct TeardownRequest<'a> {
 
 impl Engine {
     /// The state, rebuilt if it is lost, and an engine that knows the members of any lost inventory. Writes nothing.
-    pub(crate) async fn recall(&self, has_run: bool) -> Result<(State, Self), Error> {
+    pub(crate) async fn recover_state(&self, has_run: bool) -> Result<(State, Self), Error> {
         let mut state = self.store().read().await?;
         if state == State::default() {
             recovery::rebuild_state(self, &mut state, has_run).await?;
@@ -67,17 +72,17 @@ impl Engine {
         request: &RunRequest<'_>,
         admit: impl Future<Output = Result<(), Error>>,
         deadline: Instant,
-    ) -> Result<Progress<State>, Error> {
+    ) -> Resumable<State> {
         let work = |engine: Self| async move {
             admit.await?;
-            let (recalled, engine) = engine.recall(request.has_run).await?;
-            let mut trial = recalled.clone();
-            trial.seize_for_run(attempt)?;
+            let (recovered, engine) = engine.recover_state(request.has_run).await?;
+            let mut trial = recovered.clone();
+            trial.acquire_for_run(attempt)?;
             trial.open_change(&desired.digest, &request.redo)?;
-            trial.take_in(desired.plan());
-            refusals::check(&engine, desired, &trial, request.scope, request.withdrawn).await?;
+            trial.update_inventory(desired.plan());
+            preflight::check(&engine, desired, &trial, request.scope, request.withdrawn).await?;
 
-            done!(engine.take_over(&recalled, |state| state.seize_for_run(attempt), deadline).await?);
+            engine.take_over(&recovered, |state| state.acquire_for_run(attempt), deadline).await?;
             let pruning = prune::due(&engine, desired, &trial).await?;
             let inventories = recovery::inventories(&engine).await?;
             let begin = |state: &mut State| {
@@ -85,13 +90,13 @@ impl Engine {
                 state.inventories.clone_from(&inventories);
                 plan_run(state, desired, request, pruning)
             };
-            let state = engine.store().fold(begin).await?;
+            let state = engine.store().compact(begin).await?;
             engine.announce(&state, deadline).await?;
-            if inventories.contains(kept::SET) {
+            if inventories.contains(names::KEPT_SET) {
                 kept::report(&engine).await?;
             }
-            steps::webhooks::restore(&engine, None).await?;
-            Ok(Progress::Done(state))
+            webhooks::restore(&engine, None).await?;
+            Ok(state)
         };
         self.under_lease(TAKEOVER, Some(attempt), deadline, work).await
     }
@@ -103,30 +108,27 @@ impl Engine {
         request: &TeardownRequest<'_>,
         admit: impl Future<Output = Result<(), Error>>,
         deadline: Instant,
-    ) -> Result<Progress<State>, Error> {
+    ) -> Resumable<State> {
         let work = |engine: Self| async move {
             admit.await?;
             let head = engine.store().head().await?;
-            let (mut recalled, engine) = engine.recall(true).await?;
+            let (mut recovered, engine) = engine.recover_state(true).await?;
             if let Some(last) = request.last.filter(|_| *head == State::default()) {
-                recalled.take_in(last.plan());
-                remember_endpoint(&mut recalled, last);
+                recovered.update_inventory(last.plan());
+                remember_endpoint(&mut recovered, last);
                 if !request.undoing {
-                    recovery::check_releases(&engine, &recalled, last).await?;
+                    recovery::check_releases(&engine, &recovered, last).await?;
                 }
             }
             let engine = match head.is_first_format() {
                 true => {
-                    recovery::expect_inventories(&mut recalled);
-                    recovery::find_members(&engine, &recalled).await?
+                    recovery::expect_inventories(&mut recovered);
+                    recovery::find_members(&engine, &recovered).await?
                 }
                 false => engine,
             };
-            done!(
-                engine
-                    .take_over(&recalled, |state| state.seize_for_teardown(attempt, request.stack), deadline)
-                    .await?
-            );
+            let acquire = |state: &mut State| state.acquire_for_teardown(attempt, request.stack);
+            engine.take_over(&recovered, acquire, deadline).await?;
             let begin = |state: &mut State| {
                 state.check_owner(attempt)?;
                 state.undoing = request.undoing;
@@ -134,16 +136,16 @@ impl Engine {
                 state.steps = graph::teardown(&state.releases);
                 Ok(())
             };
-            let state = engine.store().fold(begin).await?;
-            steps::webhooks::restore(&engine, None).await?;
-            Ok(Progress::Done(state))
+            let state = engine.store().compact(begin).await?;
+            webhooks::restore(&engine, None).await?;
+            Ok(state)
         };
         self.under_lease(TAKEOVER, Some(attempt), deadline, work).await
     }
 
     /// Whether the cluster has add-ons that a first run would take over: a record, a release or the Gateway.
     pub(crate) async fn finds_add_ons(&self, desired: &Desired) -> Result<bool, Error> {
-        let releases = desired.plan().enabled().map(|entry| steps::chart::is_installed(self, entry));
+        let releases = desired.plan().enabled().map(|entry| release::is_installed(self, entry));
         let gateway = async {
             let Some(name) = &desired.gateway else { return Ok(false) };
             Ok::<_, Error>(self.cluster.find(&gateway::reference(name)).await?.is_some())
@@ -156,30 +158,30 @@ impl Engine {
     /// Makes the attempt the only writer, waits for earlier workers, and stores what was recovered.
     async fn take_over(
         &self,
-        recalled: &State,
-        seize: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
+        recovered: &State,
+        acquire: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
         deadline: Instant,
-    ) -> Result<Progress<()>, Error> {
-        let seize = |state: &mut State| {
+    ) -> Resumable<()> {
+        let acquire = |state: &mut State| {
             if *state == State::default() {
-                state.clone_from(recalled);
+                state.clone_from(recovered);
             }
-            seize(state)
+            acquire(state)
         };
-        self.store().update_with_progress(seize).await?;
+        self.store().update_with_progress(acquire).await?;
         let workers = format!("{PROJECT_LABEL}={},{STEP_LABEL}!={TAKEOVER}", self.project);
-        done!(Lease::wait_released(&self.cluster, NAMESPACE, &workers, deadline).await?);
-        recovery::rebuild_inventories(self).await.map(Progress::Done)
+        Lease::wait_released(&self.cluster, NAMESPACE, &workers, deadline).await?.done()?;
+        Ok(recovery::rebuild_inventories(self).await?)
     }
 
     async fn announce(&self, state: &State, deadline: Instant) -> Result<(), Error> {
         // Nothing will write an ended step's row again, so those go first.
         let (ended, open): (Vec<&Step>, Vec<&Step>) = state.steps.iter().partition(|step| step.has_ended());
         for name in &state.retired {
-            self.board.erase(name).await;
+            self.sink.erase(name).await;
         }
         let rows = self.post(ended.into_iter().chain(open), &state.attempt);
-        if tokio::time::timeout_at(deadline.min(clock::from_now(ANNOUNCE_SECONDS)), rows).await.is_err() {
+        if tokio::time::timeout_at(deadline.min(clock::after(ANNOUNCE_TIMEOUT)), rows).await.is_err() {
             tracing::warn!("not every status row was written before the run began");
         }
         if !state.retired.is_empty() {
@@ -210,7 +212,7 @@ impl Engine {
             state.inventories.extend(inventories.iter().cloned());
             Ok(())
         };
-        Ok(self.store().fold(end).await?.causes())
+        Ok(self.store().compact(end).await?.causes())
     }
 
     /// Deletes the project's record if every step succeeded; otherwise returns why not.
@@ -220,7 +222,7 @@ impl Engine {
         if *store.head().await? == State::default() {
             return Ok(None);
         }
-        let causes = store.fold(|state| state.check_owner(attempt)).await?.causes();
+        let causes = store.compact(|state| state.check_owner(attempt)).await?.causes();
         if causes.is_none() {
             store.delete(attempt).await?;
         }
@@ -243,7 +245,7 @@ fn plan_run(
     pruning: Pruning,
 ) -> Result<(), Error> {
     let is_retry = state.open_change(&desired.digest, &request.redo)?;
-    state.take_in(desired.plan());
+    state.update_inventory(desired.plan());
     state.stack.clone_from(&request.stack);
     remember_endpoint(state, desired);
     if let Scope::Everything = request.scope {
@@ -251,7 +253,7 @@ fn plan_run(
     }
     let mut steps = graph::run(desired.plan(), state, pruning, request.scope);
     if request.first_machine {
-        tasks::first_machine::rearrange(&mut steps);
+        first_machine::rearrange(&mut steps);
     }
     state.set_steps(steps, is_retry, &request.redo);
     Ok(())

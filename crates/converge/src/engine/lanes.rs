@@ -1,20 +1,21 @@
 //! Charts run in lanes. Each lane takes whichever step is free to start, so the lanes are the concurrency limit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use gco_resume::clock;
 use tokio::time::Instant;
 
 use super::Engine;
-use super::turn::{self, Start};
-use crate::clock::{self, Backoff};
-use crate::state::{Attempt, Claim, Kind, State, Step};
-use crate::steps::{Job, prune};
-use crate::{Desired, Error};
+use super::execute::{Start, record_start};
+use crate::state::{Attempt, Kind, NextStep, State, Step};
+use crate::steps::{chart, prune, uninstall};
+use crate::{Desired, Error, backoff};
 
-/// How often a waiting lane looks up, in case the worker that it waits for was superseded after it had died.
-const WAIT_SECONDS: u64 = 30;
+/// How often a waiting lane checks whether it is superseded. A dead worker's step never ends, so a watch is not enough.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 
-pub(crate) enum LaneTurn {
+pub(crate) enum LaneResult {
     Worked(Box<Step>),
     /// The deadline came while every open step was waiting for another.
     Waited,
@@ -22,38 +23,49 @@ pub(crate) enum LaneTurn {
 }
 
 impl Engine {
-    /// Takes one turn at the lane's step. A chart that `desired` does not enable is removed.
+    /// Works on the lane's step until it ends or the deadline passes. A chart that `desired` does not enable is
+    /// removed.
     pub(crate) async fn next_chart(
         &self,
         attempt: &Attempt,
         desired: Option<&Desired>,
         (kind, lane): (Kind, u32),
         deadline: Instant,
-    ) -> Result<LaneTurn, Error> {
-        let (store, mut backoff, mut is_fresh) = (self.store(), Backoff::new(), false);
+    ) -> Result<LaneResult, Error> {
+        let (store, mut backoff, mut is_fresh) = (self.store(), backoff(), false);
         loop {
             let head = store.head().await?;
             head.check_owner(attempt)?;
             let running = store.catch_up(&head).await?;
             match store.view(&head, |state| state.next_for(kind, lane)).await? {
-                Claim::Step(name) => {
+                NextStep::Ready(name) => {
                     let Some(start) = self.claim(attempt, &head, &name, lane).await? else { continue };
-                    let job = self.job_named(&name, desired, &head).await?;
-                    return Ok(LaneTurn::Worked(Box::new(self.turn(attempt, &job, start, deadline).await?)));
+                    let entry = desired.and_then(|desired| desired.plan().entry(&name));
+                    let release;
+                    let job = match (desired, prune::PruneStep::named(&name), entry) {
+                        (Some(desired), Some(part), _) => prune::job(desired, part),
+                        (Some(desired), _, Some(entry)) if entry.enabled => chart::job(desired, entry),
+                        _ => {
+                            release = store.release(&head, &name).await?;
+                            uninstall::job(desired, &name, release.as_ref())
+                        }
+                    };
+                    return Ok(LaneResult::Worked(Box::new(
+                        self.run_under_lease(attempt, &job, start, deadline).await?,
+                    )));
                 }
-                Claim::NoneLeft => return Ok(LaneTurn::Idle),
-                Claim::NotYet if Instant::now() >= deadline => return Ok(LaneTurn::Waited),
-                // With nothing to wait for, the view has missed a step that no lane of this kind takes.
-                Claim::NotYet if running.is_empty() => {
+                NextStep::NoneLeft => return Ok(LaneResult::Idle),
+                NextStep::NotYet if Instant::now() >= deadline => return Ok(LaneResult::Waited),
+                // Nothing is running, so the cached view has missed the end of some step. Read all progress again.
+                NextStep::NotYet if running.is_empty() => {
                     if std::mem::replace(&mut is_fresh, true) {
-                        backoff.sleep_within(deadline).await;
+                        backoff.pause(deadline).await;
                     }
                     store.reload(&head).await?;
                 }
-                Claim::NotYet => {
-                    store
-                        .wait_for_an_end(&head, &running, deadline.min(clock::from_now(WAIT_SECONDS)))
-                        .await?;
+                NextStep::NotYet => {
+                    let until = deadline.min(clock::after(RECHECK_INTERVAL));
+                    store.wait_for_an_end(&head, &running, until).await?;
                 }
             }
         }
@@ -74,27 +86,10 @@ impl Engine {
             Some(holder) => (holder == lane).then_some(Start::Unrecorded),
             None => {
                 step.lane = Some(lane);
-                turn::record_start(step, waited_for.clone());
+                record_start(step, waited_for.clone());
                 Some(Start::Recorded)
             }
         };
         Ok(store.update_step(attempt, name, take).await?.0)
-    }
-
-    async fn job_named<'a>(
-        &self,
-        name: &'a str,
-        desired: Option<&'a Desired>,
-        head: &State,
-    ) -> Result<Job<'a>, Error> {
-        if let Some(desired) = desired {
-            if let Some(part) = prune::Part::named(name) {
-                return Ok(Job::Prune(desired, part));
-            }
-            if let Some(entry) = desired.plan().entry(name).filter(|entry| entry.enabled) {
-                return Ok(Job::Install(desired, entry));
-            }
-        }
-        Ok(Job::Uninstall(desired, name, self.store().release(head, name).await?))
     }
 }

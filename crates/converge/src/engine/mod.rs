@@ -1,25 +1,29 @@
-//! Runs steps so that any of them can be killed, repeated or overtaken.
+//! Runs steps so that any of them can be killed, repeated or superseded.
 //!
-//! A worker takes its step's Lease and then reads the state. A newer attempt writes the state and then waits
-//! for the Leases. So either the worker sees that it is superseded, or the newer attempt waits for it.
+//! Invariants:
+//! - The state names one attempt, and only that attempt may write.
+//! - A worker takes its step's Lease, and then reads the state. A newer attempt writes the state, and then waits for
+//!   the Leases. So either the worker sees that it is superseded, or the newer attempt waits for it.
+//! - A worker that cannot renew its Lease stops writing before the Lease can expire.
+//! - While the fence is set, only steps that remove things may run.
 
 mod begin;
+pub(crate) mod execute;
 mod lanes;
-mod turn;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::{StreamExt, stream};
 use gco_aws::Aws;
-use gco_k8s::{Cluster, Lease, LeaseSpec, Object, ObjectSet, Progress};
+use gco_k8s::{Cluster, Lease, LeaseSpec, Object, ObjectSet};
 use tokio::time::Instant;
 
 pub(crate) use self::begin::{RunRequest, TeardownRequest};
-pub(crate) use self::lanes::LaneTurn;
-use crate::custody::Surveys;
+pub(crate) use self::lanes::LaneResult;
 use crate::state::{Attempt, Cache, Kind, State, Step, Store};
-use crate::status::{Board, Row};
-use crate::{Error, NAMESPACE, PROJECT_LABEL, STEP_LABEL};
+use crate::status::{Row, StatusSink};
+use crate::wants::RenderCache;
+use crate::{Error, NAMESPACE, PROJECT_LABEL, Resumable, STEP_LABEL};
 
 const ROWS_AT_ONCE: usize = 4;
 
@@ -29,29 +33,31 @@ pub struct Engine {
     pub(crate) project: String,
     pub(crate) cluster: Cluster,
     pub(crate) aws: Option<Aws>,
-    pub(crate) board: Arc<dyn Board>,
-    pub(crate) memory: Arc<Memory>,
-    /// Objects that carry the project's marks, for a set whose inventory is lost.
+    pub(crate) sink: Arc<dyn StatusSink>,
+    pub(crate) caches: Arc<Caches>,
+    /// Objects whose annotations say that the project applied them. They stand in for an inventory that is lost.
     pub(crate) recovered: Arc<[Object]>,
 }
 
-/// What one process keeps from step to step. All of it can be found again.
+/// What a warm function keeps from step to step. Losing it costs only time.
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct Caches {
     states: Arc<Cache>,
-    surveys: Mutex<Option<(Stage, Arc<Surveys>)>>,
+    renders: Mutex<Option<(Stage, Arc<RenderCache>)>>,
 }
 
 /// The steps of one kind in one round of an attempt.
 type Stage = (Attempt, u64, Kind);
 
 impl Engine {
+    /// Fails if `project` is not a valid project name.
+    ///
     /// Without `aws`, nothing is published, and credentials are loaded only if a chart or secret needs them.
     pub fn new(
         project: &str,
         cluster: Cluster,
         aws: Option<Aws>,
-        board: Arc<dyn Board>,
+        sink: Arc<dyn StatusSink>,
     ) -> Result<Self, Error> {
         crate::input::check_project_name(project)?;
         // A kubeconfig's namespace must not move objects that a function would put in `default`.
@@ -59,14 +65,14 @@ impl Engine {
             project: project.to_owned(),
             cluster: cluster.with_default_namespace("default"),
             aws,
-            board,
-            memory: Arc::default(),
+            sink,
+            caches: Arc::default(),
             recovered: Arc::default(),
         })
     }
 
     pub(crate) fn store(&self) -> Store {
-        Store::new(&self.cluster, &self.project, self.memory.states.clone())
+        Store::new(&self.cluster, &self.project, self.caches.states.clone())
     }
 
     pub(crate) fn set(&self, name: &str) -> ObjectSet {
@@ -77,11 +83,11 @@ impl Engine {
         ObjectSet::new(cluster, &format!("{}/{name}", self.project)).recovered_from(&self.recovered)
     }
 
-    /// A later stage surveys again, since a chart may render otherwise once the earlier ones have run.
-    fn surveys(&self, head: &State, kind: Kind) -> Arc<Surveys> {
+    /// Each stage gets a new cache, since `lookup` and API versions may change a render once earlier stages have run.
+    fn renders(&self, head: &State, kind: Kind) -> Arc<RenderCache> {
         let (stage, mut known) = (
             (head.attempt.clone(), head.round, kind),
-            self.memory.surveys.lock().unwrap_or_else(PoisonError::into_inner),
+            self.caches.renders.lock().unwrap_or_else(PoisonError::into_inner),
         );
         known.take_if(|(other, _)| *other != stage);
         known.get_or_insert_with(|| (stage, Arc::default())).1.clone()
@@ -102,15 +108,15 @@ impl Engine {
     }
 
     /// Does `work` under a step's Lease, with an engine that stops writing before the Lease can expire.
-    async fn under_lease<T, F>(
+    pub(crate) async fn under_lease<T, F>(
         &self,
         step: &str,
         attempt: Option<&Attempt>,
         deadline: Instant,
         work: impl FnOnce(Self) -> F,
-    ) -> Result<Progress<T>, Error>
+    ) -> Resumable<T>
     where
-        F: Future<Output = Result<Progress<T>, Error>>,
+        F: Future<Output = Resumable<T>>,
     {
         let holder = attempt.and_then(|attempt| attempt.execution.rsplit(':').next()).unwrap_or("task");
         // No project has a dot in its name, so two projects never share a Lease. `gco.release.*` are releases' own.
@@ -120,7 +126,7 @@ impl Engine {
         spec.labels = [(PROJECT_LABEL, self.project.as_str()), (STEP_LABEL, step)]
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .into();
-        let lease = gco_k8s::done!(Lease::acquire(&self.cluster, &spec, deadline).await?);
+        let lease = Lease::acquire(&self.cluster, &spec, deadline).await?.done()?;
         let result = work(Self { cluster: self.cluster.with_write_gate(lease.gate()), ..self.clone() }).await;
         if let Err(error) = lease.release().await {
             tracing::warn!(step, %error, "the Lease was not released, and will expire");
@@ -131,7 +137,7 @@ impl Engine {
     async fn post<'a>(&self, steps: impl IntoIterator<Item = &'a Step>, attempt: &Attempt) {
         let rows: Vec<_> = steps.into_iter().map(|step| Row::of(step, Some(attempt.run))).collect();
         stream::iter(rows)
-            .for_each_concurrent(ROWS_AT_ONCE, |row| async move { self.board.post(&row).await })
+            .for_each_concurrent(ROWS_AT_ONCE, |row| async move { self.sink.post(&row).await })
             .await;
     }
 }

@@ -1,14 +1,17 @@
+//! The resource `Custom::GaDeregistration`.
+
 use gco_aws::Aws;
 use gco_cfn::{Call, Direction, Outcome, Request, Resource};
 use gco_endpoint::{Progress, Target};
 use serde::Deserialize;
 
-use super::{DeletionPolicy, POLL_INTERVAL, check_names, or_else, outlast_faults};
+use super::{DeletionPolicy, POLL_INTERVAL, check_names, or_else, retry_if_transient};
 use crate::Error;
 use crate::cloud::{Deployment, Parameters, Records, parameter};
 
 /// `Custom::GaDeregistration`: its Delete withdraws the endpoint, whatever became of the cluster.
 pub struct Guard {
+    /// The function's own identity and region.
     pub aws: Aws,
 }
 
@@ -60,7 +63,7 @@ impl Resource for Guard {
     }
 
     async fn delete(&self, call: Call<Self>) -> Result<Outcome<()>, gco_cfn::Error> {
-        outlast_faults(self.withdraw(&call).await, ())
+        retry_if_transient(self.withdraw(&call).await, ())
     }
 }
 
@@ -70,7 +73,8 @@ impl Guard {
         if properties.deletion_policy == Some(DeletionPolicy::Retain) {
             return Ok(Outcome::done());
         }
-        // The endpoint is another stack's or older than this one, or this one's add-ons are still up and only the guard is being renamed.
+        // Leave the endpoint if it is another stack's, if it is older than this stack, or if the add-ons are still
+        // installed, which means that only this resource's logical id is changing.
         let ledger = Records::new(&self.aws, &properties.deployment())?.ledger().await?;
         if ledger.is_foreign_to(&call.request.stack_id) || ledger.is_claimed() || ledger.spared {
             return Ok(Outcome::done());

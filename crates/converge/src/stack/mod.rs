@@ -1,4 +1,4 @@
-//! The three custom resources of an add-ons stack. They run outside the VPC and never dial the cluster.
+//! The three custom resources of an add-ons stack. They run outside the VPC and never contact the cluster.
 
 mod guard;
 mod teardown;
@@ -14,22 +14,25 @@ pub use self::guard::Guard;
 pub use self::teardown::Teardown;
 pub(crate) use self::teardown::stop_runs;
 pub use self::trigger::Trigger;
-use crate::cloud::{Deployment, Holder, Ledger, Parameters};
+use crate::cloud::{Deployment, Ledger, Parameters, StackResource};
 use crate::input::or_else;
 use crate::status::RunInfo;
 use crate::{Error, Input};
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
+/// The `DeletionPolicy` property: what deleting the stack does to the add-ons.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum DeletionPolicy {
+    /// Remove them.
     #[default]
     Delete,
+    /// Leave them in the cluster, for another stack to take over.
     Retain,
 }
 
-fn holder(request: &Request) -> Holder {
-    Holder { stack: request.stack_id.clone(), resource: request.logical_id.clone() }
+fn stack_resource(request: &Request) -> StackResource {
+    StackResource { stack: request.stack_id.clone(), resource: request.logical_id.clone() }
 }
 
 /// Checks the names that every resource has. `RegistryRegion` may be blank.
@@ -39,7 +42,8 @@ fn check_names(deployment: &Deployment, registry_region: &str) -> Result<(), Err
     crate::input::check_region("RegistryRegion", or_else(registry_region, &deployment.region))
 }
 
-/// The machine of another provider stack that runs this project. Its ledger is in its own bucket, but SSM is shared.
+/// The state machine of another provider stack that already runs this project, if there is one. That provider's ledger
+/// is in its own bucket, so only SSM shows it.
 async fn other_provider(
     ledger: &Ledger,
     parameters: &Parameters,
@@ -65,7 +69,7 @@ pub(crate) async fn check_follows(
     }
 }
 
-/// What is still under way, for the answer if time runs out.
+/// Names the steps that are still running, for the reason given to CloudFormation if time runs out.
 async fn awaited(aws: &Aws, deployment: &Deployment, whole: &str) -> String {
     let report = crate::status::read(aws, deployment).await.unwrap_or_default();
     let running = report.rows.iter().filter(|row| row.status == "running");
@@ -73,8 +77,8 @@ async fn awaited(aws: &Aws, deployment: &Deployment, whole: &str) -> String {
     crate::text::list([format!("{whole} to end")].into_iter().chain(steps), 5, "; ")
 }
 
-/// A passing fault must not fail a stack: the waiter calls again with the same state.
-pub(crate) fn outlast_faults<S>(
+/// A transient error must not fail a stack, so it becomes a pending outcome, and the waiter calls again with `state`.
+pub(crate) fn retry_if_transient<S>(
     result: Result<Outcome<S>, Error>,
     state: S,
 ) -> Result<Outcome<S>, gco_cfn::Error> {

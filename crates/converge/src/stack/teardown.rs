@@ -1,19 +1,25 @@
+//! The resource `Custom::HelmTeardown`.
+
 use gco_aws::Aws;
 use gco_cfn::properties::Timeout;
 use gco_cfn::{Call, Direction, Outcome, Request, Resource};
+use gco_resume::clock;
 use serde::Deserialize;
 
 use super::{
-    DeletionPolicy, POLL_INTERVAL, awaited, check_names, holder, or_else, other_provider, outlast_faults,
+    DeletionPolicy, POLL_INTERVAL, awaited, check_names, or_else, other_provider, retry_if_transient,
+    stack_resource,
 };
 use crate::cloud::{
-    self, Deployment, Ending, Ledger, Machine, Parameters, Reason, Records, Ticket, Verdict, parameter,
+    self, Deployment, ExecutionInput, Ledger, Machine, Parameters, Reason, Records, TeardownDecision,
+    Verdict, parameter,
 };
 use crate::error::Class;
-use crate::{Error, clock, input};
+use crate::{Error, input};
 
 /// `Custom::HelmTeardown`: its Delete removes the add-ons, and answers when they are gone.
 pub struct Teardown {
+    /// The function's own identity and region.
     pub aws: Aws,
 }
 
@@ -54,14 +60,14 @@ impl Resource for Teardown {
     }
 
     async fn create(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
-        let holder = holder(&call.request);
+        let resource = stack_resource(&call.request);
         let records = Records::new(&self.aws, &call.properties.deployment())?;
         let added = records.update(|ledger| {
-            ledger.outwait_clearing(clock::now_millis())?;
-            ledger.add_teardown(&holder);
+            ledger.check_not_clearing(clock::now_millis())?;
+            ledger.add_teardown(&resource);
             Ok(Outcome::done())
         });
-        outlast_faults(added.await, None)
+        retry_if_transient(added.await, None)
     }
 
     async fn update(&self, _: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
@@ -70,7 +76,7 @@ impl Resource for Teardown {
 
     async fn delete(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
         let deployment = call.properties.deployment();
-        let removal = Removal {
+        let deletion = Deletion {
             aws: &self.aws,
             properties: &call.properties,
             records: Records::new(&self.aws, &deployment)?,
@@ -79,10 +85,10 @@ impl Resource for Teardown {
         };
         let started = call.state.flatten();
         let outcome = match &started {
-            None => removal.start(&call.request).await,
-            Some(execution) => removal.poll(execution).await,
+            None => deletion.start(&call.request).await,
+            Some(execution) => deletion.poll(execution).await,
         };
-        outlast_faults(outcome, started)
+        retry_if_transient(outcome, started)
     }
 }
 
@@ -92,7 +98,7 @@ pub(crate) async fn stop_runs(aws: &Aws, deployment: Option<&Deployment>) -> Res
     machine.stop_running(deployment, "superseded by a teardown").await
 }
 
-struct Removal<'a> {
+struct Deletion<'a> {
     aws: &'a Aws,
     properties: &'a Properties,
     records: Records,
@@ -100,17 +106,17 @@ struct Removal<'a> {
     machine: Machine,
 }
 
-impl Removal<'_> {
+impl Deletion<'_> {
     async fn start(&self, request: &Request) -> Result<Outcome<Started>, Error> {
         let Properties { cluster_name, region, project_name, registry_region, .. } = self.properties;
         self.records.recover(&self.parameters, Some(&request.stack_id)).await?;
-        let (holder, reason) = (holder(request), self.reason(request).await?);
+        let (resource, reason) = (stack_resource(request), self.reason(request).await?);
         let decided =
-            self.records.update(|ledger| Ok((ledger.remove_teardown(&holder, reason), ledger.clone())));
+            self.records.update(|ledger| Ok((ledger.remove_teardown(&resource, reason), ledger.clone())));
         let run = match decided.await? {
-            (Ending::TornDown, ledger) => ledger.run,
-            (Ending::Spared, ledger) => return self.spare(&ledger).await,
-            (Ending::Untouched, _) => {
+            (TeardownDecision::TornDown, ledger) => ledger.run,
+            (TeardownDecision::Spared, ledger) => return self.spare(&ledger).await,
+            (TeardownDecision::Untouched, _) => {
                 tracing::info!("the add-ons stay: they are retained, or another resource answers for them");
                 return Ok(Outcome::done());
             }
@@ -121,7 +127,7 @@ impl Removal<'_> {
         if self.is_abandoned().await? || self.cluster_is_gone().await? {
             return self.finish().await;
         }
-        let ticket = Ticket {
+        let execution_input = ExecutionInput {
             cluster_name: cluster_name.clone(),
             region: region.clone(),
             registry_region: or_else(registry_region, region).to_owned(),
@@ -132,9 +138,9 @@ impl Removal<'_> {
             delete_timeout_seconds: self.properties.delete_timeout.map(|timeout| timeout.0.as_secs()),
             undoing: reason == Reason::Rollback,
             stack_id: Some(request.stack_id.clone()),
-            ..Ticket::default()
+            ..ExecutionInput::default()
         };
-        let execution = self.machine.start_or_join(&name, &ticket.canonical()).await?;
+        let execution = self.machine.start_or_join(&name, &execution_input.canonical()).await?;
         Ok(Outcome::pending(Some(execution.clone()), execution, POLL_INTERVAL))
     }
 
@@ -143,15 +149,16 @@ impl Removal<'_> {
             return Ok(Reason::Retain);
         }
         let ledger = self.records.ledger().await?;
-        // This stack's Create was refused, and its delete must change as little as its rollback would.
+        // Another provider runs the project, so this stack's Create was refused. Treat its Delete as a rollback,
+        // which removes nothing that was there before.
         if self.is_another_providers(&ledger).await? {
             return Ok(Reason::Rollback);
         }
         match Direction::of(self.aws, &request.stack_id).await {
             Ok(Direction::RollingBack) => Ok(Reason::Rollback),
             Ok(_) => Ok(Reason::Delete),
-            // To guess would destroy everything or leak everything.
-            Err(error) if ledger.inherited => Err(Error::lasting(error)),
+            // The add-ons are older than the stack: a delete removes all of them and a rollback none, so do not guess.
+            Err(error) if ledger.inherited => Err(Error::permanent(error)),
             Err(error) => {
                 tracing::warn!(%error, "what was only taken over stays");
                 Ok(Reason::Rollback)
@@ -167,7 +174,7 @@ impl Removal<'_> {
     async fn spare(&self, ledger: &Ledger) -> Result<Outcome<Started>, Error> {
         tracing::info!("the add-ons stay: this stack installed none, or took them over");
         stop_runs(self.aws, Some(&self.properties.deployment())).await?;
-        // Then the ledger stays too, and tells the guard that the endpoint is not this stack's.
+        // Keep the records if any add-ons stay. The ledger tells the guard that the endpoint is not this stack's.
         if ledger.reached || self.is_another_providers(ledger).await? {
             return Ok(Outcome::done());
         }
@@ -193,7 +200,7 @@ impl Removal<'_> {
                 if (never_began && !self.records.ledger().await?.reached) || self.cluster_is_gone().await? {
                     return self.finish().await;
                 }
-                Err(Error::lasting(format!(
+                Err(Error::permanent(format!(
                     "{cause}. Delete the stack again to resume, or run `gco addons abandon` first to leave the rest behind"
                 )))
             }

@@ -1,19 +1,25 @@
+//! The resource `Custom::HelmInstallCharts`.
+
 use std::time::Duration;
 
 use gco_aws::Aws;
 use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource};
+use gco_resume::clock;
 use tokio::time::Instant;
 
-use super::{POLL_INTERVAL, awaited, check_follows, check_names, holder, other_provider, outlast_faults};
-use crate::cloud::{self, Machine, Parameters, Records, Ticket, Verdict, parameter};
+use super::{
+    POLL_INTERVAL, awaited, check_follows, check_names, other_provider, retry_if_transient, stack_resource,
+};
+use crate::cloud::{self, ExecutionInput, Machine, Parameters, Records, Verdict, parameter};
 use crate::status::RunInfo;
-use crate::{Desired, Error, Input, clock, desired, input, operator, text};
+use crate::{Desired, Error, Input, desired, input, operator, text};
 
 /// With this little of the request left, another poll may not come.
 const LAST_POLL: Duration = POLL_INTERVAL.saturating_mul(2);
 
 /// `Custom::HelmInstallCharts`: each Create or Update starts a run, and by default does not wait for it.
 pub struct Trigger {
+    /// The function's own identity and region.
     pub aws: Aws,
 }
 
@@ -39,25 +45,26 @@ impl Resource for Trigger {
             Some(execution) => execution,
             None => match self.start(&call).await {
                 Ok(execution) => execution,
-                Err(error) => return outlast_faults(Err(error), None),
+                Err(error) => return retry_if_transient(Err(error), None),
             },
         };
-        outlast_faults(self.follow(&call, &execution).await, Some(execution))
+        retry_if_transient(self.follow(&call, &execution).await, Some(execution))
     }
 
     async fn update(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
         self.create(call).await
     }
 
-    /// Removal is the teardown resource's work. This only gives up the claim, in case that one is retained.
+    /// Removes nothing, since the teardown resource does that. It releases the ledger, so that another stack can take
+    /// the add-ons over if they are retained.
     async fn delete(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
-        let holder = holder(&call.request);
+        let resource = stack_resource(&call.request);
         let records = Records::new(&self.aws, &call.properties.deployment())?;
         let released = records.update(|ledger| {
-            ledger.release(&holder);
+            ledger.release(&resource);
             Ok(Outcome::done())
         });
-        outlast_faults(released.await, None)
+        retry_if_transient(released.await, None)
     }
 }
 
@@ -80,11 +87,11 @@ impl Trigger {
             Verdict::Running => {
                 let awaited = awaited(&self.aws, &call.properties.deployment(), "the run").await;
                 self.machine()?.stop(execution, "the stack stopped waiting for it").await?;
-                Err(Error::lasting(format!(
+                Err(Error::permanent(format!(
                     "time ran out while waiting for {awaited}. The run was stopped; deploy again to go on"
                 )))
             }
-            Verdict::Failed { cause, .. } => Err(Error::lasting(cause)),
+            Verdict::Failed { cause, .. } => Err(Error::permanent(cause)),
         }
     }
 
@@ -104,7 +111,7 @@ impl Trigger {
         let (mut input, desired) = self.complete(call.properties.clone(), undoing).await?;
         let input_ref = store(&records, &mut input, &desired).await?;
         let request = cloud::Request {
-            holder: &holder(&call.request),
+            resource: &stack_resource(&call.request),
             cluster: &input.cluster_name,
             digest: &text::short_digest(&format!("{}|{input_ref}", call.request.digest()), 32),
             is_create,
@@ -112,7 +119,8 @@ impl Trigger {
         };
         let run = records.update(|ledger| ledger.admit(&request)).await?;
         if is_create {
-            // An earlier stack's teardown may have been deleting inputs of the same name until the ledger admitted this.
+            // Store it again: until the ledger admitted this request, an earlier stack's teardown may have been
+            // deleting inputs, and equal inputs have the same name.
             input.bundle.clone_from(&call.properties.bundle);
             store(&records, &mut input, &desired).await?;
             parameters.delete(parameter::FENCE).await?;
@@ -120,7 +128,7 @@ impl Trigger {
         }
         let supplied: Vec<_> = input.placeholders().collect();
         let earlier = call.old_properties.iter().flat_map(Input::placeholders);
-        let ticket = Ticket {
+        let execution_input = ExecutionInput {
             cluster_name: input.cluster_name,
             region: input.region,
             registry_region: input.registry_region,
@@ -133,9 +141,9 @@ impl Trigger {
             undoing,
             stack_id: Some(call.request.stack_id.clone()),
             withdrawn: earlier.filter(|name| !supplied.contains(name)).collect(),
-            ..Ticket::default()
+            ..ExecutionInput::default()
         };
-        self.launch(&ticket, &call.request, &parameters).await
+        self.launch(&execution_input, &call.request, &parameters).await
     }
 
     async fn check_create(
@@ -145,7 +153,7 @@ impl Trigger {
         parameters: &Parameters,
     ) -> Result<(), Error> {
         let ledger = records.ledger().await?;
-        // A stack that takes over retained add-ons follows the input of the one that left them.
+        // A stack that takes over retained add-ons gets the same check for an emptied input as an Update would.
         if ledger.reached
             && !ledger.is_claimed()
             && !ledger.closed
@@ -156,7 +164,7 @@ impl Trigger {
         }
         match other_provider(&ledger, parameters, &self.machine()?.arn).await? {
             None => Ok(()),
-            Some(machine) => Err(Error::lasting(format!(
+            Some(machine) => Err(Error::permanent(format!(
                 "ProjectName: another provider stack runs this project's add-ons in this region, with {machine}; \
                  choose another ProjectName, or, if that stack is gone, delete the parameter {}",
                 parameters.path(parameter::EXECUTION)
@@ -177,7 +185,7 @@ impl Trigger {
             call.old_properties.as_ref().is_some_and(|old| old.deployment() != call.properties.deployment());
         // The rollback of a refused move returns to a deployment that this stack does own.
         if moved && !records.ledger().await?.is_owned_by(&call.request.stack_id) {
-            return Err(Error::lasting(
+            return Err(Error::permanent(
                 "ProjectName and Region cannot change; delete this stack and create it again",
             ));
         }
@@ -204,35 +212,35 @@ impl Trigger {
 
     async fn launch(
         &self,
-        ticket: &Ticket,
+        execution_input: &ExecutionInput,
         request: &Request,
         parameters: &Parameters,
     ) -> Result<String, Error> {
         let machine = self.machine()?;
         let name = format!("helm-install-{}", text::short_digest(&request.request_id, 48));
-        let canonical = ticket.canonical();
+        let canonical = execution_input.canonical();
         let info = |execution_arn| RunInfo {
-            cluster_name: ticket.cluster_name.clone(),
-            deployment_token: ticket.deployment_token.clone().unwrap_or_default(),
+            cluster_name: execution_input.cluster_name.clone(),
+            deployment_token: execution_input.deployment_token.clone().unwrap_or_default(),
             execution_arn,
             input_sha256: text::sha256(&canonical),
-            region: ticket.region.clone(),
+            region: execution_input.region.clone(),
             started_at: clock::now_millis() / 1000,
             state_machine_arn: machine.arn.clone(),
             teardown_state_machine_arn: cloud::optional_setting("TEARDOWN_STATE_MACHINE_ARN")
                 .unwrap_or_default(),
-            generation: ticket.generation,
-            epoch: ticket.epoch,
+            generation: execution_input.generation,
+            epoch: execution_input.epoch,
         };
         // Both records come before the start, so there is never a run that readers cannot see.
-        ticket.store(parameters).await?;
+        execution_input.store(parameters).await?;
         let expected = machine.execution_arn(&name);
         info(expected.clone()).write(parameters).await?;
         let execution = machine.start_or_join(&name, &canonical).await?;
         if execution != expected {
             info(execution.clone()).write(parameters).await?;
         }
-        tracing::info!(execution, generation = ticket.generation, "run started");
+        tracing::info!(execution, generation = execution_input.generation, "run started");
         Ok(execution)
     }
 }

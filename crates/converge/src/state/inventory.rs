@@ -9,7 +9,7 @@ use crate::installed::{self, Installed};
 
 impl State {
     /// Brings the inventory's entries up to date with a plan, since a teardown will have no catalog.
-    pub fn take_in(&mut self, plan: &Plan) {
+    pub fn update_inventory(&mut self, plan: &Plan) {
         for (key, mut release) in std::mem::take(&mut self.releases) {
             let id = release.id(&key);
             let entry = plan.entry(&id.name);

@@ -14,14 +14,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::schedule::Claim;
-pub(crate) use self::step::{Kind, Settlement, Step, StepState};
+pub(crate) use self::schedule::NextStep;
+pub(crate) use self::step::{Kind, Step, StepState, Success};
 pub(crate) use self::store::{Cache, Store};
 use crate::Error;
 use crate::installed::Installed;
-
-/// Format 1 kept all progress in the state itself. It reads as a round that has no records yet.
-const FORMAT_VERSION: u32 = 2;
+use crate::version::Version;
 
 /// Orders runs. The epoch is the time of the stack's Create, so a new stack outranks an old one's runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,7 +38,7 @@ pub(crate) struct Attempt {
 /// What an attempt at an unchanged input does again.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Redo {
-    /// A replay redoes finished steps too, but only the first time that its token is seen.
+    /// A token. The first attempt that has it repeats the finished steps too; a retry of that attempt does not.
     pub replay: Option<String>,
     /// Limits the attempt to these charts.
     pub only: Vec<String>,
@@ -48,15 +46,16 @@ pub(crate) struct Redo {
     pub undoing: bool,
 }
 
-/// Settings that a run takes from the last good one, so that a wrong input cannot lift them.
+/// Settings that a run takes from the last successful one, so that a wrong input cannot lift its own limits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Limits {
     pub max_removals: Option<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
-    version: u32,
+    /// Format 1 kept all progress in the state itself. It reads as a round that has no progress records yet.
+    version: Version<2>,
     pub attempt: Attempt,
     /// Digest of the input that `steps` is progress towards.
     input: String,
@@ -77,7 +76,7 @@ pub(crate) struct State {
     pub gateways: BTreeSet<String>,
     /// NodePools that a teardown has deleted, whose instances may outlast them.
     pub node_pools: BTreeSet<String>,
-    /// Names the progress records that lie over this state.
+    /// Only progress records with this number apply to this state.
     #[serde(default)]
     pub round: u64,
     /// The id of the stack that ran last. `None` after a local run.
@@ -99,32 +98,6 @@ pub(crate) struct State {
     pub inventories: BTreeSet<String>,
 }
 
-impl Default for State {
-    fn default() -> Self {
-        Self {
-            version: FORMAT_VERSION,
-            attempt: Attempt::default(),
-            input: String::new(),
-            replay: None,
-            fenced: false,
-            undoing: false,
-            steps: Vec::new(),
-            retired: Vec::new(),
-            releases: BTreeMap::new(),
-            endpoint_writers: Vec::new(),
-            gateways: BTreeSet::new(),
-            node_pools: BTreeSet::new(),
-            round: 0,
-            stack: None,
-            change: 0,
-            last_success: None,
-            files: BTreeMap::new(),
-            supplied: BTreeSet::new(),
-            inventories: BTreeSet::new(),
-        }
-    }
-}
-
 impl State {
     pub fn check_owner(&self, attempt: &Attempt) -> Result<(), Error> {
         if self.attempt == *attempt { Ok(()) } else { Err(self.superseded()) }
@@ -142,16 +115,17 @@ impl State {
     }
 
     /// Whether the last attempt was a stack's.
-    pub fn is_a_stacks(&self) -> bool {
+    pub fn belongs_to_a_stack(&self) -> bool {
         self.stack.is_some() || self.attempt.execution.starts_with("arn:")
     }
 
     pub fn is_first_format(&self) -> bool {
-        self.version == 1
+        self.version.0 == 1
     }
 
-    /// Makes `attempt` the only writer. [`Self::open_change`] and [`Self::set_steps`] follow once the others have stopped.
-    pub fn seize_for_run(&mut self, attempt: &Attempt) -> Result<(), Error> {
+    /// Makes `attempt` the only writer. [`Self::open_change`] and [`Self::set_steps`] follow once the others have
+    /// stopped.
+    pub fn acquire_for_run(&mut self, attempt: &Attempt) -> Result<(), Error> {
         let lifts_fence = attempt.run.epoch > self.attempt.run.epoch;
         if attempt.run < self.attempt.run || (self.fenced && !lifts_fence) {
             return Err(self.superseded());
@@ -159,21 +133,21 @@ impl State {
         if attempt.run != self.attempt.run {
             self.input.clear();
         }
-        self.seize(attempt, false);
+        self.acquire(attempt, false);
         Ok(())
     }
 
     /// Sets the fence. The stack that the cluster knows as the owner may do so even if it has lost its ledger.
-    pub fn seize_for_teardown(&mut self, attempt: &Attempt, stack: Option<&str>) -> Result<(), Error> {
+    pub fn acquire_for_teardown(&mut self, attempt: &Attempt, stack: Option<&str>) -> Result<(), Error> {
         if attempt.run.epoch < self.attempt.run.epoch && (stack.is_none() || stack != self.stack.as_deref()) {
             return Err(self.superseded());
         }
         self.input.clear();
-        self.seize(attempt, true);
+        self.acquire(attempt, true);
         Ok(())
     }
 
-    fn seize(&mut self, attempt: &Attempt, fenced: bool) {
+    fn acquire(&mut self, attempt: &Attempt, fenced: bool) {
         (self.attempt, self.fenced) = (attempt.clone(), fenced);
         for step in self.steps.iter_mut().filter(|step| step.state == StepState::Running) {
             step.state = StepState::Waiting;
@@ -184,7 +158,7 @@ impl State {
     pub fn open_change(&mut self, input: &str, redo: &Redo) -> Result<bool, Error> {
         let is_retry = input == self.input;
         if !is_retry && !redo.only.is_empty() {
-            return Err(Error::lasting(
+            return Err(Error::permanent(
                 "this input has not run in full yet; install it without --only first",
             ));
         }
@@ -208,7 +182,7 @@ impl State {
         self.retired = earlier.filter(|name| !names.contains(name)).collect();
         self.replay.clone_from(&redo.replay);
         self.steps = steps;
-        self.block_dependants(crate::clock::now());
+        self.block_dependants();
     }
 
     fn carry_over(&self, steps: &mut [Step], replaying: bool, only: &[String]) {
@@ -223,7 +197,7 @@ impl State {
                 _ => false,
             };
             if keep {
-                // Its place is the new attempt's, which may belong to another machine.
+                // Keep the new kind and stage: the earlier attempt may have followed the first released machine.
                 *step = Step { kind: step.kind, stage: step.stage, ..before.clone() };
             }
         }

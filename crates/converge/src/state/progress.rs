@@ -3,30 +3,31 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use gco_k8s::{Object, ObjectRef, Progress, Selector};
+use gco_k8s::{Object, ObjectRef, Selector};
 use gco_release::ReleaseId;
+use gco_resume::{Progress, clock};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::store::FENCED_LABEL;
+use super::store::{CONFLICT_TIMEOUT, FENCED_LABEL};
 use super::{Attempt, State, Step, StepState, Store};
 use crate::installed::{self, Installed};
-use crate::{Error, NAMESPACE, PROJECT_LABEL, STEP_LABEL, clock};
+use crate::version::Version;
+use crate::{Error, NAMESPACE, PROJECT_LABEL, STEP_LABEL};
 
-const FORMAT_VERSION: u32 = 1;
 const KEY: &str = "progress.json";
 const ROUND_LABEL: &str = "gco.io/round";
 const RUNNING_LABEL: &str = "gco.io/running";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
-    version: u32,
+    version: Version<1>,
     name: String,
     /// The step's progress counts only while its attempt is the state's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     step: Option<(Attempt, Step)>,
-    /// This counts whoever wrote it, since the release may exist all the same.
+    /// Applies even if a superseded attempt wrote it, since that attempt may have installed the release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     release: Option<InventoryChange>,
 }
@@ -42,7 +43,7 @@ impl Record {
     fn decode(live: &Object) -> Result<Self, Error> {
         serde_json::from_str::<Self>(live["data"][KEY].as_str().unwrap_or_default())
             .ok()
-            .filter(|record| record.version <= FORMAT_VERSION)
+            .filter(|record| record.version.is_readable())
             .ok_or_else(|| Error::unreadable(live.reference()))
     }
 
@@ -73,7 +74,7 @@ impl State {
                 *known = step;
             }
         }
-        self.block_dependants(clock::now());
+        self.block_dependants();
     }
 }
 
@@ -186,7 +187,8 @@ impl Store {
         Ok(())
     }
 
-    /// Applies `change` to one step as an atomic write, and returns its result with the step. It may run more than once.
+    /// Applies `change` to one step as an atomic write, and returns its result with the step. It may run more than
+    /// once.
     pub async fn update_step<T: Send>(
         &self,
         attempt: &Attempt,
@@ -197,7 +199,7 @@ impl Store {
         head.check_owner(attempt)?;
         let known = self.view(&head, |state| state.step(name).cloned()).await?;
         let known =
-            known.ok_or_else(|| Error::lasting(format!("{name} is not a step of the current run")))?;
+            known.ok_or_else(|| Error::permanent(format!("{name} is not a step of the current run")))?;
         let update = |record: &mut Record| {
             let stored = record.step.clone().filter(|(writer, _)| writer == attempt);
             let before = stored.map_or_else(|| known.clone(), |(_, step)| step);
@@ -230,8 +232,8 @@ impl Store {
             if release.is_none() {
                 return Ok(());
             }
-            // A record means nothing without a state.
-            self.fold(|_| Ok(())).await?;
+            // Progress records are found through the state's round, so store a state first.
+            self.compact(|_| Ok(())).await?;
             head = self.head().await?;
         }
         let change = release.map_or(InventoryChange::Forgotten, InventoryChange::Recorded);
@@ -244,10 +246,10 @@ impl Store {
         name: &str,
         change: impl Fn(&mut Record) -> T + Send + Sync,
     ) -> Result<T, Error> {
-        let (reference, deadline) = (self.record_reference(head.round, name), clock::from_now(30));
+        let (reference, deadline) = (self.record_reference(head.round, name), clock::after(CONFLICT_TIMEOUT));
         loop {
             let live = self.cluster.get(&reference).await?;
-            let blank = Record { version: FORMAT_VERSION, name: name.to_owned(), step: None, release: None };
+            let blank = Record { name: name.to_owned(), ..Record::default() };
             let before = live.as_ref().map_or(Ok(blank), Record::decode)?;
             let mut record = before.clone();
             let result = change(&mut record);
@@ -268,7 +270,7 @@ impl Store {
     /// A project whose state cannot be read might be one, and is given as an error.
     pub async fn sharers(&self, id: &ReleaseId) -> Result<Vec<Result<(String, Arc<State>), Error>>, Error> {
         let keys = [id.name.clone(), installed::moved_key(id)];
-        // Records first: a fold in between then shows in the state.
+        // List the records first. If they are compacted in between, the state that is read next has their content.
         let records = self
             .list(&Selector::labels(format!("{ROUND_LABEL},{STEP_LABEL} in ({})", keys.join(","))))
             .await?;

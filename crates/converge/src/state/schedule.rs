@@ -9,8 +9,8 @@ const CAUSES_SHOWN: usize = 8;
 const CAUSE_CHARS: usize = 600;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Claim {
-    Step(String),
+pub(crate) enum NextStep {
+    Ready(String),
     /// Steps remain, but they wait for others.
     NotYet,
     NoneLeft,
@@ -18,24 +18,24 @@ pub(crate) enum Claim {
 
 impl State {
     /// The step that `lane` is in the middle of, else the first that is free to start.
-    pub fn next_for(&self, kind: Kind, lane: u32) -> Claim {
+    pub fn next_for(&self, kind: Kind, lane: u32) -> NextStep {
         let open = || self.steps.iter().filter(|step| step.kind == kind && !step.has_ended());
         if let Some(own) = open().find(|step| step.lane == Some(lane)) {
-            return Claim::Step(own.name.clone());
+            return NextStep::Ready(own.name.clone());
         }
         let unfinished: HashMap<_, _> =
             self.steps.iter().filter(|step| !step.has_ended()).map(|step| (&step.name, step.stage)).collect();
         let current_stage = unfinished.values().copied().min().unwrap_or_default();
         let mut unclaimed = open().filter(|step| step.lane.is_none()).peekable();
         if unclaimed.peek().is_none() {
-            return Claim::NoneLeft;
+            return NextStep::NoneLeft;
         }
         unclaimed
             .find(|step| {
                 step.stage == current_stage
                     && !step.needs.iter().chain(&step.after).any(|name| unfinished.contains_key(name))
             })
-            .map_or(Claim::NotYet, |step| Claim::Step(step.name.clone()))
+            .map_or(NextStep::NotYet, |step| NextStep::Ready(step.name.clone()))
     }
 
     /// How many lanes the steps of a kind can use.
@@ -44,7 +44,7 @@ impl State {
             !matches!(step.kind, Kind::Phase | Kind::Check) && step.kind.lanes_key() == kind.lanes_key()
         };
         let steps = self.steps.iter().filter(|step| in_these_lanes(step) && !step.has_ended());
-        steps.count().clamp(1, concurrency.clamp(1, crate::MOST_LANES))
+        steps.count().clamp(1, concurrency.clamp(1, crate::MAX_LANES))
     }
 
     /// The prerequisite of a step that ended last.
@@ -58,12 +58,12 @@ impl State {
                     || step.after.contains(&other.name)
             })
             .filter_map(|other| other.started_at.and(other.finished_at).map(|at| (at, &other.name)))
-            .max_by(|left, right| left.0.total_cmp(&right.0))
+            .max_by_key(|(at, _)| *at)
             .map(|(_, name)| name.clone())
     }
 
     /// Blocks every waiting step that can no longer succeed, naming the failure behind it. Returns their names.
-    pub fn block_dependants(&mut self, now: f64) -> Vec<String> {
+    pub fn block_dependants(&mut self) -> Vec<String> {
         // Each step that went wrong, with the failed step at the root of it.
         let mut roots: HashMap<String, String> = HashMap::new();
         let mut first_failure: Option<(u8, String)> = None;
@@ -73,7 +73,7 @@ impl State {
             let root = step.needs.iter().find_map(|name| roots.get(name)).or(earlier.map(|(_, name)| name));
             let root = root.cloned();
             if let (StepState::Waiting, Some(root)) = (step.state, &root) {
-                step.end(StepState::Blocked, &super::step::blocked_by(root), now);
+                step.end(StepState::Blocked, &super::step::blocked_by(root));
                 blocked.push(step.name.clone());
             }
             if step.state == StepState::Failed {

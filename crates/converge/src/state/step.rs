@@ -1,19 +1,25 @@
+//! One step's place in a run, and its progress.
+
+use std::time::SystemTime;
+
+use gco_resume::clock::unix_seconds;
 use serde::{Deserialize, Serialize};
 
-use crate::text;
+use crate::{names, text};
 
 /// Keeps a record of hundreds of failed steps well inside a ConfigMap.
 const MESSAGE_CHARS: usize = 1024;
 
-/// Who takes a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What runs a step, and when.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     /// A named task of the machine.
     Phase,
-    /// A named task that every attempt repeats, because it vouches for the run.
+    /// A named task that every attempt repeats, because it checks or publishes the result of the others.
     Check,
     /// Any free lane.
+    #[default]
     Chart,
     /// Any free lane, once the load balancer has gone.
     Controller,
@@ -34,9 +40,10 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum StepState {
+    #[default]
     Waiting,
     Running,
     Done,
@@ -44,9 +51,9 @@ pub(crate) enum StepState {
     Blocked,
 }
 
-/// How a step ended well.
+/// What a step that succeeded reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Settlement {
+pub(crate) struct Success {
     /// The status row's word for it, such as `installed`.
     pub status: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -55,7 +62,7 @@ pub(crate) struct Settlement {
     pub revision: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Step {
     pub name: String,
     pub kind: Kind,
@@ -78,15 +85,15 @@ pub(crate) struct Step {
     pub unreported: u8,
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub settlement: Option<Settlement>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub started_at: Option<f64>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub finished_at: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default", rename = "settlement")]
+    pub success: Option<Success>,
+    #[serde(default, skip_serializing_if = "is_default", with = "unix_seconds")]
+    pub started_at: Option<SystemTime>,
+    #[serde(default, skip_serializing_if = "is_default", with = "unix_seconds")]
+    pub finished_at: Option<SystemTime>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waited_for: Option<String>,
-    /// The finished steps that this failed check puts in doubt.
+    /// The finished steps whose objects failed this validation. A retry repeats them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspects: Vec<String>,
 }
@@ -101,34 +108,17 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Step {
     pub fn new(name: &str, kind: Kind, stage: u8) -> Self {
-        Self {
-            name: name.to_owned(),
-            kind,
-            stage,
-            strict: false,
-            needs: Vec::new(),
-            after: Vec::new(),
-            state: StepState::Waiting,
-            lane: None,
-            unreported: 0,
-            message: String::new(),
-            settlement: None,
-            started_at: None,
-            finished_at: None,
-            waited_for: None,
-            suspects: Vec::new(),
-        }
+        Self { name: name.to_owned(), kind, stage, ..Self::default() }
     }
 
-    /// A step that has yet to be given its place.
+    /// A step whose kind and stage are set later, from its table.
     pub fn named(name: &str) -> Self {
         Self::new(name, Kind::Chart, 0)
     }
 
     /// Whether it installs or removes a release.
     pub fn is_chart(&self) -> bool {
-        !matches!(self.kind, Kind::Phase | Kind::Check)
-            && crate::steps::prune::Part::named(&self.name).is_none()
+        !matches!(self.kind, Kind::Phase | Kind::Check) && !names::PRUNES.contains(&self.name.as_str())
     }
 
     pub fn is_blocked_by(&self, name: &str) -> bool {
@@ -139,7 +129,7 @@ impl Step {
         !matches!(self.state, StepState::Waiting | StepState::Running)
     }
 
-    pub fn went_wrong(&self) -> bool {
+    pub fn is_unsuccessful(&self) -> bool {
         matches!(self.state, StepState::Failed | StepState::Blocked)
     }
 
@@ -148,9 +138,9 @@ impl Step {
         self.message = text::shorten(message, MESSAGE_CHARS);
     }
 
-    pub fn end(&mut self, state: StepState, message: &str, now: f64) {
+    pub fn end(&mut self, state: StepState, message: &str) {
         self.state = state;
-        self.finished_at = Some(now);
+        self.finished_at = Some(SystemTime::now());
         self.report(message);
     }
 }

@@ -1,4 +1,4 @@
-//! Reads and writes a project's state, and the progress records that lie over it.
+//! Reads and writes a project's state: one ConfigMap, plus a progress record for each step that has started.
 //!
 //! Invariants:
 //! - Every write is a compare-and-swap.
@@ -10,13 +10,17 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Object, ObjectRef, Progress, Selector};
+use gco_k8s::{Cluster, Object, ObjectRef, Selector};
+use gco_resume::{Backoff, Progress, clock};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Attempt, FORMAT_VERSION, State};
-use crate::{Error, NAMESPACE, clock, text};
+use super::{Attempt, State};
+use crate::{Error, NAMESPACE, text};
 
+/// How long a write keeps losing to other writers before it fails.
+pub(super) const CONFLICT_TIMEOUT: Duration = Duration::from_secs(30);
+const CONFLICT_PAUSE: Duration = Duration::from_millis(30);
 const KEY: &str = "state.json";
 /// Copies of two fields, so that a worker can watch for a takeover without reading the state.
 const ATTEMPT_LABEL: &str = "gco.io/attempt";
@@ -40,7 +44,7 @@ pub(super) struct Known {
 
 /// What a write of the state does with the progress records.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fold {
+enum Merge {
     Nothing,
     Copy,
     Move,
@@ -71,7 +75,7 @@ impl Store {
         let Some(live) = live else { return Ok(State::default()) };
         serde_json::from_str::<State>(live["data"][KEY].as_str().unwrap_or_default())
             .ok()
-            .filter(|state| state.version <= FORMAT_VERSION)
+            .filter(|state| state.version.is_readable())
             .ok_or_else(|| Error::unreadable(self.reference()))
     }
 
@@ -106,7 +110,7 @@ impl Store {
         }
         let Some(live) = self.cluster.get(&self.reference()).await? else { return Ok(Arc::default()) };
         let (head, mut cache) = (Arc::new(self.decode(Some(&live))?), self.known());
-        // Lanes that share the cache must also share the one copy.
+        // Another lane may have cached it meanwhile. Return that copy, since views are matched by pointer.
         if let Some(known) = cache.get(&self.project).filter(|known| known.version == version_of(&live)) {
             return Ok(known.head.clone());
         }
@@ -129,61 +133,53 @@ impl Store {
         &self,
         change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
     ) -> Result<State, Error> {
-        self.swap(Fold::Nothing, change).await
+        self.swap(Merge::Nothing, change).await
     }
 
-    /// As [`Self::update`], but copies all progress into the state first. The records go on counting.
+    /// As [`Self::update`], but copies all progress into the state first. The progress records stay valid.
     pub async fn update_with_progress(
         &self,
         change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
     ) -> Result<State, Error> {
-        self.swap(Fold::Copy, change).await
+        self.swap(Merge::Copy, change).await
     }
 
     /// As [`Self::update`], but moves all progress into the state first. No worker may be at work.
-    pub async fn fold(
+    pub async fn compact(
         &self,
         change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
     ) -> Result<State, Error> {
-        let state = self.swap(Fold::Move, change).await?;
+        let state = self.swap(Merge::Move, change).await?;
         self.delete_rounds_before(state.round).await?;
         Ok(state)
     }
 
     async fn swap(
         &self,
-        fold: Fold,
+        merge: Merge,
         change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
     ) -> Result<State, Error> {
-        let deadline = clock::from_now(30);
+        let deadline = clock::after(CONFLICT_TIMEOUT);
         loop {
             let live = self.cluster.get(&self.reference()).await?;
             let before = self.decode(live.as_ref())?;
             let mut state = before.clone();
-            if fold != Fold::Nothing && live.is_some() {
+            if merge != Merge::Nothing && live.is_some() {
                 self.add_progress(&mut state).await?;
             }
-            if fold == Fold::Move {
-                // A time, so that a state that was lost and made anew does not meet its old records.
+            if merge == Merge::Move {
+                // Use the time and not a counter, so that a state that was lost and rebuilt ignores its old records.
                 state.round = clock::now_millis().max(state.round + 1);
             }
             change(&mut state)?;
             if state == before {
                 return Ok(state);
             }
-            state.version = FORMAT_VERSION;
+            state.version = Default::default();
             let labels =
                 json!({ATTEMPT_LABEL: attempt_label(&state.attempt), FENCED_LABEL: state.fenced.to_string()});
-            if self
-                .write(
-                    &self.reference().name,
-                    labels,
-                    json!({KEY: json!(state).to_string()}),
-                    live.as_ref(),
-                    deadline,
-                )
-                .await?
-            {
+            let data = json!({KEY: json!(state).to_string()});
+            if self.write(&self.reference().name, labels, data, live.as_ref(), deadline).await? {
                 return Ok(state);
             }
         }
@@ -211,11 +207,8 @@ impl Store {
         match written {
             Ok(_) => Ok(true),
             Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error.into()),
-            Err(error) if Instant::now() >= deadline => Err(Error::transient(error)),
-            Err(_) => {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(2..40))).await;
-                Ok(false)
-            }
+            Err(_) if Backoff::new(CONFLICT_PAUSE, CONFLICT_PAUSE).pause(deadline).await => Ok(false),
+            Err(error) => Err(Error::transient(error)),
         }
     }
 

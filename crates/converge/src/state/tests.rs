@@ -22,7 +22,7 @@ impl State {
         steps: Vec<Step>,
         redo: &Redo,
     ) -> Result<(), Error> {
-        self.seize_for_run(attempt)?;
+        self.acquire_for_run(attempt)?;
         let is_retry = self.open_change(input, redo)?;
         self.set_steps(steps, is_retry, redo);
         Ok(())
@@ -49,13 +49,13 @@ fn begun() -> State {
 }
 
 fn end(state: &mut State, name: &str, how: StepState) -> Vec<String> {
-    state.step_mut(name).unwrap().end(how, "its cause", 1.0);
-    state.block_dependants(1.0)
+    state.step_mut(name).unwrap().end(how, "its cause");
+    state.block_dependants()
 }
 
-fn claim(state: &mut State, lane: u32) -> Claim {
+fn claim(state: &mut State, lane: u32) -> NextStep {
     let claim = state.next_for(Kind::Chart, lane);
-    if let Claim::Step(name) = &claim {
+    if let NextStep::Ready(name) = &claim {
         state.step_mut(name).unwrap().lane = Some(lane);
     }
     claim
@@ -68,18 +68,18 @@ fn in_state(state: &State, wanted: StepState) -> Vec<&str> {
 #[test]
 fn a_chart_starts_when_its_own_dependencies_are_done() {
     let mut state = begun();
-    assert_eq!(claim(&mut state, 0), Claim::Step("a".into()));
-    assert_eq!(claim(&mut state, 1), Claim::Step("free".into()));
-    assert_eq!(claim(&mut state, 2), Claim::NotYet);
+    assert_eq!(claim(&mut state, 0), NextStep::Ready("a".into()));
+    assert_eq!(claim(&mut state, 1), NextStep::Ready("free".into()));
+    assert_eq!(claim(&mut state, 2), NextStep::NotYet);
     end(&mut state, "a", StepState::Done);
-    assert_eq!(claim(&mut state, 2), Claim::Step("b".into()), "although `free` is still running");
+    assert_eq!(claim(&mut state, 2), NextStep::Ready("b".into()), "although `free` is still running");
 }
 
 #[test]
 fn a_lane_resumes_its_own_step() {
     let mut state = begun();
     claim(&mut state, 3);
-    assert_eq!(claim(&mut state, 3), Claim::Step("a".into()));
+    assert_eq!(claim(&mut state, 3), NextStep::Ready("a".into()));
 }
 
 #[test]
@@ -87,9 +87,9 @@ fn a_failure_blocks_dependants_by_its_name_but_not_followers() {
     let mut state = begun();
     assert_eq!(end(&mut state, "a", StepState::Failed), ["b", "c", "check"]);
     assert_eq!(state.step("c").unwrap().message, "blocked by a, which failed");
-    assert_eq!(claim(&mut state, 0), Claim::Step("free".into()));
-    assert_eq!(claim(&mut state, 1), Claim::Step("last".into()));
-    assert_eq!(claim(&mut state, 2), Claim::NoneLeft);
+    assert_eq!(claim(&mut state, 0), NextStep::Ready("free".into()));
+    assert_eq!(claim(&mut state, 1), NextStep::Ready("last".into()));
+    assert_eq!(claim(&mut state, 2), NextStep::NoneLeft);
     assert!(state.causes().unwrap().starts_with("a: its cause; blocked: b, c, check"));
 }
 
@@ -140,7 +140,7 @@ fn a_stale_generation_cannot_begin() {
 #[test]
 fn only_a_new_stack_or_an_operator_passes_the_fence() {
     let mut state = begun();
-    state.seize_for_teardown(&attempt(1, 1, "teardown"), None).unwrap();
+    state.acquire_for_teardown(&attempt(1, 1, "teardown"), None).unwrap();
     let begin =
         |state: &State, attempt| state.clone().begin_run(&attempt, "input", steps(), &Redo::default());
     assert!(begin(&state, attempt(1, 2, "update")).unwrap_err().is_superseded());
@@ -155,7 +155,7 @@ fn the_causes_of_sixty_long_failures_stay_short() {
     let mut state = State::default();
     for index in 0..60 {
         let mut step = Step::new(&format!("chart-{index}"), Kind::Chart, 0);
-        step.end(StepState::Failed, &"é".repeat(20_000), 0.0);
+        step.end(StepState::Failed, &"é".repeat(20_000));
         state.steps.push(step);
     }
     let causes = state.causes().unwrap();

@@ -1,11 +1,13 @@
 //! Status rows: the run's progress, mirrored to SSM for readers without cluster access.
 
-mod board;
 mod report;
 mod row;
+mod sink;
 
-pub(crate) use self::board::SsmBoard;
-pub use self::board::{Board, Silent};
 pub use self::report::{Report, RunInfo, read};
 pub use self::row::Row;
+pub(crate) use self::sink::SsmSink;
+#[deprecated = "renamed to `StatusSink`"]
+pub use self::sink::StatusSink as Board;
+pub use self::sink::{Silent, StatusSink};
 pub use crate::cloud::Deployment;

@@ -1,3 +1,5 @@
+//! Reads a deployment's status rows, and tells those of the newest run from older ones.
+
 use std::collections::BTreeMap;
 
 use gco_aws::Aws;
@@ -6,21 +8,31 @@ use serde::{Deserialize, Serialize};
 use super::{Deployment, Row};
 use crate::cloud::{Parameters, Verdict, parameter, verdict};
 use crate::state::RunId;
-use crate::{Error, names};
+use crate::{Error, names, text};
 
 /// The `_execution` parameter: the newest run, and its newest attempt.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunInfo {
+    /// The EKS cluster.
     pub cluster_name: String,
+    /// The stack's `DeploymentToken`.
     pub deployment_token: String,
+    /// The execution of the newest attempt.
     pub execution_arn: String,
+    /// The digest of the execution input that the stack started the run with.
     pub input_sha256: String,
+    /// The cluster's region.
     pub region: String,
+    /// Unix seconds.
     pub started_at: u64,
+    /// The provider's convergence machine.
     pub state_machine_arn: String,
+    /// The provider's teardown machine.
     pub teardown_state_machine_arn: String,
+    /// Counts the Creates and Updates. Zero if GCO wrote the parameter.
     pub generation: u64,
+    /// When the stack was created, in Unix milliseconds.
     pub epoch: u64,
 }
 
@@ -34,8 +46,8 @@ impl RunInfo {
     }
 
     pub(crate) async fn write(&self, parameters: &Parameters) -> Result<(), Error> {
-        let value = crate::text::canonical_json(&serde_json::json!(self));
-        parameters.put(parameter::EXECUTION, &super::board::without_double_braces(&value)).await
+        let value = text::canonical_json(&serde_json::json!(self));
+        parameters.put(parameter::EXECUTION, &text::without_double_braces(&value)).await
     }
 
     fn wrote(&self, row: &Row) -> bool {
@@ -49,7 +61,9 @@ impl RunInfo {
 /// A deployment's status, sorted by name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
+    /// One for each step, and one each for kept data and an active teardown, if there are any.
     pub rows: Vec<Row>,
+    /// `None` if no stack has started a run.
     pub run: Option<RunInfo>,
 }
 
@@ -59,6 +73,7 @@ impl Report {
         !self.rows.is_empty() && self.rows.iter().all(Row::is_healthy)
     }
 
+    /// Whether no step is pending or running.
     pub fn is_settled(&self) -> bool {
         self.rows.iter().all(Row::is_settled)
     }
@@ -78,7 +93,7 @@ impl Report {
                 let message = format!("not yet reported by this run; an earlier run left it {}", row.status);
                 *row = Row { is_chart: row.is_chart, ..pending(&row.name, &message) };
             }
-            // A record without a generation was left by a tool that writes other rows.
+            // GCO writes no generation, and has other steps, so expect these rows only of gco's own runs.
             for name in names::RUN_PHASES.into_iter().filter(|_| run.generation > 0) {
                 rows.entry(name).or_insert_with(|| pending(name, ""));
             }
@@ -93,7 +108,7 @@ impl Report {
         Self { rows: rows.into_values().collect(), run }
     }
 
-    /// Nothing more will be reported, so a row that still promises progress is out of date.
+    /// The execution has ended, so a row that says `pending` or `running` will never be updated.
     fn mark_stale(&mut self) {
         for row in self.rows.iter_mut().filter(|row| !row.is_settled()) {
             row.message =
@@ -113,7 +128,7 @@ pub async fn read(aws: &Aws, deployment: &Deployment) -> Result<Report, Error> {
     else {
         return Ok(report);
     };
-    // A reader may be allowed SSM alone; the rows then stand as they are.
+    // A reader may lack the right to describe executions; the rows are then shown as they are.
     if matches!(verdict(aws, &run.execution_arn).await, Ok(Verdict::Running) | Err(_)) {
         return Ok(report);
     }

@@ -1,8 +1,11 @@
+//! One step's status, and its form in SSM.
+
+use gco_resume::clock::{self, unix_seconds};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::state::{RunId, Step, StepState};
-use crate::{clock, names, text};
+use crate::{names, text};
 
 const MESSAGE_CHARS: usize = 1024;
 /// SSM's limit for a standard parameter.
@@ -12,28 +15,37 @@ const VALUE_BYTES: usize = 4096;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Row {
+    /// The entry's or step's name, which is also the last part of the parameter's.
     #[serde(skip)]
     pub name: String,
+    /// `pending`, `running`, `failed`, `blocked`, or a word for success such as `installed`.
     pub status: String,
+    /// What it did, what it waits for, or why it failed.
     pub message: String,
     /// Unix seconds, as are the other times.
     pub updated_at: u64,
     /// The generation of the run that wrote it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<u64>,
+    /// When the stack that ran it was created, in Unix milliseconds. It orders runs before `run` does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epoch: Option<u64>,
+    /// The chart version that was installed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The release's Helm revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<u64>,
+    /// `None` for a step that has not started, or never will.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<f64>,
+    /// `None` until a step that started has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<f64>,
     /// The step whose end let this one start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waited_for: Option<String>,
+    /// Whether the step installs or removes a release.
     #[serde(skip)]
     pub is_chart: bool,
 }
@@ -54,26 +66,27 @@ impl Row {
     }
 
     pub(crate) fn of(step: &Step, run: Option<RunId>) -> Self {
-        let settlement = step.settlement.clone().unwrap_or_default();
+        let success = step.success.clone().unwrap_or_default();
         let status = match step.state {
             StepState::Waiting => "pending",
             StepState::Running => "running",
-            StepState::Done => &settlement.status,
+            StepState::Done => &success.status,
             StepState::Failed => "failed",
             StepState::Blocked => "blocked",
         };
         let row = Self::new(&step.name, status, &step.message).in_run(run);
         Self {
-            version: settlement.version,
-            revision: settlement.revision,
-            started_at: step.started_at,
-            finished_at: step.started_at.and(step.finished_at),
+            version: success.version,
+            revision: success.revision,
+            started_at: step.started_at.map(unix_seconds::of),
+            finished_at: step.started_at.and(step.finished_at).map(unix_seconds::of),
             waited_for: step.waited_for.clone(),
             is_chart: step.is_chart(),
             ..row
         }
     }
 
+    /// Whether the step ended and succeeded.
     pub fn is_healthy(&self) -> bool {
         matches!(
             self.status.as_str(),
@@ -88,6 +101,7 @@ impl Row {
         )
     }
 
+    /// Whether the step has ended, in any way.
     pub fn is_settled(&self) -> bool {
         !matches!(self.status.as_str(), "pending" | "running")
     }
@@ -100,7 +114,7 @@ impl Row {
             let mut fields =
                 serde_json::json!(Self { message: text::shorten(&self.message, chars), ..self.clone() });
             fields[name_key] = Value::from(self.name.as_str());
-            let value = super::board::without_double_braces(&fields.to_string());
+            let value = text::without_double_braces(&fields.to_string());
             if value.len() <= VALUE_BYTES || chars == 0 {
                 return value;
             }

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Leaving, Object, Patch, Progress, Selector};
+use gco_k8s::{Cluster, Leaving, Object, Patch, Selector};
 use gco_release::ReleaseId;
+use gco_resume::{Progress, clock};
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::time::Instant;
 
-use super::Context;
-use crate::Error;
+use super::job::Context;
 use crate::custody::{Holder, Project};
 use crate::installed::Installed;
+use crate::{Error, Resumable};
 
 const LONGEST_STALL: Duration = Duration::from_secs(45);
 
-/// Judges the objects of the release's groups, and returns them with the handle to delete them through.
+/// Decides for each custom resource of the release's `drain_api_groups`. Delete them through the handle returned.
 pub(crate) async fn examine(
     project: &Project,
     id: &ReleaseId,
@@ -35,17 +35,17 @@ pub(crate) async fn examine(
 }
 
 pub(super) async fn custom_resources(
-    context: &Context<'_>,
+    context: &Context,
     id: &ReleaseId,
     release: &Installed,
-) -> Result<Progress<()>, Error> {
+) -> Resumable<()> {
     let timeout = Duration::from_secs(release.uninstall_timeout_seconds);
     // Namespaced objects hold finalizers on the cluster-scoped ones that they use.
     for namespaced in [true, false] {
         let (cluster, leaving) = &examine(&context.project, id, release, namespaced).await?;
         let objects = cluster.dismiss(leaving).await?;
         let stall = LONGEST_STALL.min(timeout / 2);
-        if cluster.wait_all_gone(&objects, context.deadline.min(Instant::now() + stall)).await?.is_done() {
+        if cluster.wait_all_gone(&objects, context.within(stall)).await?.is_done() {
             continue;
         }
         for object in list(cluster, &release.strip_finalizers, namespaced).await? {
@@ -54,14 +54,15 @@ pub(super) async fn custom_resources(
                 strip_finalizers(cluster, &object).await?;
             }
         }
-        let until = context.deadline.min(Instant::now() + timeout.saturating_sub(stall));
+        let until = context.within(timeout.saturating_sub(stall));
         match cluster.wait_all_gone(&objects, until).await? {
-            Progress::Done(()) => {}
-            Progress::Pending(awaited) if until < context.deadline => return Err(Error::lasting(awaited)),
-            pending => return Ok(pending),
+            Progress::Pending(awaited) if until < context.deadline => {
+                return Err(Error::permanent(awaited).into());
+            }
+            progress => progress.done()?,
         }
     }
-    Ok(Progress::Done(()))
+    Ok(())
 }
 
 async fn list(cluster: &Cluster, groups: &[String], namespaced: bool) -> Result<Vec<Object>, Error> {
@@ -83,8 +84,7 @@ fn time(object: &Object, field: &str) -> Option<Timestamp> {
 }
 
 fn terminating_for(object: &Object) -> Duration {
-    let since = time(object, "deletionTimestamp");
-    since.and_then(|since| Timestamp::now().duration_since(since).try_into().ok()).unwrap_or_default()
+    time(object, "deletionTimestamp").map(|since| clock::age(since.into())).unwrap_or_default()
 }
 
 async fn strip_finalizers(cluster: &Cluster, object: &Object) -> Result<(), Error> {

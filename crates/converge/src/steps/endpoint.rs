@@ -1,28 +1,40 @@
 //! Publishes and withdraws the Gateway's load balancer. A run without AWS has none.
 
-use gco_endpoint::Gateway;
-use gco_k8s::{Progress, done};
-use serde_json::json;
+use std::time::Duration;
 
-use super::{Context, Finished, Work};
-use crate::{Input, desired, gateway};
+use gco_endpoint::{Gateway, Published};
 
-/// How often the Gateway is read again, in case its load balancer is being replaced.
-const ADDRESS_SECONDS: u64 = 30;
+use super::job::{Context, Finished, Job};
+use crate::{Input, Resumable, desired, gateway, names};
 
-pub(crate) fn progress<T>(progress: gco_endpoint::Progress<T>) -> Progress<T> {
-    match progress {
-        gco_endpoint::Progress::Done(value) => Progress::Done(value),
-        gco_endpoint::Progress::Pending(awaited) => Progress::Pending(awaited),
-    }
+const TIMEOUT: Duration = Duration::from_secs(1200);
+/// How often the Gateway's address is read again, in case its load balancer is being replaced.
+const ADDRESS_INTERVAL: Duration = Duration::from_secs(30);
+
+/// `gateway` is `namespace/name`.
+pub(crate) fn publish_job<'a>(input: &'a Input, gateway: Option<&'a str>) -> Job<'a> {
+    let work = move |context| async move { Ok(publish(&context, input, gateway).await?.0) };
+    Job::new(names::GATEWAY_ENDPOINT, TIMEOUT, work)
 }
 
-fn absent(why: &str) -> Work {
-    Ok(Progress::Done(Finished::new("absent", why, json!({"AlbArn": null, "AlbHostname": null}))))
+pub(super) fn cleanup_job(input: &Input) -> Job<'_> {
+    Job::new(names::GATEWAY_ENDPOINT, TIMEOUT, |context| clean_up(context, input)).removing()
 }
 
-pub(super) async fn publish(context: &Context<'_>, input: &Input, name: Option<&str>) -> Work {
-    let Some(aws) = &context.engine.aws else { return absent("a local run publishes nothing") };
+pub(super) fn load_balancer_job(input: &Input, timeout: Duration) -> Job<'_> {
+    Job::new(names::LOAD_BALANCER, timeout, |context| await_load_balancer(context, input)).removing()
+}
+
+fn absent(why: &str) -> Finished {
+    Finished::new("absent", why)
+}
+
+pub(crate) async fn publish(
+    context: &Context,
+    input: &Input,
+    name: Option<&str>,
+) -> Resumable<(Finished, Option<Published>)> {
+    let Some(aws) = &context.engine.aws else { return Ok((absent("a local run publishes nothing"), None)) };
     let gateway = match name {
         Some(name) => {
             let live = context.engine.cluster.find(&gateway::reference(name)).await?;
@@ -35,40 +47,33 @@ pub(super) async fn publish(context: &Context<'_>, input: &Input, name: Option<&
         None => None,
     };
     let target = desired::target(input);
-    let publishing = gco_endpoint::publish(aws, &target, gateway.as_ref(), context.slice(ADDRESS_SECONDS));
-    match done!(progress(publishing.await?)) {
-        Some(published) => {
-            let result = json!(published);
-            let message = format!("published {}", result["AlbHostname"].as_str().unwrap_or_default());
-            Ok(Progress::Done(Finished::new("applied", message, result)))
-        }
-        None => absent(
-            &name.map_or("no Gateway to publish".to_owned(), |name| format!("no Gateway {name} to publish")),
-        ),
-    }
+    let publishing = gco_endpoint::publish(aws, &target, gateway.as_ref(), context.within(ADDRESS_INTERVAL));
+    let published = publishing.await?.done()?;
+    let finished = match (&published, name) {
+        (Some(published), _) => Finished::new("applied", format!("published {}", published.alb_hostname)),
+        (None, Some(name)) => absent(&format!("no Gateway {name} to publish")),
+        (None, None) => absent("no Gateway to publish"),
+    };
+    Ok((finished, published))
 }
 
-pub(super) async fn clean_up(context: &Context<'_>, input: &Input) -> Work {
-    let Some(aws) = &context.engine.aws else { return absent("a local run publishes nothing") };
-    done!(progress(gco_endpoint::cleanup(aws, &desired::target(input), context.deadline).await?));
-    Ok(Progress::Done(Finished::new("deleted", "withdrawn", cleaned_up(input))))
-}
-
-pub(crate) fn cleaned_up(input: &Input) -> serde_json::Value {
-    json!({"RegistryParameterDeleted": true, "GlobalAcceleratorDeregistered": input.endpoint_group_arn.is_some()})
+async fn clean_up(context: Context, input: &Input) -> Resumable<Finished> {
+    let Some(aws) = &context.engine.aws else { return Ok(absent("a local run publishes nothing")) };
+    gco_endpoint::cleanup(aws, &desired::target(input), context.deadline).await?.done()?;
+    Ok(Finished::new("deleted", "withdrawn"))
 }
 
 /// A Gateway's finalizer can be removed by hand, so only the load balancer's own absence is proof.
-pub(super) async fn await_load_balancer(context: &Context<'_>, input: &Input) -> Work {
-    let Some(aws) = &context.engine.aws else { return absent("a local run cannot see load balancers") };
+async fn await_load_balancer(context: Context, input: &Input) -> Resumable<Finished> {
+    let Some(aws) = &context.engine.aws else { return Ok(absent("a local run cannot see load balancers")) };
     for name in context.project.head.gateways.iter().cloned() {
-        // Ours have gone by now. One that stands was spared by a rollback, or has passed to another owner.
+        // This project's Gateways are deleted by now. One that exists was spared by a rollback, or has a new owner.
         let live = context.engine.cluster.find(&gateway::reference(&name)).await?;
         if live.is_some_and(|live| !live.is_terminating()) {
             continue;
         }
         let gateway = Gateway { cluster: input.cluster_name.clone(), name, address: None };
-        done!(progress(gco_endpoint::load_balancers_left(aws, &gateway, context.deadline).await?));
+        gco_endpoint::load_balancers_left(aws, &gateway, context.deadline).await?.done()?;
     }
-    Ok(Progress::Done(Finished::new("deleted", "none is left", json!({"status": "deleted"}))))
+    Ok(Finished::new("deleted", "none is left"))
 }

@@ -1,176 +1,241 @@
-//! What each step does. A step is safe to repeat, and knows nothing of Leases, fences or status.
+//! The steps of a run and of a teardown, and their order.
+//!
+//! [`crate::graph`] turns a table into an attempt's steps, [`crate::local`] walks it, and [`crate::machines`] writes
+//! it as a state machine. After a change here, run `make machines`.
+//!
+//! A step is safe to repeat and to kill at any point. It knows nothing of Leases, the fence or status rows.
 
 pub(crate) mod chart;
-mod credentials;
 pub(crate) mod drain;
 pub(crate) mod endpoint;
+pub(crate) mod job;
 pub(crate) mod manifests;
 pub(crate) mod prune;
-mod quiesce;
-mod removal;
-mod restart;
+pub(crate) mod quiesce;
+pub(crate) mod removal;
+pub(crate) mod restart;
 pub(crate) mod uninstall;
-mod validate_manifests;
-mod validate_releases;
+pub(crate) mod validate_manifests;
+pub(crate) mod validate_releases;
 pub(crate) mod webhooks;
 
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
-use gco_catalog::Entry;
-use gco_k8s::Progress;
-use serde_json::Value;
-use tokio::time::Instant;
+use self::job::{Inputs, Job};
+use crate::names;
+use crate::phase::Phase;
+use crate::state::Kind;
 
-pub(crate) use self::manifests::Phase;
-use crate::custody::Project;
-use crate::installed::Installed;
-use crate::state::{Attempt, Settlement, State};
-use crate::{Desired, Engine, Error, Input, names};
-
-const APPLY_BUDGET: Duration = Duration::from_secs(600);
-const ENDPOINT_BUDGET: Duration = Duration::from_secs(1200);
-pub(crate) const DEFAULT_DELETE_TIMEOUT: Duration = Duration::from_secs(600);
-
-/// The most that is said of many failures.
-const REASONS_SHOWN: usize = 20;
-
-pub(crate) struct Context<'a> {
-    pub engine: &'a Engine,
-    /// `None` for a task that belongs to no run.
-    pub attempt: Option<&'a Attempt>,
-    /// Every object is taken and dropped through this.
-    pub project: Project,
-    pub deadline: Instant,
+/// The `Action` key of a task's event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Action {
+    BeginRun,
+    ApplyManifests,
+    NextChart,
+    InstallChart,
+    UninstallChart,
+    ValidateManifests,
+    ValidateReleases,
+    PublishGatewayEndpoint,
+    EndRun,
+    ConcludeRun,
+    BeginTeardown,
+    DrainInstallExecutions,
+    QuiesceHealthMonitor,
+    CleanupGatewayEndpoint,
+    DeleteManifests,
+    DeleteGatewayResources,
+    AwaitLoadBalancer,
+    EndTeardown,
+    ConcludeTeardown,
+    LiftFence,
 }
 
-impl Context<'_> {
-    /// Changes the state, unless this attempt has been superseded.
-    async fn update(&self, change: impl Fn(&mut State) + Send + Sync) -> Result<(), Error> {
-        let guarded = |state: &mut State| {
-            self.attempt.map_or(Ok(()), |attempt| state.check_owner(attempt))?;
-            change(state);
-            Ok(())
-        };
-        self.engine.store().update(guarded).await.map(drop)
-    }
-
-    /// The deadline, or sooner, for work that wants to look up now and then.
-    fn slice(&self, seconds: u64) -> Instant {
-        self.deadline.min(crate::clock::from_now(seconds))
-    }
+/// A Lambda function that runs in the VPC and calls the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Worker {
+    /// Applies, validates and removes manifests, and begins every run and teardown.
+    KubectlApplier,
+    /// Installs, validates and removes releases.
+    HelmInstaller,
+    /// Publishes and withdraws the Gateway's endpoint.
+    GaRegistration,
 }
 
-pub(crate) struct Finished {
-    pub settlement: Settlement,
-    pub message: String,
-    /// What a direct task returns.
-    pub result: Value,
-}
-
-impl Finished {
-    fn new(status: &str, message: impl Into<String>, result: Value) -> Self {
-        let settlement = Settlement { status: status.to_owned(), ..Settlement::default() };
-        Self { settlement, message: message.into(), result }
-    }
-}
-
-type Work = Result<Progress<Finished>, Error>;
-
-pub(crate) enum Job<'a> {
-    Apply(&'a Desired, Phase),
-    Install(&'a Desired, &'a Entry),
-    /// With the release's key in the inventory, and its record if there is one.
-    Uninstall(Option<&'a Desired>, &'a str, Option<Installed>),
-    Prune(&'a Desired, prune::Part),
-    ValidateManifests(&'a Desired),
-    ValidateReleases(&'a Desired),
-    /// With the Gateway, as `namespace/name`.
-    Publish(&'a Input, Option<&'a str>),
-    /// With the writers to stop; by default, those that the last run recorded.
-    Quiesce(Option<Vec<String>>, Duration),
-    CleanUpEndpoint(&'a Input),
-    DeleteObjects(Phase, Duration),
-    DeleteGateway(Duration),
-    AwaitLoadBalancer(&'a Input, Duration),
-}
-
-impl Job<'_> {
-    pub fn name(&self) -> &str {
+impl Action {
+    /// The function that serves it. `None` for the orchestrator and the teardown function, which are outside the VPC.
+    pub(crate) fn worker(self) -> Option<Worker> {
+        use Action::*;
         match self {
-            Self::Apply(_, phase) | Self::DeleteObjects(phase, _) => phase.step(),
-            Self::Install(_, entry) => &entry.name,
-            Self::Uninstall(_, name, _) => name,
-            Self::Prune(_, part) => part.name,
-            Self::ValidateManifests(_) => names::MANIFEST_VALIDATION,
-            Self::ValidateReleases(_) => names::HELM_VALIDATION,
-            Self::Publish(..) | Self::CleanUpEndpoint(_) => names::GATEWAY_ENDPOINT,
-            Self::Quiesce(..) => names::ENDPOINT_WRITERS,
-            Self::DeleteGateway(_) => names::GATEWAY_TEARDOWN,
-            Self::AwaitLoadBalancer(..) => names::LOAD_BALANCER,
-        }
-    }
-
-    /// What the project wants, for a job that takes or drops objects in a run.
-    pub fn desired(&self) -> Option<&Desired> {
-        match self {
-            Self::Apply(desired, _) | Self::Install(desired, _) | Self::Prune(desired, _) => Some(desired),
-            Self::Uninstall(desired, ..) => *desired,
-            _ => None,
-        }
-    }
-
-    pub fn is_chart(&self) -> bool {
-        matches!(self, Self::Install(..) | Self::Uninstall(..))
-    }
-
-    /// Whether it only takes things away, which a fence does not forbid.
-    pub fn removes(&self) -> bool {
-        !matches!(
-            self,
-            Self::Apply(..)
-                | Self::Install(..)
-                | Self::ValidateManifests(_)
-                | Self::ValidateReleases(_)
-                | Self::Publish(..)
-        )
-    }
-
-    /// How long the step may take in all, over any number of invocations.
-    pub fn budget(&self) -> Duration {
-        match self {
-            Self::Apply(..) | Self::Prune(..) => APPLY_BUDGET,
-            // The release engine bounds each hook and wait itself, and explains a timeout better; this is a backstop.
-            Self::Install(_, entry) => {
-                entry.wait_timeout.saturating_mul(4).saturating_add(Duration::from_secs(90))
+            BeginRun
+            | ApplyManifests
+            | ValidateManifests
+            | BeginTeardown
+            | DeleteManifests
+            | DeleteGatewayResources
+            | EndTeardown
+            | LiftFence => Some(Worker::KubectlApplier),
+            NextChart | InstallChart | UninstallChart | ValidateReleases | EndRun | QuiesceHealthMonitor => {
+                Some(Worker::HelmInstaller)
             }
-            Self::Uninstall(.., release) => release.as_ref().map_or(APPLY_BUDGET, uninstall::budget),
-            Self::ValidateManifests(desired) | Self::ValidateReleases(desired) => {
-                desired.validation_timeout()
+            PublishGatewayEndpoint | CleanupGatewayEndpoint | AwaitLoadBalancer => {
+                Some(Worker::GaRegistration)
             }
-            Self::Publish(..) | Self::CleanUpEndpoint(_) => ENDPOINT_BUDGET,
-            Self::Quiesce(_, timeout)
-            | Self::DeleteObjects(_, timeout)
-            | Self::DeleteGateway(timeout)
-            | Self::AwaitLoadBalancer(_, timeout) => *timeout,
+            ConcludeRun | DrainInstallExecutions | ConcludeTeardown => None,
         }
+    }
+}
+
+/// One entry of a table: a step, or a group of steps that lanes take.
+pub(crate) struct StepSpec {
+    /// The name of its state in the machine.
+    pub state: &'static str,
+    /// It starts once every lower stage has ended.
+    pub stage: u8,
+    /// Whether every lower stage must also have succeeded.
+    pub strict: bool,
+    /// A step that must succeed first.
+    pub needs: Option<&'static str>,
+    /// Entries in different branches of one stage may run side by side.
+    pub branch: Option<u8>,
+    pub kind: Kind,
+    pub runner: Runner,
+}
+
+/// `None` if the inputs lack what the step needs, as a teardown's lack a catalog.
+type MakeJob = for<'a> fn(Inputs<'a>) -> Option<Job<'a>>;
+
+/// How the machine runs an entry.
+pub(crate) enum Runner {
+    /// One step, which is a task of its own.
+    Task { name: &'static str, action: Action, post_helm: bool, job: MakeJob },
+    /// Any number of steps of the entry's kind, taken by lanes. `task` names the state that each lane repeats.
+    Lanes { task: &'static str },
+}
+
+impl StepSpec {
+    const fn step(stage: u8, state: &'static str, name: &'static str, action: Action, job: MakeJob) -> Self {
+        let runner = Runner::Task { name, action, post_helm: false, job };
+        Self { state, stage, strict: false, needs: None, branch: None, kind: Kind::Phase, runner }
     }
 
-    pub fn work<'a>(&'a self, context: &'a Context<'a>) -> BoxFuture<'a, Work> {
-        match self {
-            Self::Apply(desired, phase) => manifests::apply(context, desired, *phase).boxed(),
-            Self::Install(desired, entry) => chart::install(context, desired, entry).boxed(),
-            Self::Uninstall(_, key, release) => uninstall::uninstall(context, key, release.as_ref()).boxed(),
-            Self::Prune(desired, part) => prune::prune(context, desired, *part).boxed(),
-            Self::ValidateManifests(desired) => validate_manifests::validate(context, desired).boxed(),
-            Self::ValidateReleases(desired) => validate_releases::validate(context, desired).boxed(),
-            Self::Publish(input, gateway) => endpoint::publish(context, input, *gateway).boxed(),
-            Self::Quiesce(writers, _) => quiesce::quiesce(context, writers.as_deref()).boxed(),
-            Self::CleanUpEndpoint(input) => endpoint::clean_up(context, input).boxed(),
-            Self::DeleteObjects(phase, _) => removal::delete_objects(context, *phase).boxed(),
-            Self::DeleteGateway(_) => removal::delete_gateway(context).boxed(),
-            Self::AwaitLoadBalancer(input, _) => endpoint::await_load_balancer(context, input).boxed(),
-        }
+    const fn lanes(stage: u8, state: &'static str, task: &'static str, kind: Kind) -> Self {
+        let runner = Runner::Lanes { task };
+        Self { state, stage, strict: false, needs: None, branch: None, kind, runner }
     }
+
+    const fn post_helm(mut self) -> Self {
+        if let Runner::Task { post_helm, .. } = &mut self.runner {
+            *post_helm = true;
+        }
+        self
+    }
+
+    const fn strict(self) -> Self {
+        Self { strict: true, ..self }
+    }
+
+    /// Every attempt repeats it, even if an earlier attempt at the same input finished it.
+    const fn check(self) -> Self {
+        Self { kind: Kind::Check, ..self.strict() }
+    }
+
+    const fn needing(self, name: &'static str) -> Self {
+        Self { needs: Some(name), ..self }
+    }
+
+    const fn in_branch(self, branch: u8) -> Self {
+        Self { branch: Some(branch), ..self }
+    }
+}
+
+pub(crate) const RUN: &[StepSpec] = &[
+    StepSpec::lanes(0, "RemoveFirst", "RemoveNextObstacle", Kind::FirstRemoval),
+    StepSpec::step(1, "ApplyBaseManifests", names::BASE_MANIFESTS, Action::ApplyManifests, |it| {
+        Some(manifests::job(it.desired?, Phase::Base))
+    }),
+    StepSpec::lanes(2, "Charts", "ConvergeNextChart", Kind::Chart).needing(names::BASE_MANIFESTS),
+    // A failed chart does not hold these back: most of them do not need it, and the run fails anyway.
+    StepSpec::step(3, "ApplyPostHelmManifests", names::POST_HELM_MANIFESTS, Action::ApplyManifests, |it| {
+        Some(manifests::job(it.desired?, Phase::PostHelm))
+    })
+    .post_helm()
+    .needing(names::BASE_MANIFESTS),
+    StepSpec::step(
+        4,
+        "ValidateKubernetesManifests",
+        names::MANIFEST_VALIDATION,
+        Action::ValidateManifests,
+        |it| Some(validate_manifests::job(it.desired?)),
+    )
+    .check(),
+    StepSpec::step(4, "ValidateHelmReleases", names::HELM_VALIDATION, Action::ValidateReleases, |it| {
+        Some(validate_releases::job(it.desired?))
+    })
+    .check(),
+    StepSpec::step(
+        5,
+        "PublishGatewayEndpoint",
+        names::GATEWAY_ENDPOINT,
+        Action::PublishGatewayEndpoint,
+        |it| Some(endpoint::publish_job(it.input, it.desired?.gateway.as_deref())),
+    )
+    .check(),
+    StepSpec::lanes(6, "RemoveLast", "RemoveNextLeftover", Kind::LastRemoval).strict(),
+];
+
+pub(crate) const TEARDOWN: &[StepSpec] = &[
+    StepSpec::step(
+        0,
+        "QuiesceEndpointWriters",
+        names::ENDPOINT_WRITERS,
+        Action::QuiesceHealthMonitor,
+        |it| Some(quiesce::job(None, it.delete_timeout)),
+    )
+    .strict(),
+    StepSpec::step(
+        1,
+        "CleanupGatewayEndpoint",
+        names::GATEWAY_ENDPOINT,
+        Action::CleanupGatewayEndpoint,
+        |it| Some(endpoint::cleanup_job(it.input)),
+    )
+    .strict()
+    .in_branch(0),
+    StepSpec::step(1, "DeletePostHelmObjects", names::POST_HELM_MANIFESTS, Action::DeleteManifests, |it| {
+        Some(removal::objects_job(Phase::PostHelm, it.delete_timeout))
+    })
+    .post_helm()
+    .strict()
+    .in_branch(1),
+    StepSpec::lanes(1, "Charts", "UninstallNextChart", Kind::Chart)
+        .needing(names::POST_HELM_MANIFESTS)
+        .in_branch(1),
+    StepSpec::step(
+        2,
+        "DeleteGatewayObjects",
+        names::GATEWAY_TEARDOWN,
+        Action::DeleteGatewayResources,
+        |it| Some(removal::gateway_job(it.delete_timeout)),
+    )
+    .strict(),
+    StepSpec::step(3, "AwaitLoadBalancer", names::LOAD_BALANCER, Action::AwaitLoadBalancer, |it| {
+        Some(endpoint::load_balancer_job(it.input, it.delete_timeout))
+    })
+    .strict(),
+    StepSpec::lanes(4, "Controllers", "UninstallNextController", Kind::Controller).strict(),
+    StepSpec::step(5, "DeleteBaseObjects", names::BASE_MANIFESTS, Action::DeleteManifests, |it| {
+        Some(removal::objects_job(Phase::Base, it.delete_timeout))
+    })
+    .strict(),
+];
+
+/// The job for a task's `Action` and `PostHelm`.
+pub(crate) fn job_for<'a>(wanted: (Action, bool), inputs: Inputs<'a>) -> Option<Job<'a>> {
+    let table = if inputs.desired.is_some() { RUN } else { TEARDOWN };
+    table.iter().find_map(|spec| match spec.runner {
+        Runner::Task { action, post_helm, job, .. } if (action, post_helm) == wanted => job(inputs),
+        _ => None,
+    })
 }

@@ -3,24 +3,27 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use gco_k8s::{ObjectFilter, ObjectRef, Progress, done};
+use gco_k8s::{ObjectFilter, ObjectRef};
 
-use super::{Context, Phase, Work, removal};
-use crate::custody::{Wants, kept};
+use super::job::{APPLY_TIMEOUT, Context, Finished, Job};
+use super::removal;
+use crate::custody::kept;
 use crate::graph::Pruning;
+use crate::phase::Phase;
 use crate::state::State;
-use crate::{Desired, Engine, Error, desired, gateway, names};
+use crate::wants::Wants;
+use crate::{Desired, Engine, Error, Resumable, desired, gateway, names};
 
-/// One of the steps that prune. Each kind of removal has one ahead of its releases and one after them.
+/// One of the four steps that prune manifests: a rollback's or a run's, before the uninstalls or after them.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Part {
+pub(crate) struct PruneStep {
     pub name: &'static str,
     /// Only what the change being undone added.
     additions: bool,
     ahead_of_releases: bool,
 }
 
-impl Part {
+impl PruneStep {
     const ALL: [Self; 4] = [
         Self { name: names::UNDO_POST_HELM, additions: true, ahead_of_releases: true },
         Self { name: names::UNDO_MANIFESTS, additions: true, ahead_of_releases: false },
@@ -66,7 +69,7 @@ pub(crate) fn among(members: Vec<ObjectRef>) -> ObjectFilter {
 
 /// Which of the steps a run needs.
 pub(crate) async fn due(engine: &Engine, desired: &Desired, state: &State) -> Result<Pruning, Error> {
-    let ([_, undo, ahead, _], mut due) = (Part::ALL, Pruning::default());
+    let ([_, undo, ahead, _], mut due) = (PruneStep::ALL, Pruning::default());
     for phase in Phase::BOTH {
         due.additions |=
             state.undoing && !undo.leaving(engine, desired, state.change, phase).await?.is_empty();
@@ -75,21 +78,26 @@ pub(crate) async fn due(engine: &Engine, desired: &Desired, state: &State) -> Re
     Ok(due)
 }
 
-pub(super) async fn prune(context: &Context<'_>, desired: &Desired, part: Part) -> Work {
-    let (engine, head) = (context.engine, &context.project.head);
+pub(crate) fn job(desired: &Desired, part: PruneStep) -> Job<'_> {
+    let work = move |context| async move { prune(&context, desired, part).await };
+    Job::new(part.name, APPLY_TIMEOUT, work).wanting(Some(desired)).removing()
+}
+
+async fn prune(context: &Context, desired: &Desired, part: PruneStep) -> Resumable<Finished> {
+    let (engine, head) = (&context.engine, &context.project.head);
     let in_post_helm = part.leaving(engine, desired, head.change, Phase::PostHelm).await?;
     let in_base = part.leaving(engine, desired, head.change, Phase::Base).await?;
     let mut gone = Vec::new();
     if !part.is_last() || !in_post_helm.is_empty() || !in_base.is_empty() {
-        // Instances are worth a wait only if their controller may be about to go.
+        // Wait for a NodePool's instances only if a release is leaving, since that might be Karpenter.
         let awaits_nodes = part.ahead_of_releases && !head.leaving(desired.plan()).is_empty();
         let [post_helm, base] = [in_post_helm, in_base].map(among);
-        gone = done!(removal::ordinary(context, Phase::PostHelm, &post_helm, awaits_nodes).await?);
-        gone.extend(done!(removal::load_balanced(context, &post_helm, &base).await?));
-        gone.extend(done!(removal::ordinary(context, Phase::Base, &base, false).await?));
+        gone = removal::ordinary(context, Phase::PostHelm, &post_helm, awaits_nodes).await?;
+        gone.extend(removal::load_balanced(context, &post_helm, &base).await?);
+        gone.extend(removal::ordinary(context, Phase::Base, &base, false).await?);
     }
     if part.is_last() {
-        gone.extend(done!(kept::sweep(&context.project, context.deadline).await?));
+        gone.extend(kept::sweep(&context.project, context.deadline).await?);
     }
-    Ok(Progress::Done(removal::deleted(gone)))
+    Ok(removal::deleted(&gone))
 }

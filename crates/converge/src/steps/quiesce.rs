@@ -1,19 +1,24 @@
 //! Stops the workloads that would publish the endpoint again after teardown has withdrawn it.
 
-use gco_k8s::{Object, ObjectRef, Patch, Progress, Selector, done};
+use std::time::Duration;
+
+use gco_k8s::{Object, ObjectRef, Patch, Selector};
+use gco_resume::Progress;
 use serde_json::json;
 
-use super::{Context, Finished, Phase, Work};
-use crate::Error;
+use super::job::{Context, Finished, Job};
+use crate::phase::Phase;
+use crate::{Error, Resumable, names};
 
-pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -> Work {
+/// `writers` are Deployments, as `namespace/name`; by default, those that the last run recorded.
+pub(crate) fn job(writers: Option<&[String]>, timeout: Duration) -> Job<'_> {
+    Job::new(names::ENDPOINT_WRITERS, timeout, move |context| quiesce(context, writers)).removing()
+}
+
+async fn quiesce(context: Context, writers: Option<&[String]>) -> Resumable<Finished> {
     let cluster = &context.engine.cluster;
-    let writers = match writers {
-        Some(writers) => writers.to_vec(),
-        None => context.project.head.endpoint_writers.clone(),
-    };
     let mut stopped = Vec::new();
-    for writer in &writers {
+    for writer in writers.unwrap_or(&context.project.head.endpoint_writers) {
         let (namespace, name) = writer.split_once('/').unwrap_or(("default", writer));
         let reference = ObjectRef::new("apps/v1", "Deployment", Some(namespace), name);
         let Some(deployment) = cluster.get(&reference).await? else { continue };
@@ -24,7 +29,7 @@ pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -
         let release =
             gco_release::release_of(&deployment).and_then(|id| context.project.head.releases.get(&id.name));
         if release.is_some_and(|release| release.retain)
-            || (context.project.is_undoing() && outlives_rollback(context, &deployment).await?)
+            || (context.project.is_undoing() && outlives_rollback(&context, &deployment).await?)
         {
             continue;
         }
@@ -36,11 +41,10 @@ pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -
                 Some(pod) => Progress::Pending(format!("{} has not stopped", pod.reference())),
                 None => Progress::Done(()),
             };
-            done!(
-                cluster
-                    .watch_list("v1", "Pod", Some(namespace), &selector, context.deadline, none_running)
-                    .await?
-            );
+            cluster
+                .watch_list("v1", "Pod", Some(namespace), &selector, context.deadline, none_running)
+                .await?
+                .done()?;
         }
         stopped.push(writer.as_str());
     }
@@ -49,16 +53,15 @@ pub(super) async fn quiesce(context: &Context<'_>, writers: Option<&[String]>) -
     } else {
         format!("stopped {}", stopped.join(", "))
     };
-    let result = json!({"status": "quiesced", "message": message});
-    Ok(Progress::Done(Finished::new("quiesced", message, result)))
+    Ok(Finished::new("quiesced", message))
 }
 
-async fn outlives_rollback(context: &Context<'_>, deployment: &Object) -> Result<bool, Error> {
+async fn outlives_rollback(context: &Context, deployment: &Object) -> Result<bool, Error> {
     if let Some(name) = deployment.annotation("meta.helm.sh/release-name") {
         return Ok(!context.project.head.releases.contains_key(name));
     }
     for phase in Phase::BOTH {
-        if phase.set(context.engine).adopted().await?.contains(&deployment.reference()) {
+        if phase.set(&context.engine).adopted().await?.contains(&deployment.reference()) {
             return Ok(true);
         }
     }

@@ -1,13 +1,16 @@
 //! Deletes the manifests' objects, by the cluster's inventory.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use gco_k8s::{Action, Object, ObjectFilter, ObjectRef, Progress, Removal, Selector, done};
-use serde_json::json;
+use gco_k8s::{Action, Object, ObjectFilter, ObjectRef, Removal, Selector};
+use gco_resume::Progress;
 
-use super::{Context, Finished, Phase, Work, manifests};
+use super::job::{Context, Finished, Job};
+use super::manifests;
 use crate::custody::kept;
-use crate::{Error, gateway, text};
+use crate::phase::Phase;
+use crate::{Error, Resumable, gateway, names, text};
 
 const KARPENTER: &str = "karpenter.sh";
 
@@ -23,7 +26,7 @@ fn provides_nodes(object: &ObjectRef) -> bool {
 }
 
 /// The objects that went, as `Kind/namespace/name`.
-type Gone = Result<Progress<Vec<String>>, Error>;
+type Gone = Resumable<Vec<String>>;
 
 fn everything() -> ObjectFilter {
     Arc::new(|_| true)
@@ -31,7 +34,7 @@ fn everything() -> ObjectFilter {
 
 /// Removes the members that both filters choose.
 async fn delete(
-    context: &Context<'_>,
+    context: &Context,
     phase: Phase,
     chosen: &ObjectFilter,
     group: impl Fn(&ObjectRef) -> bool + Send + Sync + 'static,
@@ -41,59 +44,67 @@ async fn delete(
         only: Some(Arc::new(move |object| chosen(object) && group(object))),
         ..manifests::removal()
     };
-    let report = done!(context.project.manifests(phase).delete(&removal, context.deadline).await?);
+    let report = context.project.manifests(phase).delete(&removal, context.deadline).await?.done()?;
     if let Some(failure) = report.failure() {
-        return Err(Error::lasting(failure));
+        return Err(Error::permanent(failure).into());
     }
     let gone = report.removed.iter().filter_map(|outcome| match outcome.result {
         Ok(Action::Deleted) => Some(outcome.object.to_string()),
         Ok(Action::Absent) => Some(format!("{}:already-absent", outcome.object)),
         _ => None,
     });
-    Ok(Progress::Done(gone.collect()))
+    Ok(gone.collect())
 }
 
-pub(super) fn deleted(gone: Vec<String>) -> Finished {
-    let result = json!({"status": "deleted", "DeletedCount": gone.len(), "Deleted": gone});
-    Finished::new("deleted", format!("deleted={}", gone.len()), result)
+pub(crate) fn deleted(gone: &[String]) -> Finished {
+    Finished::new("deleted", format!("deleted={}", gone.len()))
 }
 
-/// A teardown's step for one pass. The last one also settles what the project has been holding.
-pub(super) async fn delete_objects(context: &Context<'_>, phase: Phase) -> Work {
-    let mut gone = done!(ordinary(context, phase, &everything(), true).await?);
+/// A teardown's step for one pass. The base pass, which is the last, also deletes the kept objects that are due.
+pub(super) fn objects_job<'a>(phase: Phase, timeout: Duration) -> Job<'a> {
+    Job::new(phase.step(), timeout, move |context| delete_objects(context, phase)).removing()
+}
+
+pub(crate) fn gateway_job<'a>(timeout: Duration) -> Job<'a> {
+    let work = |context| async move { Ok(deleted(&delete_gateway(&context).await?)) };
+    Job::new(names::GATEWAY_TEARDOWN, timeout, work).removing()
+}
+
+async fn delete_objects(context: Context, phase: Phase) -> Resumable<Finished> {
+    let mut gone = ordinary(&context, phase, &everything(), true).await?;
     if phase == Phase::Base {
-        gone.extend(done!(kept::sweep(&context.project, context.deadline).await?));
+        gone.extend(kept::sweep(&context.project, context.deadline).await?);
     }
-    Ok(Progress::Done(deleted(gone)))
+    Ok(deleted(&gone))
 }
 
 /// The chosen objects of one pass, apart from those that [`load_balanced`] removes.
 pub(super) async fn ordinary(
-    context: &Context<'_>,
+    context: &Context,
     phase: Phase,
     chosen: &ObjectFilter,
     awaits_nodes: bool,
 ) -> Gone {
     let is_ordinary = |object: &ObjectRef| gateway::removal_tier(object).is_none() && !provides_nodes(object);
-    let mut gone = done!(delete(context, phase, chosen, is_ordinary).await?);
+    let mut gone = delete(context, phase, chosen, is_ordinary).await?;
     if awaits_nodes {
-        let members = phase.set(context.engine).members().await?;
+        let members = phase.set(&context.engine).members().await?;
         let pools = members
             .iter()
             .filter(|member| is_node_pool(member) && chosen(member))
             .map(|pool| pool.name.clone());
         context.update(|state| state.node_pools.extend(pools.clone())).await?;
     }
-    gone.extend(done!(delete(context, phase, chosen, is_node_pool).await?));
+    gone.extend(delete(context, phase, chosen, is_node_pool).await?);
     if awaits_nodes {
-        done!(await_instances(context).await?);
+        await_instances(context).await?;
     }
-    gone.extend(done!(delete(context, phase, chosen, provides_nodes).await?));
-    Ok(Progress::Done(gone))
+    gone.extend(delete(context, phase, chosen, provides_nodes).await?);
+    Ok(gone)
 }
 
 /// A NodeClaim goes only when Karpenter has terminated its instance.
-async fn await_instances(context: &Context<'_>) -> Result<Progress<()>, Error> {
+async fn await_instances(context: &Context) -> Resumable<()> {
     let (cluster, api_version) = (&context.engine.cluster, format!("{KARPENTER}/v1"));
     for pool in &context.engine.store().head().await?.node_pools {
         // A pool that is still there has passed to another owner.
@@ -110,32 +121,28 @@ async fn await_instances(context: &Context<'_>) -> Result<Progress<()>, Error> {
             .await
         {
             Err(error) if error.is_unknown_kind() => {}
-            watched => done!(watched?),
+            watched => watched?.done()?,
         }
     }
-    Ok(Progress::Done(()))
+    Ok(())
 }
 
 fn describe_claim(claim: &Object) -> String {
     format!("{} ({})", claim.name(), claim["status"]["providerID"].as_str().unwrap_or("no instance yet"))
 }
 
-pub(super) async fn delete_gateway(context: &Context<'_>) -> Work {
-    Ok(load_balanced(context, &everything(), &everything()).await?.map(deleted))
+pub(crate) async fn delete_gateway(context: &Context) -> Gone {
+    load_balanced(context, &everything(), &everything()).await
 }
 
 /// Routes, then Gateways, then their settings, then their classes, each waiting for its finalizers.
-pub(super) async fn load_balanced(
-    context: &Context<'_>,
-    post_helm: &ObjectFilter,
-    base: &ObjectFilter,
-) -> Gone {
+pub(super) async fn load_balanced(context: &Context, post_helm: &ObjectFilter, base: &ObjectFilter) -> Gone {
     let mut gone = Vec::new();
     for tier in 0..gateway::REMOVAL_TIERS {
         for (phase, chosen) in [(Phase::PostHelm, post_helm), (Phase::Base, base)] {
             let in_tier = move |object: &ObjectRef| gateway::removal_tier(object) == Some(tier);
-            gone.extend(done!(delete(context, phase, chosen, in_tier).await?));
+            gone.extend(delete(context, phase, chosen, in_tier).await?);
         }
     }
-    Ok(Progress::Done(gone))
+    Ok(gone)
 }

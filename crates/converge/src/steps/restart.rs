@@ -2,10 +2,10 @@
 
 use gco_catalog::Restart;
 use gco_k8s::{Cluster, Object, ObjectRef, Patch, Selector};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::credentials::{ROLE_ANNOTATION, ROLE_VARIABLE, variable};
-
+pub(crate) const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+pub(crate) const ROLE_VARIABLE: &str = "AWS_ROLE_ARN";
 /// On the pod template: the role that the workload was last restarted for.
 const RESTARTED_FOR: &str = "gco.io/restarted-for-role";
 
@@ -49,4 +49,14 @@ async fn pods_of(cluster: &Cluster, workload: &Object) -> Result<Vec<Object>, gc
         Some(selector) => cluster.list("v1", "Pod", workload.namespace(), &selector).await,
         None => Ok(Vec::new()),
     }
+}
+
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// An environment variable's value in the first container of a pod that sets it.
+pub(crate) fn variable<'a>(pod: &'a Value, name: &str) -> Option<&'a str> {
+    let mut variables = items(&pod["containers"]).flat_map(|container| items(&container["env"]));
+    variables.find(|variable| variable["name"] == name)?["value"].as_str()
 }

@@ -1,56 +1,62 @@
-//! Removes one release, or lets it go, and only then forgets it.
+//! Uninstalls one release, or leaves it installed, and only then removes it from the inventory.
 
 use std::time::Duration;
 
-use gco_k8s::{Census, Cluster, Leaving, Object, ObjectRef, Progress, done};
+use gco_k8s::{Census, Cluster, Leaving, Object, ObjectRef};
 use gco_release::{ReleaseId, UninstallSpec};
 
-use super::chart::{chart_result, pinned_removal};
-use super::{Context, Phase, Work, drain};
+use super::drain;
+use super::job::{APPLY_TIMEOUT, Context, Finished, Job};
 use crate::custody::{Holder, Mode, Project};
 use crate::installed::Installed;
-use crate::{Engine, Error, PROJECT_LABEL, gateway};
+use crate::phase::Phase;
+use crate::release::pinned_removal;
+use crate::{Desired, Error, PROJECT_LABEL, Resumable, gateway};
 
 /// What becomes of a release that has left the project.
-pub(crate) enum Departure {
+pub(crate) enum Decision {
     Absent,
     /// It stays installed, for this reason.
     Stays(String),
     Uninstall(Cluster, UninstallSpec),
 }
 
-/// The custom resources and the release each get the timeout; the rest covers a dead worker's Lease.
-pub(super) fn budget(release: &Installed) -> Duration {
-    Duration::from_secs(release.uninstall_timeout_seconds.saturating_mul(2).saturating_add(90))
+/// `key` is the release's key in the inventory, and `release` its record there, if it has one.
+pub(crate) fn job<'a>(desired: Option<&'a Desired>, key: &'a str, release: Option<&'a Installed>) -> Job<'a> {
+    // The custom resources and the release each get the timeout; the rest covers a dead worker's Lease.
+    let seconds =
+        release.map(|release| release.uninstall_timeout_seconds.saturating_mul(2).saturating_add(90));
+    let timeout = seconds.map_or(APPLY_TIMEOUT, Duration::from_secs);
+    Job::new(key, timeout, move |context| uninstall(context, key, release)).wanting(desired).removing()
 }
 
 /// Decides for a run and for its plan alike. Writes nothing.
-pub(crate) async fn departure(
+pub(crate) async fn decide(
     project: &Project,
     id: &ReleaseId,
     release: &Installed,
-) -> Result<Departure, Error> {
+) -> Result<Decision, Error> {
     let engine = &project.engine;
     // With the release gone, any custom resources of its groups are another installation's.
-    let Some(newest) = gco_release::current(&engine.cluster, id).await? else { return Ok(Departure::Absent) };
+    let Some(newest) = gco_release::current(&engine.cluster, id).await? else { return Ok(Decision::Absent) };
     let is_addition = project.is_undoing() && project.head.is_undoing_addition(release);
     if release.retain && !is_addition {
-        return Ok(Departure::Stays("retained: it stays installed, and has left the project".into()));
+        return Ok(Decision::Stays("retained: it stays installed, and has left the project".into()));
     }
     if !release.may_have_chart(&newest.chart_name) {
-        return Ok(Departure::Stays(format!("left alone: it is now a release of {}", newest.chart_name)));
+        return Ok(Decision::Stays(format!("left alone: it is now a release of {}", newest.chart_name)));
     }
-    // A direct task was told to remove it regardless.
+    // A single action names the release to uninstall, so it is not protected as another owner's.
     let is_direct = matches!(project.mode, Mode::Direct);
     if release.provisional && !is_direct {
-        return Ok(Departure::Stays("left alone: it was there before, and was never taken over".into()));
+        return Ok(Decision::Stays("left alone: it was there before, and was never taken over".into()));
     }
     if !is_direct
         && let Some(sharer) = engine.store().sharers(id).await?.into_iter().min_by_key(Result::is_err)
     {
         let (sharer, _) =
             sharer.map_err(|error| error.about("cannot tell whether another project installs it too"))?;
-        return Ok(Departure::Stays(format!("left to project {sharer}, which installs it too")));
+        return Ok(Decision::Stays(format!("left to project {sharer}, which installs it too")));
     }
     let mut objects = gco_release::objects(&engine.cluster, id).await?;
     objects.extend(gco_release::stored_crds(&engine.cluster, id).await?);
@@ -65,10 +71,11 @@ pub(crate) async fn departure(
         no_hooks: has_successor,
         ..UninstallSpec::new(id.clone())
     };
-    Ok(Departure::Uninstall(project.cluster_for(Holder::Release(id.clone()), release.delete_data), spec))
+    Ok(Decision::Uninstall(project.cluster_for(Holder::Release(id.clone()), release.delete_data), spec))
 }
 
-/// Judges the objects that still carry the marks of a release whose own records are lost.
+/// For a release whose Helm Secrets are lost: finds the objects that are still annotated as its own, and decides for
+/// each.
 pub(crate) async fn orphans(
     project: &Project,
     id: &ReleaseId,
@@ -82,7 +89,8 @@ pub(crate) async fn orphans(
     {
         return Ok((cluster, leaving));
     }
-    // Controllers copy annotations to what they make. A CRD may have come from `crds/` since.
+    // Controllers copy Helm's annotations to what they make, so Helm must also be a field manager. CRDs are left, since
+    // the chart may have moved one to `crds/`.
     let is_orphan = |object: &Object| {
         gco_release::release_of(object).as_ref() == Some(id)
             && object.managers().any(|manager| manager == "helm")
@@ -98,42 +106,43 @@ pub(crate) async fn orphans(
     Ok((cluster, leaving))
 }
 
-pub(super) async fn uninstall(context: &Context<'_>, key: &str, release: Option<&Installed>) -> Work {
-    let engine = context.engine;
+pub(crate) async fn uninstall(
+    context: Context,
+    key: &str,
+    release: Option<&Installed>,
+) -> Resumable<Finished> {
+    let engine = &context.engine;
     let message = match release {
-        Some(release) => done!(remove(context, &release.id(key), release).await?),
+        Some(release) => remove(&context, &release.id(key), release).await?,
         None => "already absent".to_owned(),
     };
     let pinned = context.project.pinned(key);
     if release.is_some_and(|release| release.retain) {
         pinned.forget().await?;
-    } else if let Some(failure) = done!(pinned.delete(&pinned_removal(), context.deadline).await?).failure() {
-        return Err(Error::lasting(failure).about("CRD bundles"));
+    } else if let Some(failure) = pinned.delete(&pinned_removal(), context.deadline).await?.done()?.failure()
+    {
+        return Err(Error::permanent(failure).about("CRD bundles").into());
     }
-    engine.store().set_release(context.attempt, key, None).await?;
-    Ok(Progress::Done(chart_result(key, "uninstalled", message)))
+    engine.store().set_release(context.attempt.as_ref(), key, None).await?;
+    Ok(Finished::new("uninstalled", message))
 }
 
-async fn remove(
-    context: &Context<'_>,
-    id: &ReleaseId,
-    release: &Installed,
-) -> Result<Progress<String>, Error> {
-    let (engine, project) = (context.engine, &context.project);
-    let (cluster, spec) = match departure(project, id, release).await? {
-        Departure::Absent => {
+async fn remove(context: &Context, id: &ReleaseId, release: &Installed) -> Resumable<String> {
+    let (engine, project) = (&context.engine, &context.project);
+    let (cluster, spec) = match decide(project, id, release).await? {
+        Decision::Absent => {
             let (cluster, leaving) = orphans(project, id, release).await?;
             let doomed = cluster.dismiss(&leaving).await?;
-            done!(cluster.wait_all_gone(&doomed, context.deadline).await?);
+            cluster.wait_all_gone(&doomed, context.deadline).await?.done()?;
             // A live worker may be about to store the first record, and the uninstall waits for that.
             (cluster, UninstallSpec::new(id.clone()))
         }
-        Departure::Stays(why) => {
+        Decision::Stays(why) => {
             gco_release::remove_label(&engine.cluster, id, PROJECT_LABEL, &engine.project).await?;
-            return Ok(Progress::Done(why));
+            return Ok(why);
         }
-        Departure::Uninstall(cluster, spec) => {
-            done!(drain::custom_resources(context, id, release).await?);
+        Decision::Uninstall(cluster, spec) => {
+            drain::custom_resources(context, id, release).await?;
             (cluster, spec)
         }
     };
@@ -148,7 +157,7 @@ async fn remove(
         }
         removal => removal?,
     };
-    Ok(removal.map(|removal| match removal {
+    Ok(match removal.done()? {
         gco_release::Removal::Uninstalled { kept, warnings } => {
             let done = format!(
                 "uninstalled{}",
@@ -158,12 +167,12 @@ async fn remove(
             [done].into_iter().chain(kept).chain(warnings).collect::<Vec<_>>().join("; ")
         }
         gco_release::Removal::Absent | gco_release::Removal::NotOwned => "already absent".to_owned(),
-    }))
+    })
 }
 
 /// Refuses to remove the controller of one of the manifests' Gateways or Ingresses.
 async fn refuse_while_it_serves(project: &Project, id: &ReleaseId, objects: &[Object]) -> Result<(), Error> {
-    let engine: &Engine = &project.engine;
+    let engine = &project.engine;
     let pinned = engine.pinned_set(&id.name).members().await?;
     let texts = objects.iter().map(|object| object.to_string());
     let texts: Vec<String> = texts.chain(pinned.iter().map(ObjectRef::to_string)).collect();
@@ -178,7 +187,7 @@ async fn refuse_while_it_serves(project: &Project, id: &ReleaseId, objects: &[Ob
             if gco_release::release_of(&class).as_ref() == Some(id)
                 || texts.iter().any(|text| gateway::names_controller_of(text, &class))
             {
-                return Err(Error::lasting(format!(
+                return Err(Error::permanent(format!(
                     "{member} still needs this controller, and its load balancer would leak; remove the {} first, or \
                      if another controller now serves it, set `uninstall_last: false` on the disabled entry",
                     member.kind

@@ -4,88 +4,88 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use gco_aws::Aws;
-use gco_k8s::Progress;
+use gco_resume::{Progress, clock};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Action, Order};
-use crate::cloud::{Parameters, Records, Ticket, parameter};
-use crate::engine::{LaneTurn, Memory, RunRequest, TeardownRequest};
+use super::request::TaskRequest;
+use crate::cloud::{ExecutionInput, Parameters, Records, parameter};
+use crate::engine::{Caches, LaneResult, RunRequest, TeardownRequest};
 use crate::graph::Scope;
 use crate::state::{Attempt, Kind, Redo, State, Step, StepState};
-use crate::status::{RunInfo, SsmBoard};
-use crate::steps::DEFAULT_DELETE_TIMEOUT;
-use crate::table::{self, Inputs};
-use crate::{Desired, Engine, Error, Input, TEARDOWN_LANES, local, operator, text};
+use crate::status::{RunInfo, SsmSink};
+use crate::steps::job::{DEFAULT_DELETE_TIMEOUT, Inputs};
+use crate::steps::{self, Action};
+use crate::{Desired, Engine, Error, Input, Resumable, TEARDOWN_LANES, local, operator, text};
 
 /// New access entries take some seconds to work, and a new endpoint longer.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(75);
-/// For a delete that succeeds either way, since no run ever got through.
-const COURTESY_PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(75);
+/// For a teardown when no run ever reached the cluster. The delete succeeds either way, so it need not wait long.
+const BRIEF_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Every result is kept several times in the execution's history.
 const MESSAGE_CHARS: usize = 512;
 
 /// An input's address is its digest, so a warm function can keep the last one that it resolved.
 static LAST_DESIRED: Mutex<Option<(String, Arc<Desired>)>> = Mutex::new(None);
 
-static MEMORY: LazyLock<Arc<Memory>> = LazyLock::new(Arc::default);
+static CACHES: LazyLock<Arc<Caches>> = LazyLock::new(Arc::default);
 
 struct Task<'a> {
     aws: &'a Aws,
-    ticket: Ticket,
+    input: ExecutionInput,
     attempt: Attempt,
     deadline: Instant,
 }
 
 pub(super) async fn work(
     aws: &Aws,
-    order: &Order,
+    request: &TaskRequest,
     execution: &str,
-    ticket: Ticket,
+    input: ExecutionInput,
     deadline: Instant,
 ) -> Result<Value, Error> {
-    let attempt = Attempt { run: ticket.run(), execution: execution.to_owned() };
-    let task = Task { aws, ticket, attempt, deadline };
-    match order.action {
-        Action::BeginRun => Box::pin(task.begin_run(order)).await,
+    let attempt = Attempt { run: input.run(), execution: execution.to_owned() };
+    let task = Task { aws, input, attempt, deadline };
+    match request.action {
+        Action::BeginRun => Box::pin(task.begin_run(request)).await,
         Action::BeginTeardown => Box::pin(task.begin_teardown()).await,
-        Action::NextChart => Box::pin(task.next_chart(order)).await,
+        Action::NextChart => Box::pin(task.next_chart(request)).await,
         Action::EndTeardown => {
-            let causes = task.engine(CONNECT_PATIENCE).await?.end_teardown(&task.attempt).await?;
+            let causes = task.engine(CONNECT_TIMEOUT).await?.end_teardown(&task.attempt).await?;
             Ok(json!({"Complete": causes.is_none(), "Causes": causes}))
         }
         Action::LiftFence => Box::pin(task.lift_fence()).await,
         Action::EndRun => Box::pin(task.end_run(json!({}))).await,
-        _ => Box::pin(task.step(order)).await,
+        _ => Box::pin(task.step(request)).await,
     }
 }
 
 impl Task<'_> {
     fn parameters(&self) -> Parameters {
-        Parameters::new(self.aws, &self.ticket.deployment())
+        Parameters::new(self.aws, &self.input.deployment())
     }
 
     fn records(&self) -> Result<Records, Error> {
-        Records::new(self.aws, &self.ticket.deployment())
+        Records::new(self.aws, &self.input.deployment())
     }
 
     fn delete_timeout(&self) -> Duration {
-        self.ticket.delete_timeout_seconds.map_or(DEFAULT_DELETE_TIMEOUT, Duration::from_secs)
+        self.input.delete_timeout_seconds.map_or(DEFAULT_DELETE_TIMEOUT, Duration::from_secs)
     }
 
-    async fn engine(&self, patience: Duration) -> Result<Engine, Error> {
-        let aws = self.aws.in_region(&self.ticket.region);
-        let until = self.deadline.min(Instant::now() + patience.min(self.delete_timeout()));
-        let cluster = gco_eks::connect(&aws, &self.ticket.cluster_name, until).await?;
-        let board = Arc::new(SsmBoard(self.parameters()));
+    async fn engine(&self, timeout: Duration) -> Result<Engine, Error> {
+        let aws = self.aws.in_region(&self.input.region);
+        let until = self.deadline.min(clock::after(timeout.min(self.delete_timeout())));
+        let cluster = gco_eks::connect(&aws, &self.input.cluster_name, until).await?;
+        let sink = Arc::new(SsmSink(self.parameters()));
         Ok(Engine {
-            memory: MEMORY.clone(),
-            ..Engine::new(&self.ticket.project_name, cluster, Some(aws), board)?
+            caches: CACHES.clone(),
+            ..Engine::new(&self.input.project_name, cluster, Some(aws), sink)?
         })
     }
 
     async fn desired(&self) -> Result<Arc<Desired>, Error> {
-        let address = self.ticket.input_ref.clone().unwrap_or_default();
+        let address = self.input.input_ref.clone().unwrap_or_default();
         let last = || LAST_DESIRED.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, desired)) = last().clone().filter(|(known, _)| *known == address) {
             return Ok(desired);
@@ -98,16 +98,16 @@ impl Task<'_> {
 
     /// `None` in a teardown.
     async fn desired_in_a_run(&self) -> Result<Option<Arc<Desired>>, Error> {
-        match self.ticket.input_ref {
+        match self.input.input_ref {
             Some(_) => self.desired().await.map(Some),
             None => Ok(None),
         }
     }
 
-    async fn begin_run(&self, order: &Order) -> Result<Value, Error> {
+    async fn begin_run(&self, request: &TaskRequest) -> Result<Value, Error> {
         let (records, run) = (self.records()?, self.attempt.run);
         if !records.recover(&self.parameters(), None).await? {
-            return Err(Error::lasting(format!(
+            return Err(Error::permanent(format!(
                 "{} is lost; update the stack to write it again",
                 records.ledger_url()
             )));
@@ -115,40 +115,40 @@ impl Task<'_> {
         let ledger = records.ledger().await?;
         ledger.check_current(run)?;
         let desired = self.desired().await?;
-        // The input was checked against the ledger when it was stored; an edited ticket must not redirect it.
+        // Anyone who can start an execution can edit its input, so it must agree with the stored input.
         if (&desired.input.cluster_name, desired.input.deployment())
-            != (&self.ticket.cluster_name, self.ticket.deployment())
+            != (&self.input.cluster_name, self.input.deployment())
         {
-            return Err(Error::lasting(
+            return Err(Error::permanent(
                 "the execution's input names another cluster or project than its InputRef",
             ));
         }
-        let engine = self.engine(CONNECT_PATIENCE).await?;
+        let engine = self.engine(CONNECT_TIMEOUT).await?;
         let admit = async {
             let inherits = !ledger.reached && engine.finds_add_ons(&desired).await?;
             records.update(|ledger| ledger.check_current(run).map(|()| ledger.reach(inherits))).await?;
-            self.point_readers_here().await
+            self.update_run_info().await
         };
         let redo = Redo {
-            replay: self.ticket.replay.clone(),
-            only: self.ticket.only.clone(),
-            undoing: self.ticket.undoing,
+            replay: self.input.replay.clone(),
+            only: self.input.only.clone(),
+            undoing: self.input.undoing,
         };
-        let request = RunRequest {
-            stack: self.ticket.stack_id.clone().or(ledger.owning_stack().map(str::to_owned)),
-            withdrawn: &self.ticket.withdrawn,
+        let run = RunRequest {
+            stack: self.input.stack_id.clone().or(ledger.owning_stack().map(str::to_owned)),
+            withdrawn: &self.input.withdrawn,
             has_run: ledger.reached,
-            first_machine: order.is_from_first_machine(),
+            first_machine: request.is_from_first_machine(),
             ..RunRequest::new(Scope::Everything, redo)
         };
-        let begun = engine.begin_run(&self.attempt, &desired, &request, admit, self.deadline).await?;
-        Ok(begun_result(begun, desired.plan().settings.concurrency))
+        let begun = engine.begin_run(&self.attempt, &desired, &run, admit, self.deadline).await;
+        begun_result(begun, desired.plan().settings.concurrency)
     }
 
-    /// Adds the verdict on the whole run to `result`.
+    /// Adds the outcome of the whole run to `result`.
     async fn end_run(&self, mut result: Value) -> Result<Value, Error> {
         let desired = self.desired().await?;
-        let causes = self.engine(CONNECT_PATIENCE).await?.end_run(&self.attempt, Some(&desired)).await?;
+        let causes = self.engine(CONNECT_TIMEOUT).await?.end_run(&self.attempt, Some(&desired)).await?;
         result["Complete"] = causes.is_none().into();
         result["Causes"] = causes.into();
         result["DeploymentToken"] = desired.input.deployment_token.as_str().into();
@@ -156,7 +156,7 @@ impl Task<'_> {
     }
 
     /// A retry or a replay becomes the execution that `gco addons status` links to.
-    async fn point_readers_here(&self) -> Result<(), Error> {
+    async fn update_run_info(&self) -> Result<(), Error> {
         let parameters = self.parameters();
         match RunInfo::read(&parameters).await? {
             Some(info) if info.id() == self.attempt.run && info.execution_arn != self.attempt.execution => {
@@ -169,7 +169,7 @@ impl Task<'_> {
     async fn begin_teardown(&self) -> Result<Value, Error> {
         let records = self.records()?;
         let reached = records.ledger().await?.reached;
-        let engine = self.engine(if reached { CONNECT_PATIENCE } else { COURTESY_PATIENCE }).await?;
+        let engine = self.engine(if reached { CONNECT_TIMEOUT } else { BRIEF_CONNECT_TIMEOUT }).await?;
         // An old teardown, retried from the console, must not remove a new stack's add-ons.
         let admit = async {
             let ledger = records.ledger().await?;
@@ -189,22 +189,20 @@ impl Task<'_> {
             false => None,
         };
         let request = TeardownRequest {
-            undoing: self.ticket.undoing,
-            stack: self.ticket.stack_id.as_deref(),
+            undoing: self.input.undoing,
+            stack: self.input.stack_id.as_deref(),
             last: last.as_ref(),
         };
-        Ok(begun_result(
-            engine.begin_teardown(&self.attempt, &request, admit, self.deadline).await?,
-            TEARDOWN_LANES,
-        ))
+        let begun = engine.begin_teardown(&self.attempt, &request, admit, self.deadline).await;
+        begun_result(begun, TEARDOWN_LANES)
     }
 
     async fn last_desired(&self) -> Result<Desired, Error> {
-        Desired::load(self.aws, &operator::stored_input(self.aws, &self.ticket.deployment()).await?).await
+        Desired::load(self.aws, &operator::stored_input(self.aws, &self.input.deployment()).await?).await
     }
 
     async fn lift_fence(&self) -> Result<Value, Error> {
-        self.engine(CONNECT_PATIENCE).await?.lift_fence().await?;
+        self.engine(CONNECT_TIMEOUT).await?.lift_fence().await?;
         let reopen = |ledger: &mut crate::cloud::Ledger| {
             ledger.reopen();
             Ok(())
@@ -216,44 +214,45 @@ impl Task<'_> {
         Ok(json!({"Outcome": "done"}))
     }
 
-    async fn next_chart(&self, order: &Order) -> Result<Value, Error> {
-        let (desired, lane) = (self.desired_in_a_run().await?, (order.lane_kind(), order.lane));
-        let engine = self.engine(CONNECT_PATIENCE).await?;
+    async fn next_chart(&self, request: &TaskRequest) -> Result<Value, Error> {
+        let (desired, lane) = (self.desired_in_a_run().await?, (request.lane_kind(), request.lane));
+        let engine = self.engine(CONNECT_TIMEOUT).await?;
         let mut result =
             match engine.next_chart(&self.attempt, desired.as_deref(), lane, self.deadline).await? {
-                LaneTurn::Worked(step) => step_result(&step),
-                LaneTurn::Waited => json!({"Outcome": "pending"}),
-                LaneTurn::Idle => json!({"Outcome": "idle"}),
+                LaneResult::Worked(step) => step_result(&step),
+                LaneResult::Waited => json!({"Outcome": "pending"}),
+                LaneResult::Idle => json!({"Outcome": "idle"}),
             };
-        result["Lane"] = order.lane.into();
+        result["Lane"] = request.lane.into();
         Ok(result)
     }
 
-    async fn step(&self, order: &Order) -> Result<Value, Error> {
-        let (desired, ticket) = (self.desired_in_a_run().await?, &self.ticket);
-        let of_ticket = Input {
-            cluster_name: ticket.cluster_name.clone(),
-            region: ticket.region.clone(),
-            registry_region: ticket.registry_region.clone(),
-            project_name: ticket.project_name.clone(),
-            endpoint_group_arn: ticket.endpoint_group_arn.clone(),
+    async fn step(&self, request: &TaskRequest) -> Result<Value, Error> {
+        let (desired, input) = (self.desired_in_a_run().await?, &self.input);
+        let for_teardown = Input {
+            cluster_name: input.cluster_name.clone(),
+            region: input.region.clone(),
+            registry_region: input.registry_region.clone(),
+            project_name: input.project_name.clone(),
+            endpoint_group_arn: input.endpoint_group_arn.clone(),
             ..Input::default()
         };
         let desired = desired.as_deref();
-        let input = desired.map_or(&of_ticket, |desired| &desired.input);
+        let input = desired.map_or(&for_teardown, |desired| &desired.input);
         let inputs = Inputs { desired, input, delete_timeout: self.delete_timeout() };
-        let job = table::job((order.action, order.post_helm == Some(true)), inputs)
-            .ok_or_else(|| order.misdirected())?;
-        let engine = self.engine(CONNECT_PATIENCE).await?;
-        let step = engine.take_turn(&self.attempt, &job, self.deadline).await?;
+        let job = steps::job_for((request.action, request.post_helm == Some(true)), inputs)
+            .ok_or_else(|| request.misdirected())?;
+        let engine = self.engine(CONNECT_TIMEOUT).await?;
+        let step = engine.run_step(&self.attempt, &job, self.deadline).await?;
         let mut result = step_result(&step);
-        if !order.is_from_first_machine() || !step.has_ended() {
+        if !request.is_from_first_machine() || !step.has_ended() {
             return Ok(result);
         }
-        match order.action {
+        match request.action {
             Action::ValidateReleases => {
                 let lanes = (Kind::LastRemoval, 1);
-                if !local::in_lanes(&engine, &self.attempt, desired, lanes, self.deadline).await?.is_done() {
+                let removed = local::in_lanes(&engine, &self.attempt, desired, lanes, self.deadline).await;
+                if !Progress::of(removed)?.is_done() {
                     result["Outcome"] = "pending".into();
                 }
                 Ok(result)
@@ -264,8 +263,8 @@ impl Task<'_> {
     }
 }
 
-fn begun_result(begun: Progress<State>, concurrency: usize) -> Value {
-    let (mut result, state) = match begun {
+fn begun_result(begun: Resumable<State>, concurrency: usize) -> Result<Value, Error> {
+    let (mut result, state) = match Progress::of(begun)? {
         Progress::Done(state) => (json!({"Outcome": "done"}), state),
         Progress::Pending(awaited) => (json!({"Outcome": "pending", "Message": awaited}), State::default()),
     };
@@ -273,7 +272,7 @@ fn begun_result(begun: Progress<State>, concurrency: usize) -> Value {
         result[kind.lanes_key()] =
             (0..state.lanes_for(kind, concurrency)).map(|lane| json!({"Lane": lane})).collect();
     }
-    result
+    Ok(result)
 }
 
 fn step_result(step: &Step) -> Value {

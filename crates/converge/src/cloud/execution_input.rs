@@ -1,3 +1,5 @@
+//! The input of a Step Functions execution, and its copy in SSM.
+
 use std::io::{Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,10 +10,11 @@ use super::{Deployment, Parameters, parameter};
 use crate::state::RunId;
 use crate::{Error, text};
 
-/// An execution's input. It names the stored input and holds none of it, since execution history is widely readable.
+/// An execution's input. It holds only the address of the stack's [`crate::Input`], because that may hold secrets and
+/// execution history is widely readable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub(crate) struct Ticket {
+pub(crate) struct ExecutionInput {
     pub cluster_name: String,
     pub region: String,
     pub registry_region: String,
@@ -25,7 +28,7 @@ pub(crate) struct Ticket {
     /// The input's `s3://` address. A teardown has none: it goes by the cluster's inventory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input_ref: Option<String>,
-    /// Any text that is new: finished steps are then redone too.
+    /// A token that no earlier attempt had makes this one repeat the finished steps too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replay: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -44,7 +47,15 @@ pub(crate) struct Ticket {
     pub withdrawn: Vec<String>,
 }
 
-impl Ticket {
+impl ExecutionInput {
+    pub fn from_event(event: &serde_json::Value) -> Result<Self, Error> {
+        gco_cfn::properties::from_value(event.clone()).map_err(|error| {
+            Error::permanent(format!(
+                "the execution's input: {error}; copy an earlier execution's, or run `gco addons install`"
+            ))
+        })
+    }
+
     pub fn run(&self) -> RunId {
         RunId { epoch: self.epoch, generation: self.generation }
     }
@@ -57,23 +68,24 @@ impl Ticket {
         text::canonical_json(&serde_json::json!(self))
     }
 
-    /// Keeps it for `gco addons install`, as base64 of zlib, which SSM cannot mistake for a reference.
+    /// Stores it for `gco addons install`, as base64 of zlib, since SSM would read `{{ }}` in it as a reference.
     pub async fn store(&self, parameters: &Parameters) -> Result<(), Error> {
         let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), Compression::best());
         let packed = encoder.write_all(self.canonical().as_bytes()).and_then(|()| encoder.finish());
-        let packed = packed.map_err(|error| Error::lasting(format!("cannot compress the input: {error}")))?;
+        let packed =
+            packed.map_err(|error| Error::permanent(format!("cannot compress the input: {error}")))?;
         parameters.put(parameter::INPUT, &BASE64_STANDARD.encode(packed)).await
     }
 
     pub async fn load(parameters: &Parameters) -> Result<Self, Error> {
         let path = parameters.path(parameter::INPUT);
         let value = parameters.get(parameter::INPUT).await?.ok_or_else(|| {
-            Error::lasting(format!(
+            Error::permanent(format!(
                 "{path} does not exist; check the project and region, or deploy the add-ons stack"
             ))
         })?;
         Self::decode(&value).ok_or_else(|| {
-            Error::lasting(format!(
+            Error::permanent(format!(
                 "{path} was not written by this provider; update the add-ons stack to rewrite it"
             ))
         })

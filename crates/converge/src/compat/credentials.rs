@@ -1,21 +1,10 @@
 //! Warns of Deployments that name an IAM role but could not assume it. No I/O.
 
 use gco_k8s::Object;
-use serde_json::Value;
 
-pub(super) const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
-pub(super) const ROLE_VARIABLE: &str = "AWS_ROLE_ARN";
+use crate::steps::restart::{ROLE_ANNOTATION, ROLE_VARIABLE, items, variable};
+
 const TOKEN_VARIABLE: &str = "AWS_WEB_IDENTITY_TOKEN_FILE";
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// An environment variable's value in the first container of a pod that sets it.
-pub(super) fn variable<'a>(pod: &'a Value, name: &str) -> Option<&'a str> {
-    let mut variables = items(&pod["containers"]).flat_map(|container| items(&container["env"]));
-    variables.find(|variable| variable["name"] == name)?["value"].as_str()
-}
 
 pub(super) fn warnings(objects: &[Object]) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -50,7 +39,7 @@ pub(super) fn warnings(objects: &[Object]) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

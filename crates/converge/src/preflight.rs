@@ -4,13 +4,13 @@ use gco_catalog::Skipped;
 use gco_k8s::Object;
 
 use crate::graph::Scope;
+use crate::phase::Phase;
 use crate::state::State;
-use crate::steps::Phase;
 use crate::{Desired, Engine, Error, text};
 
 const NAMES_SHOWN: usize = 10;
 
-/// `state` is the last run's, after [`State::take_in`]. `withdrawn` names placeholders that the stack used to supply.
+/// `state` is the last run's, after [`State::update_inventory`]. `withdrawn` names placeholders that the stack used to supply.
 pub(crate) async fn check(
     engine: &Engine,
     desired: &Desired,
@@ -33,7 +33,7 @@ pub(crate) async fn check(
                 skipped.placeholders.iter().find(|placeholder| !was_supplied(placeholder))
                 && is_applied(engine, desired, state, skipped).await?
             {
-                return Err(Error::lasting(format!(
+                return Err(Error::permanent(format!(
                     "{}: {placeholder} has no replacement, so this file would be skipped and its objects deleted; \
                      supply it, or remove it (in comments too), or to delete the objects, remove the file",
                     skipped.file
@@ -70,7 +70,7 @@ async fn check_removals(
     if doomed.len() <= limit {
         return Ok(());
     }
-    Err(Error::lasting(format!(
+    Err(Error::permanent(format!(
         "max_removals: this run would uninstall {} releases ({}), and the limit in force is {limit}; remove fewer \
          at a time, or first raise max_removals in a run that keeps them",
         doomed.len(),
@@ -78,7 +78,8 @@ async fn check_removals(
     )))
 }
 
-/// A file that the state does not know may have been renamed, so then its objects tell.
+/// Whether the file's objects are applied. If the state does not know the file, it may have been renamed, so look for
+/// its objects in the inventories.
 async fn is_applied(
     engine: &Engine,
     desired: &Desired,
@@ -93,7 +94,7 @@ async fn is_applied(
     let parsed = desired.bundle().manifest_file(&skipped.file, &replacements).unwrap_or_default();
     let objects = parsed.base.objects.into_iter().chain(parsed.post_helm.objects);
     let objects: Vec<_> = objects.filter_map(|manifest| Object::new(manifest.object).ok()).collect();
-    let (has, wanted) = (crate::custody::Wants::of(&objects), desired.manifests_want()?);
+    let (has, wanted) = (crate::wants::Wants::of(&objects), desired.manifests_want()?);
     for phase in Phase::BOTH {
         if phase.set(engine).members().await?.iter().any(|member| has.names(member) && !wanted.names(member))
         {

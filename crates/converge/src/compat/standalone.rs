@@ -2,26 +2,25 @@
 
 use gco_aws::Aws;
 use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource};
-use gco_k8s::{Progress, done};
+use gco_resume::Stop;
 use serde_json::{Map, Value};
 
+use super::direct::Inline;
 use crate::engine::TeardownRequest;
 use crate::graph::Scope;
-use crate::stack::{self, POLL_INTERVAL, outlast_faults};
+use crate::phase::Phase;
+use crate::stack::{self, POLL_INTERVAL, retry_if_transient};
 use crate::state::{Attempt, State, Step, StepState};
-use crate::steps::Job;
-use crate::steps::manifests::Phase;
-use crate::tasks::direct::Inline;
-use crate::{Desired, Engine, Error, desired, local, text};
+use crate::{Desired, Engine, Error, Resumable, desired, local, text};
 
 type Answer = Result<Outcome<()>, gco_cfn::Error>;
 
-fn answer(progress: Result<Progress<Attributes>, Error>) -> Answer {
-    let outcome = progress.map(|progress| match progress {
-        Progress::Done(attributes) => Outcome::Done(attributes),
-        Progress::Pending(awaited) => Outcome::pending((), awaited, POLL_INTERVAL),
-    });
-    outlast_faults(outcome, ())
+fn answer(result: Resumable<Attributes>) -> Answer {
+    match result {
+        Ok(attributes) => Ok(Outcome::Done(attributes)),
+        Err(Stop::Pending(awaited)) => Ok(Outcome::pending((), awaited, POLL_INTERVAL)),
+        Err(Stop::Failed(error)) => retry_if_transient(Err(error), ()),
+    }
 }
 
 /// A task's result as attributes, which can only be scalars.
@@ -49,6 +48,7 @@ async fn check_follows(aws: &Aws, request: &Request, properties: &Value, old: &V
 
 /// Installs the enabled charts, and uninstalls them on Delete.
 pub struct Charts {
+    /// The function's own identity and region.
     pub aws: Aws,
 }
 
@@ -78,11 +78,11 @@ impl Resource for Charts {
         };
         match Box::pin(connected).await {
             Ok((desired, engine)) => answer(Box::pin(self.install(&call, &desired, &engine)).await),
-            // Whatever kept a Create from the cluster would fail its Delete too, and so wedge the rollback.
+            // If a Create cannot reach the cluster, its Delete would fail too and leave the stack in ROLLBACK_FAILED.
             Err(error) if call.request.request_type == RequestType::Create && call.state.is_none() => {
                 Err(gco_cfn::Error::from(error).nothing_created())
             }
-            Err(error) => answer(Err(error)),
+            Err(error) => answer(Err(Stop::Failed(error))),
         }
     }
 
@@ -104,7 +104,7 @@ impl Charts {
         Ok(inline.unreported())
     }
 
-    /// This request's attempt, and whether an earlier turn has begun it.
+    /// This request's attempt, and whether an earlier invocation has begun it.
     async fn attempt(engine: &Engine, request: &Request) -> Result<(Attempt, bool), Error> {
         let attempt = local::attempt(engine, format!("request-{}", request.digest())).await?;
         let state = engine.store().read().await?;
@@ -113,7 +113,8 @@ impl Charts {
         Ok((attempt, begun))
     }
 
-    /// The id names no cluster, so a move would strand the releases. The rollback of a refused move is let through.
+    /// Refuses a change of cluster. The physical id would stay the same, so no Delete would remove the old releases.
+    /// The rollback of a refused change is let through.
     async fn check_cluster(&self, call: &Call<Self>, old: &Value, inline: &Inline) -> Result<(), Error> {
         let Ok(Inline { input: old, .. }) = Inline::read(&self.aws, old) else { return Ok(()) };
         if (&old.cluster_name, &old.region) == (&inline.input.cluster_name, &inline.input.region)
@@ -121,55 +122,51 @@ impl Charts {
         {
             return Ok(());
         }
-        Err(Error::lasting("ClusterName and Region cannot change; give the resource a new logical id"))
+        Err(Error::permanent("ClusterName and Region cannot change; give the resource a new logical id"))
     }
 
-    async fn install(
-        &self,
-        call: &Call<Self>,
-        desired: &Desired,
-        engine: &Engine,
-    ) -> Result<Progress<Attributes>, Error> {
+    async fn install(&self, call: &Call<Self>, desired: &Desired, engine: &Engine) -> Resumable<Attributes> {
         let (attempt, begun) = Self::attempt(engine, &call.request).await?;
         if !begun {
             engine.lift_fence().await?;
             let undoing = has_adopted(engine).await?
                 && Direction::or_rollback(&self.aws, &call.request.stack_id).await == Direction::RollingBack;
-            done!(
-                local::begin(engine, &attempt, desired, (Scope::Charts(&[]), undoing), call.deadline).await?
-            );
+            local::begin(engine, &attempt, desired, (Scope::Charts(&[]), undoing), call.deadline).await?;
         }
-        done!(local::walk(engine, &attempt, Some(desired), call.deadline).await?);
+        local::walk(engine, &attempt, Some(desired), call.deadline).await?;
         let causes = engine.end_run(&attempt, Some(desired)).await?;
         let mut state = engine.store().read().await?;
         state.steps.retain(Step::is_chart);
         match causes {
-            Some(causes) => {
-                Err(Error::lasting(format!("Failed charts: {}. {causes}", names(&state, Step::went_wrong))))
-            }
-            None => Ok(Progress::Done(results(&state, call.room_for_attributes()))),
+            Some(causes) => Err(Error::permanent(format!(
+                "Failed charts: {}. {causes}",
+                names(&state, Step::is_unsuccessful)
+            ))
+            .into()),
+            None => Ok(results(&state, call.room_for_attributes())),
         }
     }
 
-    async fn uninstall(&self, call: &Call<Self>) -> Result<Progress<Attributes>, Error> {
+    async fn uninstall(&self, call: &Call<Self>) -> Resumable<Attributes> {
         let inline = self.inline(call)?;
         if gco_eks::is_gone(&self.aws.in_region(&inline.input.region), &inline.input.cluster_name).await? {
-            return Ok(Progress::Done(Attributes::new()));
+            return Ok(Attributes::new());
         }
         let engine = Engine { aws: None, ..inline.engine(&self.aws, call.deadline).await? };
         let (attempt, begun) = Self::attempt(&engine, &call.request).await?;
         if !begun {
             let undoing = has_adopted(&engine).await?
-                && Direction::of(&self.aws, &call.request.stack_id).await.map_err(Error::lasting)?
+                && Direction::of(&self.aws, &call.request.stack_id).await.map_err(Error::permanent)?
                     == Direction::RollingBack;
             let request = TeardownRequest { undoing, ..TeardownRequest::default() };
-            done!(engine.begin_teardown(&attempt, &request, async { Ok(()) }, call.deadline).await?);
+            engine.begin_teardown(&attempt, &request, async { Ok(()) }, call.deadline).await?;
         }
-        Ok(local::tear_down(&engine, &attempt, call.deadline).await?.map(|()| Attributes::new()))
+        local::tear_down(&engine, &attempt, call.deadline).await.map(|()| Attributes::new())
     }
 }
 
-/// Only then is it worth a call to CloudFormation, to which a VPC may have no route.
+/// Whether a rollback would have anything to spare. Only then is CloudFormation asked, as a VPC may have no route to
+/// it.
 async fn has_adopted(engine: &Engine) -> Result<bool, Error> {
     for (name, release) in engine.store().read().await?.releases {
         let newest = gco_release::current(&engine.cluster, &release.id(&name)).await?;
@@ -193,7 +190,7 @@ fn names(state: &State, chosen: impl Fn(&Step) -> bool) -> String {
 /// `Results` gives each chart's message, or where those do not fit the answer, its status alone.
 fn results(state: &State, room: usize) -> Attributes {
     let status =
-        |step: &Step| step.settlement.as_ref().map(|settled| settled.status.clone()).unwrap_or_default();
+        |step: &Step| step.success.as_ref().map(|success| success.status.clone()).unwrap_or_default();
     let with_results = |describe: &dyn Fn(&Step) -> String| {
         let results: Map<_, _> =
             state.steps.iter().map(|step| (step.name.clone(), describe(step).into())).collect();
@@ -208,6 +205,7 @@ fn results(state: &State, room: usize) -> Attributes {
 
 /// Applies one pass of manifests. Its Delete removes nothing.
 pub struct Manifests {
+    /// The function's own identity and region.
     pub aws: Aws,
 }
 
@@ -232,13 +230,8 @@ impl Resource for Manifests {
             let post_helm: Option<bool> =
                 gco_cfn::properties::from_value(call.properties["PostHelm"].clone())?;
             let desired = Desired::load(&self.aws, &inline.input).await?;
-            let job = Job::Apply(&desired, Phase::of(post_helm));
-            Ok(inline
-                .engine(&self.aws, call.deadline)
-                .await?
-                .perform(&job, call.deadline)
-                .await?
-                .map(scalars))
+            let actions = inline.actions(&self.aws, call.deadline).await?;
+            actions.apply(&desired, Phase::of(post_helm)).await.map(scalars)
         };
         answer(Box::pin(apply).await)
     }
@@ -254,6 +247,7 @@ impl Resource for Manifests {
 
 /// Publishes the Gateway's endpoint, and withdraws it on Delete.
 pub struct Endpoint {
+    /// The function's own identity and region.
     pub aws: Aws,
 }
 
@@ -271,7 +265,7 @@ impl Resource for Endpoint {
 
     async fn create(&self, call: Call<Self>) -> Answer {
         let inline = Inline::read(&self.aws, &call.properties)?;
-        answer(Box::pin(inline.publish(&self.aws, call.deadline)).await.map(|progress| progress.map(scalars)))
+        answer(Box::pin(inline.publish(&self.aws, call.deadline)).await.map(scalars))
     }
 
     async fn update(&self, call: Call<Self>) -> Answer {
@@ -280,9 +274,7 @@ impl Resource for Endpoint {
 
     async fn delete(&self, call: Call<Self>) -> Answer {
         let target = desired::target(&Inline::read(&self.aws, &call.properties)?.input);
-        let forgotten = gco_endpoint::forget(&self.aws, &target, call.deadline).await.map_err(Error::from);
-        answer(
-            forgotten.map(|progress| crate::steps::endpoint::progress(progress).map(|()| Attributes::new())),
-        )
+        let forget = async { Ok(gco_endpoint::forget(&self.aws, &target, call.deadline).await?.done()?) };
+        answer(forget.await.map(|()| Attributes::new()))
     }
 }

@@ -1,15 +1,21 @@
+//! Where status rows go.
+
+use std::time::Duration;
+
 use async_trait::async_trait;
+use gco_resume::clock;
 
 use super::Row;
-use crate::clock::{self, Backoff};
+use crate::backoff;
 use crate::cloud::Parameters;
 
 /// How long one row may hold up a step. Throttling has normally passed by then.
-const PATIENCE_SECONDS: u64 = 20;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Where progress is shown. It cannot fail a step.
 #[async_trait]
-pub trait Board: Send + Sync {
+pub trait StatusSink: Send + Sync {
+    /// Shows a row, in place of any earlier one of its name.
     async fn post(&self, row: &Row);
 
     /// Removes the row of a chart that has left the catalog.
@@ -20,21 +26,21 @@ pub trait Board: Send + Sync {
 pub struct Silent;
 
 #[async_trait]
-impl Board for Silent {
+impl StatusSink for Silent {
     async fn post(&self, _row: &Row) {}
 }
 
-pub(crate) struct SsmBoard(pub Parameters);
+pub(crate) struct SsmSink(pub Parameters);
 
 #[async_trait]
-impl Board for SsmBoard {
+impl StatusSink for SsmSink {
     async fn post(&self, row: &Row) {
-        let (value, deadline) = (row.encode(), clock::from_now(PATIENCE_SECONDS));
+        let (value, deadline) = (row.encode(), clock::after(WRITE_TIMEOUT));
         let write = async {
-            let mut backoff = Backoff::new();
+            let mut backoff = backoff();
             loop {
                 match self.0.put(&row.name, &value).await {
-                    Err(error) if error.is_transient() => backoff.sleep_within(deadline).await,
+                    Err(error) if error.is_transient() && backoff.pause(deadline).await => {}
                     result => return result.map_err(|error| error.to_string()),
                 }
             }
@@ -50,10 +56,4 @@ impl Board for SsmBoard {
             tracing::warn!(step = name, %error, "the old status row was not removed");
         }
     }
-}
-
-/// Escapes the braces inside a flat JSON object's strings, which any JSON reader undoes.
-pub(super) fn without_double_braces(object: &str) -> String {
-    let inside = object.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
-    format!("{{{}}}", inside.replace('{', "\\u007b").replace('}', "\\u007d"))
 }

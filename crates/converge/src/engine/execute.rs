@@ -1,0 +1,228 @@
+//! Runs one step for one invocation: takes its Lease, retries its job, and records the result.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use gco_resume::{Progress, Stop, clock};
+use tokio::time::Instant;
+
+use super::Engine;
+use crate::cloud::metrics;
+use crate::custody::{Mode, Project};
+use crate::state::{Attempt, State, Step, StepState};
+use crate::status::Row;
+use crate::steps::job::{Context, Finished, Job};
+use crate::{Error, Resumable, backoff};
+
+/// A step that crashes its worker this often in a row, as by running out of memory, fails, and its lane goes on.
+const MAX_CRASHES: u8 = 4;
+/// A step fails once it has met nothing but transient errors for this long.
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a superseded worker keeps its Lease, so that its requests in flight land before the next attempt starts.
+const SETTLE: Duration = Duration::from_secs(1);
+
+/// Whether the step's progress record already counts this invocation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    Recorded,
+    Unrecorded,
+}
+
+impl Engine {
+    /// Works on a step of `attempt` until it ends or the deadline passes. A failed step is data, not an error.
+    pub(crate) async fn run_step(
+        &self,
+        attempt: &Attempt,
+        job: &Job<'_>,
+        deadline: Instant,
+    ) -> Result<Step, Error> {
+        // Refresh the cached view: a step that failed in another process may have blocked this one.
+        self.store().read().await?;
+        self.run_under_lease(attempt, job, Start::Unrecorded, deadline).await
+    }
+
+    pub(super) async fn run_under_lease(
+        &self,
+        attempt: &Attempt,
+        job: &Job<'_>,
+        start: Start,
+        deadline: Instant,
+    ) -> Result<Step, Error> {
+        let name = job.name;
+        let work =
+            |engine: Self| async move { Ok(engine.run_and_record(attempt, job, start, deadline).await?) };
+        match Progress::of(self.under_lease(name, Some(attempt), deadline, work).await)? {
+            Progress::Done(step) => Ok(step),
+            Progress::Pending(message) => {
+                Ok(Step { message, ..self.store().update_step(attempt, name, |_| ()).await?.1 })
+            }
+        }
+    }
+
+    async fn run_and_record(
+        &self,
+        attempt: &Attempt,
+        job: &Job<'_>,
+        start: Start,
+        deadline: Instant,
+    ) -> Result<Step, Error> {
+        let (name, store) = (job.name, self.store());
+        let head = store.head().await?;
+        head.check_owner(attempt)?;
+        let waited_for = store.view(&head, |state| state.last_prerequisite(name)).await?;
+        let open = |step: &mut Step| {
+            if start == Start::Unrecorded {
+                record_start(step, waited_for.clone());
+            }
+        };
+        let ((), step) = store.update_step(attempt, name, open).await?;
+        if step.has_ended() {
+            self.post([&step], attempt).await;
+            return Ok(step);
+        }
+        let result = if step.unreported > MAX_CRASHES {
+            Err(Stop::Failed(Error::permanent(format!(
+                "its worker died {MAX_CRASHES} times in a row; see its log, and raise WorkerMemory if it ran out"
+            ))))
+        } else {
+            let work = self.work_while_allowed(Some(attempt), &head, job, &step, deadline);
+            futures::join!(work, self.post([&step], attempt)).0?
+        };
+        let ((), step) = store.update_step(attempt, name, |step| record_result(step, &result)).await?;
+        let blocked = |state: &State| -> Vec<Step> {
+            state.steps.iter().filter(|other| other.is_blocked_by(name)).cloned().collect()
+        };
+        let blocked = if step.is_unsuccessful() { store.view(&head, blocked).await? } else { Vec::new() };
+        self.post(blocked.iter().chain([&step]), attempt).await;
+        let row = Row::of(&step, None);
+        tracing::info!(
+            project = self.project,
+            step = name,
+            status = row.status,
+            detail = row.message,
+            "turn ended"
+        );
+        metrics::step_ended(&self.project, &row);
+        Ok(step)
+    }
+
+    /// The outer error means that this worker has lost the right to write; the inner result is the step's.
+    pub(crate) async fn work_while_allowed(
+        &self,
+        attempt: Option<&Attempt>,
+        head: &Arc<State>,
+        job: &Job<'_>,
+        step: &Step,
+        deadline: Instant,
+    ) -> Result<Resumable<Finished>, Error> {
+        let store = self.store();
+        let overtaken = async {
+            let mut backoff = backoff();
+            loop {
+                let until = clock::after(Duration::from_secs(600));
+                if let Ok(Some(state)) = store.wait_for_takeover(attempt, until).await
+                    && let Err(error) = check_allowed(&state, attempt, job)
+                {
+                    return error;
+                }
+                // The Lease still keeps a newer attempt out, so a broken watch only makes it wait longer.
+                backoff.pause(until).await;
+            }
+        };
+        let error = tokio::select! {
+            result = self.work(attempt, head, job, step, deadline) => return Ok(result),
+            error = overtaken => error,
+        };
+        tokio::time::sleep(SETTLE).await;
+        Err(error)
+    }
+
+    async fn work(
+        &self,
+        attempt: Option<&Attempt>,
+        head: &Arc<State>,
+        job: &Job<'_>,
+        step: &Step,
+        deadline: Instant,
+    ) -> Resumable<Finished> {
+        let (mut shown, started_at) = (step.clone(), step.started_at.unwrap_or_else(SystemTime::now));
+        let give_up = clock::expiry(started_at, job.timeout);
+        let (mode, renders) = match attempt {
+            None => (Mode::Direct, Arc::default()),
+            Some(_) if job.removes => (Mode::Removal, self.renders(head, step.kind)),
+            Some(_) => (Mode::Step, self.renders(head, step.kind)),
+        };
+        let project = Project::new(self, job.desired, head.clone(), mode, renders);
+        let context = Context {
+            engine: self.clone(),
+            attempt: attempt.cloned(),
+            project,
+            deadline: deadline.min(give_up),
+        };
+        let (mut backoff, mut faulty_since) = (backoff(), None);
+        loop {
+            let obstacle = match (job.work)(context.clone()).await {
+                Err(Stop::Pending(awaited)) => {
+                    faulty_since = None;
+                    Error::transient(awaited)
+                }
+                // A dead webhook is retried until the step's timeout: another chart may still be starting its pods.
+                Err(Stop::Failed(error))
+                    if error.is_transient()
+                        && (error.webhook.is_some()
+                            || faulty_since.get_or_insert_with(Instant::now).elapsed() <= OUTAGE_TIMEOUT) =>
+                {
+                    error
+                }
+                ended => return ended,
+            };
+            backoff.pause(context.deadline).await;
+            if Instant::now() >= give_up {
+                let seconds = clock::age(started_at).as_secs_f64();
+                return Err(obstacle.about(format_args!("gave up after {seconds:.0}s")).into());
+            }
+            if Instant::now() >= deadline {
+                return Err(Stop::Pending(obstacle.to_string()));
+            }
+            if shown.message != obstacle.to_string() {
+                shown.message = obstacle.to_string();
+                self.sink.post(&Row::of(&shown, attempt.map(|attempt| attempt.run))).await;
+            }
+        }
+    }
+}
+
+pub(crate) fn check_allowed(state: &State, attempt: Option<&Attempt>, job: &Job<'_>) -> Result<(), Error> {
+    match attempt {
+        Some(attempt) => state.check_owner(attempt),
+        None if state.fenced && !job.removes => Err(Error::fenced()),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn record_start(step: &mut Step, waited_for: Option<String>) {
+    if step.state == StepState::Waiting {
+        (step.state, step.started_at, step.waited_for) =
+            (StepState::Running, Some(SystemTime::now()), waited_for);
+    }
+    if step.state == StepState::Running {
+        step.unreported = step.unreported.saturating_add(1);
+    }
+}
+
+pub(crate) fn record_result(step: &mut Step, result: &Resumable<Finished>) {
+    match result {
+        Ok(finished) => {
+            step.success = Some(finished.success.clone());
+            step.end(StepState::Done, &finished.message);
+        }
+        Err(Stop::Pending(awaited)) => {
+            step.state = StepState::Running;
+            step.report(awaited);
+        }
+        Err(Stop::Failed(error)) => {
+            step.suspects.clone_from(&error.suspects);
+            step.end(StepState::Failed, &error.to_string());
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A catalog entry as a Helm release.
+
+use std::sync::Arc;
+
+use gco_aws::Redactor;
+use gco_catalog::{CrdPolicy, Entry};
+use gco_chart::{Chart, Values};
+use gco_k8s::{Removal, SetOptions};
+use gco_release::{ReleaseId, ReleaseSpec, Status};
+use gco_source::Fetcher;
+
+use crate::{Desired, Engine, Error};
+
+/// Fetches the chart and resolves the values. The redactor removes the values' secrets from messages.
+pub(crate) async fn spec(
+    engine: &Engine,
+    desired: &Desired,
+    entry: &Entry,
+    fetcher: &Fetcher,
+) -> Result<(ReleaseSpec, Redactor), Error> {
+    let (chart, (values, redactor)) = futures::try_join!(
+        desired.chart(entry, fetcher),
+        desired.resolved_values(entry, engine.aws.as_ref())
+    )?;
+    Ok((release_spec(entry, chart, values), redactor))
+}
+
+/// An entry's release, given its chart and values.
+pub fn release_spec(entry: &Entry, chart: Arc<Chart>, values: Values) -> ReleaseSpec {
+    let mut spec = ReleaseSpec::new(ReleaseId::new(&entry.name, &entry.namespace), chart, values);
+    spec.rollout.wait = entry.wait;
+    spec.rollout.timeout = entry.wait_timeout;
+    spec.rollout.history_max = entry.history_max;
+    spec.rollout.take_ownership = entry.take_ownership;
+    spec.create_namespace = entry.create_namespace;
+    spec.atomic = entry.atomic;
+    spec.crds = match entry.crds {
+        CrdPolicy::Create => gco_release::CrdPolicy::Create,
+        CrdPolicy::Upgrade => gco_release::CrdPolicy::Upgrade,
+        CrdPolicy::Skip => gco_release::CrdPolicy::Skip,
+    };
+    spec
+}
+
+/// Pinned bundles are often shared with other installers, so what was there before us is never removed.
+pub(crate) fn pinned_removal() -> Removal {
+    Removal { keep_adopted: true, ..Removal::default() }
+}
+
+pub(crate) fn pinned_options() -> SetOptions {
+    SetOptions { prune: Some(pinned_removal()), ..SetOptions::default() }
+}
+
+pub(crate) async fn is_installed(engine: &Engine, entry: &Entry) -> Result<bool, Error> {
+    let newest =
+        gco_release::current(&engine.cluster, &ReleaseId::new(&entry.name, &entry.namespace)).await?;
+    Ok(newest.is_some_and(|release| release.status != Status::Uninstalled))
+}
