@@ -101,6 +101,37 @@ def test_a_release_that_was_there_before_is_ours_only_once_its_entry_has_succeed
     assert local.releases() == {"broken"} and local.uid("ConfigMap", "broken")
 
 
+@pytest.fixture
+def never_taken_over(local):
+    """Somebody's release, whose entry failed and has been dropped."""
+    local.install_with_helm("theirs", "theirs", config_map("settings"))
+    local.chart("theirs", UNRENDERABLE)
+    local.fails()
+    del local.entries["theirs"]
+    return local.uids(SETTINGS)
+
+
+def test_a_release_that_was_never_taken_over_keeps_its_objects_from_a_renamed_entry(local, never_taken_over):
+    local.chart("renamed", config_map("settings"))
+    assert "belongs to" in local.fails()
+    assert local.get(*SETTINGS)["metadata"]["annotations"]["meta.helm.sh/release-name"] == "theirs"
+
+
+def test_a_release_that_was_never_taken_over_keeps_its_objects_if_its_secrets_are_lost(local, never_taken_over, kube):
+    for record in kube.list("Secret", local.namespace, labels="owner=helm"):
+        kube.delete("Secret", record["metadata"]["name"], local.namespace)
+    local.chart("other", config_map("other"))
+    local.install()
+    assert local.uids(SETTINGS) == never_taken_over
+
+
+def test_a_release_that_was_never_taken_over_does_not_count_as_a_removal(local, never_taken_over):
+    local.catalog["max_removals"] = 0
+    local.chart("other", config_map("other"))
+    local.install()
+    assert local.releases() == {"theirs", "other"}
+
+
 def test_a_key_that_someone_adds_survives_a_change_of_the_manifest(local, kubectl):
     empty = resource("v1", "Secret", "login")
     local.manifest("login.yaml", empty)

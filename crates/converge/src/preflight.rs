@@ -51,8 +51,9 @@ async fn check_removals(
     scope: Scope<'_>,
 ) -> Result<(), Error> {
     let mut leaving = state.leaving(desired.plan());
-    leaving
-        .retain(|key, release| scope.covers(key) && !release.retain && !state.is_undoing_addition(release));
+    leaving.retain(|key, release| {
+        scope.covers(key) && !state.leaves_installed(release) && !state.is_undoing_addition(release)
+    });
     if !leaving.is_empty() && !state.undoing {
         desired.bundle().catalog().check_complete()?;
     }

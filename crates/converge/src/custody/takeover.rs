@@ -132,8 +132,7 @@ impl ProjectCustodian {
         let (Some(recorded), Some(desired)) = (recorded, desired) else { return Ok(Ownership::Foreign) };
         let entry = desired.plan().entry(&id.name).filter(|entry| entry.enabled);
         let Some(entry) = entry.filter(|entry| entry.namespace == id.namespace) else {
-            let stays = (recorded.retain && !head.is_undoing_addition(&recorded))
-                || !store.sharers(id).await?.is_empty();
+            let stays = head.leaves_installed(&recorded) || !store.sharers(id).await?.is_empty();
             return Ok(match mode {
                 _ if stays => Ownership::Foreign,
                 Mode::Direct if entry.is_none() => Ownership::Standing,

@@ -46,6 +46,11 @@ impl State {
         leaving
     }
 
+    /// Whether a release stays installed when its entry leaves: it is retained, or was never this project's.
+    pub fn leaves_installed(&self, release: &Installed) -> bool {
+        release.provisional || (release.retain && !self.is_undoing_addition(release))
+    }
+
     /// Whether this attempt is the rollback of the change that added the release.
     pub fn is_undoing_addition(&self, release: &Installed) -> bool {
         self.undoing && release.added_in == Some(self.change)

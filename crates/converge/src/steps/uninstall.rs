@@ -84,6 +84,7 @@ pub(crate) async fn orphans(
     let (cluster, mut leaving) =
         (project.cluster_for(Holder::Release(id.clone()), release.delete_data), Vec::new());
     if release.retain
+        || release.provisional
         || matches!(project.mode, Mode::Direct)
         || !project.engine.store().sharers(id).await?.is_empty()
     {
