@@ -1,11 +1,23 @@
 """What the benchmarks share."""
 
+import sys
 import time
 from collections.abc import Callable
+
+_missed: list[str] = []
+
+
+def run(benchmark: Callable[[], None]) -> None:
+    """Takes every measurement, and then fails if any missed its target."""
+    benchmark()
+    if _missed:
+        sys.exit("missed: " + "; ".join(_missed))
 
 
 def report(label: str, figure: str, target: str, met: bool) -> None:
     print(f"{label:<62} {figure:>9}   target {target:<13} {'met' if met else 'MISSED'}", flush=True)
+    if not met:
+        _missed.append(label)
 
 
 def report_gain(label: str, ratio: float, least: float) -> None:

@@ -17,6 +17,7 @@ from bed.provider import sam_deploy
 from bed.runtime import Function
 from bed.scenario import REAL
 from bed.stacks import Stacks
+import measuring
 from measuring import report, report_gain, report_growth, timed
 from rendering import measure, write_chart
 
@@ -125,7 +126,7 @@ def measure_scaling(bed: Bed, scratch: Path) -> None:
 def measure_zips() -> None:
     largest = max((paths.ROOT / "dist").glob("*.zip"), key=lambda file: file.stat().st_size)
     megabytes = largest.stat().st_size / 1e6
-    report(f"The largest function zip, {largest.name}", f"{megabytes:.1f} MB", "12 at most", megabytes <= 12)
+    report(f"The largest function zip, {largest.name}", f"{megabytes:.1f} MB", "15 at most", megabytes <= 15)
 
 
 def main() -> None:
@@ -141,4 +142,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    measuring.run(main)

@@ -7,6 +7,7 @@ from pathlib import Path
 from bed import paths
 from bed.commands import Command
 from hostile import HOSTILE, render_hostile
+import measuring
 from measuring import report
 
 FOREVER = "{{ range 9000000000 }}%s{{ end }}"
@@ -51,4 +52,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    measuring.run(main)

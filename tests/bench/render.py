@@ -12,6 +12,7 @@ from pathlib import Path
 
 from bed import paths
 from bed.commands import Command
+import measuring
 from measuring import report_gain, report_growth
 from rendering import Run, corpus_cases, measure, write_chart
 
@@ -104,4 +105,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    measuring.run(main)
