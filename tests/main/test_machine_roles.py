@@ -68,3 +68,11 @@ def test_the_waiter_may_invoke_exactly_the_functions_that_can_start_it():
         if key == "FunctionName"
     ]
     assert sorted(map(last_word, grants("WaiterStateMachine")["lambda:InvokeFunction"])) == sorted(callers)
+
+
+def test_workers_get_lambdas_longest_timeout():
+    """With a shorter one, waiting lanes would fill an execution's history. The machines' own tests assume this."""
+    template = load("sam/template.yaml")
+    assert template["Globals"]["Function"]["Timeout"] == 900
+    for worker in ("KubectlApplier", "HelmInstaller", "GaRegistration"):
+        assert "Timeout" not in template["Resources"][worker]["Properties"]

@@ -208,17 +208,36 @@ fn expression(jsonata: &str) -> Value {
     format!("{{% {jsonata} %}}").into()
 }
 
-#[test]
-fn the_machines_in_sam_are_those_of_the_table() {
-    for (file, definition) in definitions() {
-        let (path, text) =
-            (format!("{}/../../sam/{file}", env!("CARGO_MANIFEST_DIR")), format!("{definition:#}\n"));
-        if std::env::var_os("WRITE_MACHINES").is_some() {
-            std::fs::write(&path, &text).unwrap();
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{MAX_LANES, TEARDOWN_LANES};
+
+    #[test]
+    fn the_machines_in_sam_are_those_of_the_table() {
+        for (file, definition) in definitions() {
+            let path = format!("{}/../../sam/{file}", env!("CARGO_MANIFEST_DIR"));
+            let text = format!("{definition:#}\n");
+            if std::env::var_os("WRITE_MACHINES").is_some() {
+                std::fs::write(&path, &text).unwrap();
+            }
+            let stored = std::fs::read_to_string(&path).unwrap();
+            assert!(stored == text, "sam/{file} is out of date; run `make machines`");
         }
-        assert!(
-            std::fs::read_to_string(&path).unwrap() == text,
-            "sam/{file} is out of date; run `make machines`"
-        );
+    }
+
+    /// The emulator has no limit on an execution's history, so no other test would notice.
+    #[test]
+    fn every_lane_may_wait_until_the_machine_times_out() {
+        const MAX_EVENTS: usize = 25_000;
+        const MAX_CHARTS: usize = 700;
+        const EVENTS_OF_A_TASK_AND_ITS_CHOICE: usize = 5 + 2;
+        // A pending task lasts a worker's timeout, less what is kept back for answering: under a tenth.
+        const PENDING_SECONDS: usize = 900 * 9 / 10;
+        for (machine, lanes) in [(converge(), MAX_LANES), (teardown(), TEARDOWN_LANES)] {
+            let pending = lanes * machine["TimeoutSeconds"].as_u64().unwrap() as usize / PENDING_SECONDS;
+            let states = machine.to_string().matches("\"Type\"").count();
+            assert!((pending + MAX_CHARTS + states) * EVENTS_OF_A_TASK_AND_ITS_CHOICE < MAX_EVENTS);
+        }
     }
 }
