@@ -72,8 +72,9 @@ fn validate(
     steps: &mut Budget,
     problems: &mut Vec<String>,
 ) -> Result<(), Error> {
+    let text = gco_yaml::decode_text(schema).map_err(|error| Error::from_yaml(error, Error::Chart))?;
     let schema =
-        serde_json::from_slice(schema).map_err(|cause| Error::Chart(format!("it is not JSON: {cause}")))?;
+        serde_json::from_str(&text).map_err(|cause| Error::Chart(format!("it is not JSON: {cause}")))?;
     Estimate::new(&schema, steps).visit(&schema, values, 0)?;
 
     let mut compiler = Compiler::new();

@@ -40,6 +40,16 @@ fn saved_encodings_decode_alike() {
 }
 
 #[test]
+fn broken_encodings_are_refused_by_name() {
+    let error = decode_text(b"\xEF\xBB\xBFa: \xe9").unwrap_err();
+    assert_eq!((error.line, error.column), (1, 4));
+    // An odd length, half a surrogate pair in either order, and the same without a mark.
+    for bytes in [&b"\xFF\xFEa\0b"[..], b"\xFF\xFE\0\xD8", b"\xFE\xFF\xDC\0\0a", b"a\0\0\xD8a\0"] {
+        assert!(decode_text(bytes).unwrap_err().problem.contains("not valid UTF-16"));
+    }
+}
+
+#[test]
 fn errors_give_the_position() {
     let error = from_str("a:\n\tb: 1\n").unwrap_err();
     assert_eq!((error.line, error.column, error.is_limit()), (2, 1, false));

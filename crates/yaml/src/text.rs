@@ -1,32 +1,29 @@
+//! Turns a file's bytes into text, and locates mistakes in that text.
+
 use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::Error;
 
-/// Decodes a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark.
+/// Decodes a user's file: UTF-8 or UTF-16, with or without a byte order mark, which is removed.
+///
+/// Without a mark, the file is UTF-16 only if it starts with an ASCII character in that encoding.
+/// Invalid bytes are an error, and are never replaced.
 pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    match bytes {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => utf8(rest),
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => utf8(bytes),
-    }
-}
-
-fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
-    str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
-        let (line, column) = position(bytes, error.valid_up_to());
+    let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or(match bytes {
+        [1..=0x7F, 0, ..] => (UTF_16LE, 0),
+        [0, 1..=0x7F, ..] => (UTF_16BE, 0),
+        _ => (UTF_8, 0),
+    });
+    let bytes = &bytes[mark_length..];
+    encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
+        if encoding != UTF_8 {
+            return Error::new("the text is not valid UTF-16; save the file as UTF-8");
+        }
+        let (line, column) = position(bytes, Encoding::utf8_valid_up_to(bytes));
         Error::at(line, column, "the text is neither UTF-8 nor UTF-16; save the file as UTF-8")
     })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'static, str>, Error> {
-    let (pairs, odd) = bytes.as_chunks();
-    match char::decode_utf16(pairs.iter().copied().map(unit)).collect() {
-        Ok(text) if odd.is_empty() => Ok(Cow::Owned(text)),
-        _ => Err(Error::new("the text is not valid UTF-16; save the file as UTF-8")),
-    }
 }
 
 /// The line and column of a byte offset, counted from 1.

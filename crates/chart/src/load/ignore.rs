@@ -21,6 +21,7 @@ struct Rule {
 
 impl Rules {
     pub(super) fn parse(data: &[u8]) -> Result<Self, Error> {
+        // Helm reads this file as bytes, so a comment in Latin-1 must not make the chart fail to load.
         let text = gco_yaml::decode_text(data).unwrap_or_else(|_| String::from_utf8_lossy(data));
         let (mut rules, mut patterns) = (Vec::new(), Vec::new());
         for (index, line) in text.lines().map(str::trim).enumerate() {
