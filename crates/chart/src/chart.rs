@@ -1,10 +1,8 @@
 use std::fmt;
-use std::path::Path;
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-use crate::load::Loader;
-use crate::{Error, Lock, Metadata, Values};
+use crate::{Lock, Metadata, Values};
 
 /// A loaded chart with its subcharts. Rendering never changes it, so it can be cached and shared.
 #[derive(Clone, Default)]
@@ -28,35 +26,6 @@ pub struct File {
 }
 
 impl Chart {
-    /// Reads a gzipped tar archive, as `helm package` writes it.
-    pub fn from_archive(bytes: &[u8]) -> Result<Self, Error> {
-        let mut loader = Loader::new();
-        let files = loader.read_archive(bytes)?;
-        loader.root_chart(files)
-    }
-
-    /// Reads a zipped chart folder. `Chart.yaml` is at the top, or inside one enclosing folder.
-    pub fn from_zip(bytes: &[u8]) -> Result<Self, Error> {
-        let mut loader = Loader::new();
-        let files = loader.read_zip(bytes)?;
-        loader.root_chart(files)
-    }
-
-    /// Reads a chart folder, honouring `.helmignore` and following links.
-    pub fn from_dir(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let mut loader = Loader::new();
-        let files = loader.read_folder(path.as_ref())?;
-        loader.root_chart(files)
-    }
-
-    /// Reads a chart folder that is held in memory, as paths within it and their contents.
-    pub fn from_files(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Self, Error> {
-        let mut loader = Loader::new();
-        let files =
-            loader.accept_folder(files.into_iter().map(|(name, data)| File { name, data }).collect())?;
-        loader.root_chart(files)
-    }
-
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
@@ -106,11 +75,6 @@ impl Chart {
         subcharts.iter().for_each(|digest| add("charts/", digest.as_bytes()));
         format!("sha256:{}", hex::encode(context.finish()))
     }
-}
-
-/// The files of a chart folder that `.helmignore` leaves in, for [`Chart::from_files`].
-pub fn folder_files(path: &Path) -> Result<Vec<File>, Error> {
-    Loader::new().read_folder(path)
 }
 
 impl fmt::Debug for Chart {

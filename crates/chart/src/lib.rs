@@ -20,10 +20,11 @@ mod table;
 pub mod values;
 
 pub use capabilities::Capabilities;
-pub use chart::{Chart, File, folder_files};
+pub use chart::{Chart, File};
 pub use error::Error;
 pub use gco_gotemplate::semver;
 pub use glob::path_matches;
+pub use load::folder_files;
 pub use manifest::{Hook, HookEvent, split_manifest};
 pub use metadata::{Dependency, Lock, Maintainer, Metadata};
 pub use names::{check_release_name, is_dns_label};

@@ -10,6 +10,7 @@ mod format;
 mod function;
 mod functions;
 pub mod limits;
+mod namespace;
 pub mod semver;
 mod strconv;
 mod syntax;

@@ -24,6 +24,8 @@ pub const MAX_SYNTAX_DEPTH: usize = 500;
 pub const MAX_VALUE_DEPTH: usize = 1_000;
 
 const BYTES_PER_STEP: usize = 64;
+/// The size of a `Value`. An assertion beside that type keeps this true.
+pub(crate) const VALUE_BYTES: usize = 24;
 
 /// The limit that a template passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -96,7 +98,7 @@ pub(crate) fn check_memory(bytes: usize) -> Result<(), Limit> {
 
 /// Checks that a list of `len` values would fit in memory.
 pub fn check_list(len: usize) -> Result<(), Limit> {
-    check_memory(len.saturating_mul(size_of::<crate::Value>()))
+    check_memory(len.saturating_mul(VALUE_BYTES))
 }
 
 #[inline]

@@ -1,29 +1,15 @@
-//! Parser events, gathered into a flat list of nodes. An alias stays a reference, so the limits
-//! are checked before anything is expanded.
+//! A parsed YAML document, and how its nodes are read and converted to JSON.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::events::{Event, Parser, Position};
-use crate::scalar::Tag;
-use crate::{Error, Node, dialect};
+use serde_json::{Map, Number, Value};
 
-/// How deep maps and lists may nest, aliases included.
-pub const MAX_DEPTH: usize = 100;
-const MAX_TEXT_BYTES: usize = 64 << 20;
-const MAX_NODES: usize = 4_000_000;
-const MAX_DOCUMENTS: usize = 100_000;
-const MAX_ANCHORS: usize = 100_000;
+use crate::scalar::{self, Scalar, Tag};
+use crate::{Error, Style};
 
-/// How a scalar was written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
-    Plain,
-    SingleQuoted,
-    DoubleQuoted,
-    Literal,
-    Folded,
-}
+const MAX_DOCUMENT_MEMORY: usize = 48 << 20;
+const MAX_STREAM_MEMORY: usize = 128 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Shape {
@@ -62,211 +48,290 @@ pub struct Document {
 }
 
 impl Document {
-    /// Parses the first document and ignores the rest. Empty input gives a null root.
-    pub fn first(text: &str) -> Result<Self, Error> {
-        dialect::read(text, |reader| {
-            Ok(Reader { strict: true, ..reader }.next_document()?.unwrap_or_default())
-        })
-    }
-
     pub fn root(&self) -> Node<'_> {
-        Node::new(self, 0)
+        Node { document: self, index: 0 }
     }
 
     /// Fails if Go could not turn the document into JSON. Cheaper than converting it.
     pub fn check(&self) -> Result<(), Error> {
-        (0..self.slots.len()).try_for_each(|index| Node::new(self, index).check_children())
+        (0..self.slots.len()).try_for_each(|index| Node { document: self, index }.check_children())
     }
 }
 
-/// What a node amounts to once its aliases are expanded.
-#[derive(Clone, Copy)]
-struct Extent {
-    nodes: u64,
-    depth: usize,
+const EMPTY: Slot = Slot {
+    shape: Shape::Scalar { start: 0, end: 0, style: Style::Plain, tag: Tag::Implicit },
+    line: 1,
+    column: 1,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Scalar,
+    Sequence,
+    Mapping,
 }
 
-struct Open {
+/// A place in a [`Document`]. An alias reads as the node that it names.
+#[derive(Debug, Clone, Copy)]
+pub struct Node<'a> {
+    document: &'a Document,
     index: usize,
-    anchor: Option<Vec<u8>>,
-    extent: Extent,
-    flow: bool,
 }
 
-#[derive(Default)]
-struct Builder {
-    document: Document,
-    open: Vec<Open>,
-    /// The extent is unknown until the anchored collection ends.
-    anchors: HashMap<Vec<u8>, (usize, Option<Extent>)>,
-    aliased_nodes: u64,
+/// The memory that converted values may still take. JSON maps are far larger than their text.
+pub(crate) struct Budget {
+    left: usize,
+    limit: usize,
 }
 
-pub(crate) struct Reader<'input> {
-    parser: Parser<'input>,
-    nodes: usize,
-    documents: usize,
-    /// Whether to refuse what only Go refuses.
-    strict: bool,
-    has_spacers: bool,
-}
+impl Budget {
+    const VALUE: usize = 64;
+    const MAP: usize = 640;
 
-impl<'input> Reader<'input> {
-    pub(crate) fn new(text: &'input str, has_spacers: bool) -> Result<Self, Error> {
-        if text.len() > MAX_TEXT_BYTES {
-            let limit = MAX_TEXT_BYTES >> 20;
-            return Err(Error::new(format!("the YAML is larger than the limit of {limit} MiB")).past_limit());
-        }
-        Ok(Self { parser: Parser::new(text)?, nodes: 0, documents: 0, strict: false, has_spacers })
+    pub(crate) fn for_stream() -> Self {
+        Self { left: MAX_STREAM_MEMORY, limit: MAX_STREAM_MEMORY }
     }
 
-    pub(crate) fn next_document(&mut self) -> Result<Option<Document>, Error> {
-        let mut builder = Builder::default();
-        loop {
-            let (event, at) = self.parser.next()?;
-            match event {
-                Event::StreamEnd => return Ok(None),
-                Event::DocumentStart => self.documents += 1,
-                Event::DocumentEnd => {
-                    self.nodes += builder.document.slots.len();
-                    return Ok(Some(builder.document));
-                }
-                Event::Alias(name) => builder.alias(name, at)?,
-                Event::Scalar { anchor, tag, text, style, source } => {
-                    let mut text =
-                        str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed);
-                    if self.has_spacers && style == Style::Plain {
-                        text = text.replace(dialect::SPACER, "").into();
-                    }
-                    if self.strict {
-                        builder.check_as_go(&text, style, source, at)?;
-                    }
-                    builder.scalar(anchor, tag, &text, style, at);
-                }
-                Event::CollectionStart { anchor, is_map, flow } => builder.start(is_map, flow, anchor, at)?,
-                Event::CollectionEnd => builder.end(),
-            }
-            let counts = [
-                (self.nodes + builder.document.slots.len(), MAX_NODES, "nodes"),
-                (self.documents, MAX_DOCUMENTS, "documents"),
-                (builder.anchors.len(), MAX_ANCHORS, "anchors"),
-            ];
-            for (count, most, what) in counts {
-                if count > most {
-                    return Err(limit(at, format!("the YAML has more than the limit of {most} {what}")));
-                }
-            }
-        }
+    fn spend(&mut self, bytes: usize, node: Node<'_>) -> Result<(), Error> {
+        self.left = self.left.checked_sub(bytes).ok_or_else(|| {
+            let limit = self.limit >> 20;
+            node.error(format!("the YAML expands past the limit of {limit} MiB in memory")).past_limit()
+        })?;
+        Ok(())
     }
 }
 
-impl Builder {
-    fn push(&mut self, shape: Shape, (line, column): Position) -> usize {
-        self.document.slots.push(Slot { shape, line: line as u32, column: column as u32 });
-        self.document.slots.len() - 1
+impl<'a> Node<'a> {
+    fn slot(self) -> &'a Slot {
+        self.document.slots.get(self.index).unwrap_or(&EMPTY)
     }
 
-    fn add_to_parent(&mut self, child: Extent) {
-        if let Some(Open { extent, .. }) = self.open.last_mut() {
-            extent.nodes += child.nodes;
-            extent.depth = extent.depth.max(child.depth + 1);
+    fn resolved(self) -> Self {
+        match self.slot().shape {
+            Shape::Alias { target } => Self { index: target as usize, ..self },
+            _ => self,
         }
     }
 
-    fn check_as_go(
-        &self,
-        text: &str,
-        style: Style,
-        source: &str,
-        (line, column): Position,
-    ) -> Result<(), Error> {
-        match style {
-            Style::Plain if self.open.last().is_some_and(|open| open.flow) && text.contains('?') => {
-                Err(Error::at(line, column, "within brackets, text with a ? needs quotes"))
+    /// Counted from 1.
+    pub fn line(self) -> usize {
+        self.slot().line as usize
+    }
+
+    /// Counted from 1.
+    pub fn column(self) -> usize {
+        self.slot().column as usize
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.resolved().slot().shape {
+            Shape::Sequence { .. } => Kind::Sequence,
+            Shape::Mapping { .. } => Kind::Mapping,
+            _ => Kind::Scalar,
+        }
+    }
+
+    fn scalar_parts(self) -> Option<(&'a str, Style, Tag)> {
+        match self.resolved().slot().shape {
+            Shape::Scalar { start, end, style, tag } => {
+                Some((self.document.text.get(start as usize..end as usize)?, style, tag))
             }
-            Style::DoubleQuoted if dialect::escapes_a_slash(source) => {
-                Err(Error::at(line, column, "found unknown escape character; write \\/ as /"))
+            _ => None,
+        }
+    }
+
+    /// A scalar's text before typing, so `1.10` stays `1.10`. Quotes and escapes are undone.
+    pub fn text(self) -> Option<&'a str> {
+        self.scalar_parts().map(|(text, ..)| text)
+    }
+
+    pub fn style(self) -> Option<Style> {
+        self.scalar_parts().map(|(_, style, _)| style)
+    }
+
+    pub fn is_null(self) -> bool {
+        matches!(self.typed(), Ok(Some(Scalar::Null)))
+    }
+
+    /// What Go stores when this node fills a string field: `yes` gives `true`, and `1.10` gives
+    /// `1.1`. Null is the empty string; maps and lists have none.
+    pub fn go_string(self) -> Option<Cow<'a, str>> {
+        self.typed().ok()?.map(Scalar::into_text)
+    }
+
+    /// The items of a list; nothing for other nodes.
+    pub fn items(self) -> impl Iterator<Item = Node<'a>> + use<'a> {
+        let is_list = self.kind() == Kind::Sequence;
+        self.children().take_while(move |_| is_list)
+    }
+
+    /// The keys and values of a map, in order; nothing for other nodes. A key written twice appears
+    /// twice. `<<` merges are expanded, without the entries that lose to a merge or in one.
+    pub fn entries(self) -> Vec<(Node<'a>, Node<'a>)> {
+        if !self.pairs().any(|(key, _)| key.is_merge()) {
+            return self.pairs().collect();
+        }
+        let mut all = Vec::new();
+        // `check` and `to_json` report a merge of something that is not a map.
+        let _ = self.visit(&mut |key, value| {
+            all.push((key, value));
+            Ok(())
+        });
+        let written: HashSet<usize> = self.pairs().map(|(key, _)| key.index).collect();
+        let mut winners = HashMap::new();
+        all.reverse();
+        all.retain(|(key, _)| {
+            let is_written = written.contains(&key.index);
+            match winners.get(&key.text()) {
+                Some(&winner_is_written) => winner_is_written && is_written,
+                None => winners.insert(key.text(), is_written).is_none(),
             }
+        });
+        all.reverse();
+        all
+    }
+
+    /// The entries that a map itself spells out, without any `<<` merges.
+    pub fn written_entries(self) -> Vec<(Node<'a>, Node<'a>)> {
+        self.pairs().filter(|(key, _)| !key.is_merge()).collect()
+    }
+
+    /// The value of a key in a map; the last one, if the key is repeated.
+    pub fn get(self, name: &str) -> Option<Node<'a>> {
+        let mut found = None;
+        let visited = self.visit(&mut |key, value| {
+            if key.text() == Some(name) {
+                found = Some(value);
+            }
+            Ok(())
+        });
+        visited.ok().and(found)
+    }
+
+    /// The node as Go would turn it into JSON.
+    pub fn to_json(self) -> Result<Value, Error> {
+        self.to_json_within(&mut Budget { left: MAX_DOCUMENT_MEMORY, limit: MAX_DOCUMENT_MEMORY })
+    }
+
+    pub(crate) fn to_json_within(self, budget: &mut Budget) -> Result<Value, Error> {
+        budget.spend(Budget::VALUE + self.text().map_or(0, str::len), self)?;
+        Ok(match self.value_scalar()? {
+            Some(Scalar::Null) => Value::Null,
+            Some(Scalar::Bool(value)) => Value::Bool(value),
+            Some(Scalar::Int(value)) => value.into(),
+            Some(Scalar::Uint(value)) => value.into(),
+            Some(Scalar::Float(value)) => json_number(value),
+            Some(Scalar::Text(text)) => Value::String(text.into_owned()),
+            None if self.kind() == Kind::Sequence => Value::Array(
+                self.children().map(|item| item.to_json_within(budget)).collect::<Result<_, _>>()?,
+            ),
+            None => {
+                let mut map = Map::new();
+                self.visit(&mut |key, value| {
+                    let name = key.key_text()?;
+                    budget
+                        .spend(name.len() + if map.is_empty() { Budget::MAP } else { Budget::VALUE }, key)?;
+                    map.insert(name.into_owned(), value.to_json_within(budget)?);
+                    Ok(())
+                })?;
+                Value::Object(map)
+            }
+        })
+    }
+
+    fn check_children(self) -> Result<(), Error> {
+        match self.slot().shape {
+            Shape::Sequence { .. } => self.children().try_for_each(|item| item.value_scalar().map(drop)),
+            Shape::Mapping { .. } => self.pairs().try_for_each(|(key, value)| match key.is_merge() {
+                true => value.merge_sources().map(drop),
+                false => key.key_text().and_then(|_| value.value_scalar()).map(drop),
+            }),
             _ => Ok(()),
         }
     }
 
-    fn scalar(&mut self, anchor: Option<&[u8]>, tag: Option<&[u8]>, text: &str, style: Style, at: Position) {
-        let start = self.document.text.len() as u32;
-        self.document.text.push_str(text);
-        let end = self.document.text.len() as u32;
-        let index = self.push(Shape::Scalar { start, end, style, tag: Tag::of(tag, style) }, at);
-        let extent = Extent { nodes: 1, depth: 0 };
-        if let Some(name) = anchor {
-            self.anchors.insert(name.to_vec(), (index, Some(extent)));
-        }
-        self.add_to_parent(extent);
-    }
-
-    fn start(&mut self, is_map: bool, flow: bool, anchor: Option<&[u8]>, at: Position) -> Result<(), Error> {
-        check_depth(self.open.len() + 1, at)?;
-        let index =
-            self.push(if is_map { Shape::Mapping { end: 0 } } else { Shape::Sequence { end: 0 } }, at);
-        if let Some(name) = anchor {
-            self.anchors.insert(name.to_vec(), (index, None));
-        }
-        self.open.push(Open {
-            index,
-            flow,
-            anchor: anchor.map(<[u8]>::to_vec),
-            extent: Extent { nodes: 1, depth: 1 },
-        });
-        Ok(())
-    }
-
-    fn end(&mut self) {
-        let Some(Open { index, anchor, extent, .. }) = self.open.pop() else { return };
-        let after = self.document.slots.len() as u32;
-        if let Shape::Sequence { end } | Shape::Mapping { end } = &mut self.document.slots[index].shape {
-            *end = after;
-        }
-        if let Some((target, known)) = anchor.and_then(|name| self.anchors.get_mut(&name))
-            && *target == index
-        {
-            *known = Some(extent);
-        }
-        self.add_to_parent(extent);
-    }
-
-    fn alias(&mut self, name: &[u8], at: Position) -> Result<(), Error> {
-        let shown = String::from_utf8_lossy(name);
-        let (target, extent) = match self.anchors.get(name) {
-            Some(&(target, Some(extent))) => (target as u32, extent),
-            Some(_) => return Err(Error::at(at.0, at.1, format!("anchor '{shown}' value contains itself"))),
-            None => return Err(Error::at(at.0, at.1, format!("unknown anchor '{shown}' referenced"))),
+    fn children(self) -> impl Iterator<Item = Node<'a>> + use<'a> {
+        let after = |node: Self| match node.slot().shape {
+            Shape::Sequence { end } | Shape::Mapping { end } => end as usize,
+            _ => node.index + 1,
         };
-        check_depth(self.open.len() + extent.depth, at)?;
-        self.push(Shape::Alias { target }, at);
-        self.add_to_parent(Extent { nodes: extent.nodes + 1, ..extent });
-        self.aliased_nodes += extent.nodes;
-        if is_excessive(self.aliased_nodes, self.aliased_nodes + self.document.slots.len() as u64 + 1) {
-            return Err(limit(
-                at,
-                "document contains excessive aliasing: it is past the limit on YAML aliases".into(),
-            ));
+        let parent = self.resolved();
+        let end = after(parent);
+        let first = Self { index: parent.index + 1, ..self };
+        std::iter::successors(Some(first), move |&child| Some(Self { index: after(child), ..child }))
+            .take_while(move |child| child.index < end)
+    }
+
+    fn pairs(self) -> impl Iterator<Item = (Node<'a>, Node<'a>)> + use<'a> {
+        let is_map = self.kind() == Kind::Mapping;
+        let mut children = self.children().take_while(move |_| is_map);
+        std::iter::from_fn(move || children.next().zip(children.next()))
+    }
+
+    /// Visits a map's entries in the order in which Go assigns them: a later one wins, even when it
+    /// comes from a merge.
+    fn visit(self, each: &mut dyn FnMut(Self, Self) -> Result<(), Error>) -> Result<(), Error> {
+        self.pairs().try_for_each(|(key, value)| match key.is_merge() {
+            true => value.merge_sources()?.into_iter().rev().try_for_each(|source| source.visit(each)),
+            false => each(key, value),
+        })
+    }
+
+    fn is_merge(self) -> bool {
+        matches!(self.slot().shape, Shape::Scalar { tag: Tag::Implicit | Tag::Merge, .. })
+            && self.text() == Some("<<")
+    }
+
+    fn merge_sources(self) -> Result<Vec<Self>, Error> {
+        let sources = match self.slot().shape {
+            Shape::Sequence { .. } => self.children().collect(),
+            _ => vec![self],
+        };
+        if sources.iter().any(|source| source.kind() != Kind::Mapping) {
+            return Err(self.error("map merge requires map or sequence of maps as the value"));
         }
-        Ok(())
+        Ok(sources)
+    }
+
+    fn typed(self) -> Result<Option<Scalar<'a>>, Error> {
+        let typed = self.scalar_parts().map(|(text, _, tag)| scalar::resolve(text, tag));
+        typed.transpose().map_err(|problem| self.error(problem))
+    }
+
+    fn value_scalar(self) -> Result<Option<Scalar<'a>>, Error> {
+        match self.typed()? {
+            Some(Scalar::Float(value)) if !value.is_finite() => {
+                Err(self.error("JSON has no infinity or NaN; put the value in quotes"))
+            }
+            other => Ok(other),
+        }
+    }
+
+    fn key_text(self) -> Result<Cow<'a, str>, Error> {
+        match self.typed()? {
+            None => {
+                Err(self.error("invalid map key: it is a map or a list; put text such as {{X}} in quotes"))
+            }
+            Some(Scalar::Null | Scalar::Uint(_)) => Err(self.error("unsupported map key; put it in quotes")),
+            Some(Scalar::Float(value)) if !(value as f32).is_finite() => Ok(match value {
+                _ if value.is_nan() => ".nan".into(),
+                _ if value < 0.0 => "-.inf".into(),
+                _ => ".inf".into(),
+            }),
+            Some(scalar) => Ok(scalar.into_text()),
+        }
+    }
+
+    fn error(self, problem: impl Into<String>) -> Error {
+        Error::at(self.line(), self.column(), problem)
     }
 }
 
-/// Go's rule: aliases may make up 99% of 400,000 nodes, falling to 10% of 4,000,000.
-fn is_excessive(aliased: u64, total: u64) -> bool {
-    let size = ((total as f64 - 400_000.0) / 3_600_000.0).clamp(0.0, 1.0);
-    total > 1000 && aliased as f64 / total as f64 > 0.99 - 0.89 * size
-}
-
-fn check_depth(depth: usize, at: Position) -> Result<(), Error> {
-    if depth > MAX_DEPTH {
-        return Err(limit(at, format!("the YAML nests deeper than the depth limit of {MAX_DEPTH} levels")));
+/// Go writes a whole float to JSON without a fraction, so its reader sees an integer.
+fn json_number(value: f64) -> Value {
+    let is_exact_integer = value.fract() == 0.0 && value.abs() < (1u64 << 53) as f64;
+    if is_exact_integer && (value != 0.0 || value.is_sign_positive()) {
+        return (value as i64).into();
     }
-    Ok(())
-}
-
-fn limit((line, column): Position, problem: String) -> Error {
-    Error::at(line, column, problem).past_limit()
+    Number::from_f64(value).map_or(Value::Null, Value::Number)
 }

@@ -6,20 +6,13 @@ use std::fmt::Write;
 
 use serde_json::{Map, Number, Value};
 
+use crate::dialect::Dialect;
 use crate::scalar::{go_float, looks_typed};
 use crate::{Error, MAX_DEPTH, key_order};
 
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
 const MAX_SIMPLE_KEY_BYTES: usize = 128;
 const FOLD_AFTER_COLUMN: usize = 80;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    /// `sigs.k8s.io/yaml`: JSON, read back and written by go-yaml 2.
-    Compact,
-    /// go-yaml 3 with an indent of two.
-    Pretty,
-}
 
 /// Writes what Helm's `toYaml` writes, plus a final newline, which `toYaml` strips.
 ///

@@ -1,6 +1,6 @@
 //! The order in which go-yaml writes keys: `_a`, `B`, `a2`, `a10`.
 
-use crate::emit::Dialect;
+use crate::dialect::Dialect;
 
 /// Go's comparison is not transitive, so the standard sort, which may panic on that, is not used.
 pub(crate) fn sort<T: Copy>(entries: &mut [(&str, T)], dialect: Dialect) {

@@ -10,14 +10,15 @@ mod emit;
 mod error;
 mod events;
 mod key_order;
-mod node;
+mod reader;
 mod scalar;
 mod text;
 
-pub use document::{Document, MAX_DEPTH, Style};
+pub use document::{Document, Kind, Node};
 pub use emit::{to_string, to_string_pretty};
 pub use error::Error;
-pub use node::{Kind, Node};
+pub use reader::MAX_DEPTH;
+pub use scalar::Style;
 pub use text::decode_text;
 
 use serde_json::Value;
@@ -33,8 +34,8 @@ pub fn from_str(text: &str) -> Result<Value, Error> {
 ///
 /// Unlike [`from_str`], it takes JSON's `\/` and a `?` within brackets, which Go refuses.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
-    dialect::read(text, |mut reader| {
-        let mut budget = node::Budget::for_stream();
+    reader::read(text, |mut reader| {
+        let mut budget = document::Budget::for_stream();
         let mut values = Vec::new();
         while let Some(document) = reader.next_document()? {
             values.push(document.root().to_json_within(&mut budget)?);
@@ -46,7 +47,7 @@ pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
 
 /// Like [`documents`], but as trees that keep positions, scalars as written and repeated keys.
 pub fn nodes(text: &str) -> Result<Vec<Document>, Error> {
-    dialect::read(text, |mut reader| {
+    reader::read(text, |mut reader| {
         let all = std::iter::from_fn(|| reader.next_document().transpose());
         all.filter(|document| !document.as_ref().is_ok_and(|document| document.root().is_null())).collect()
     })

@@ -28,7 +28,7 @@ impl<R: Read> Read for Rationed<'_, R> {
 }
 
 impl Loader {
-    pub(crate) fn read_archive(&mut self, bytes: &[u8]) -> Result<Vec<File>, Error> {
+    pub(super) fn read_archive(&mut self, bytes: &[u8]) -> Result<Vec<File>, Error> {
         if !bytes.starts_with(b"\x1F\x8B") {
             return Err(Error::Chart(
                 "the file is not a gzipped chart archive; make one with `helm package`".into(),
@@ -77,7 +77,7 @@ impl Loader {
         Ok(files)
     }
 
-    pub(crate) fn read_zip(&mut self, bytes: &[u8]) -> Result<Vec<File>, Error> {
+    pub(super) fn read_zip(&mut self, bytes: &[u8]) -> Result<Vec<File>, Error> {
         let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
         self.entries.spend(archive.len())?;
         let names = archive.file_names().map(|name| name.trim_start_matches("./").replace('\\', "/"));

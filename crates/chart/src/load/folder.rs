@@ -11,7 +11,7 @@ use crate::{Error, File};
 const IGNORE_FILE: &str = ".helmignore";
 
 impl Loader {
-    pub(crate) fn read_folder(&mut self, root: &Path) -> Result<Vec<File>, Error> {
+    pub(super) fn read_folder(&mut self, root: &Path) -> Result<Vec<File>, Error> {
         if !root.join("Chart.yaml").is_file() {
             return Err(Error::Chart(format!("{} is not a chart: it has no Chart.yaml", root.display())));
         }
@@ -24,7 +24,7 @@ impl Loader {
         Ok(files)
     }
 
-    pub(crate) fn accept_folder(&mut self, mut files: Vec<File>) -> Result<Vec<File>, Error> {
+    pub(super) fn accept_folder(&mut self, mut files: Vec<File>) -> Result<Vec<File>, Error> {
         self.entries.spend(files.len())?;
         for file in &mut files {
             file.name = contained_path(&file.name)?;

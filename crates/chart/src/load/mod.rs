@@ -6,6 +6,7 @@ mod ignore;
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::path::Path;
 
 use gco_yaml::Node;
 
@@ -14,7 +15,36 @@ use crate::{Chart, Error, File, Lock, fields, values};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-pub(crate) struct Loader {
+impl Chart {
+    /// Reads a gzipped tar archive, as `helm package` writes it.
+    pub fn from_archive(bytes: &[u8]) -> Result<Self, Error> {
+        Loader::load(|loader| loader.read_archive(bytes))
+    }
+
+    /// Reads a zipped chart folder. `Chart.yaml` is at the top, or inside one enclosing folder.
+    pub fn from_zip(bytes: &[u8]) -> Result<Self, Error> {
+        Loader::load(|loader| loader.read_zip(bytes))
+    }
+
+    /// Reads a chart folder, honouring `.helmignore` and following links.
+    pub fn from_dir(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Loader::load(|loader| loader.read_folder(path.as_ref()))
+    }
+
+    /// Reads a chart folder that is held in memory, as paths within it and their contents.
+    pub fn from_files(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Self, Error> {
+        let files = files.into_iter().map(|(name, data)| File { name, data }).collect();
+        Loader::load(|loader| loader.accept_folder(files))
+    }
+}
+
+/// The files of a chart folder that `.helmignore` leaves in, for [`Chart::from_files`].
+pub fn folder_files(path: &Path) -> Result<Vec<File>, Error> {
+    Loader::new().read_folder(path)
+}
+
+/// What is left of each limit while one chart and its subcharts are loaded.
+struct Loader {
     bytes: Budget,
     entries: Budget,
     subcharts: Budget,
@@ -22,7 +52,7 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    pub(crate) fn new() -> Self {
+    fn new() -> Self {
         Self {
             bytes: Budget::UNPACKED_BYTES,
             entries: Budget::FILES,
@@ -31,8 +61,11 @@ impl Loader {
         }
     }
 
-    pub(crate) fn root_chart(mut self, files: Vec<File>) -> Result<Chart, Error> {
-        let chart = self.chart(files, 0)?;
+    /// Loads a top-level chart from the files that `read` returns.
+    fn load(read: impl FnOnce(&mut Self) -> Result<Vec<File>, Error>) -> Result<Chart, Error> {
+        let mut loader = Self::new();
+        let files = read(&mut loader)?;
+        let chart = loader.chart(files, 0)?;
         match chart.metadata.api_version.as_str() {
             "v1" | "v2" => Ok(chart),
             other => {

@@ -124,7 +124,7 @@ impl Executor<'_> {
                 self.call(frame, dot, function.signature, &function.call, &Value::Nil, inputs)
             }
             Callee::Host(index) => {
-                let function = &self.templates.host_functions[index];
+                let function = &self.namespace.host_functions[index];
                 self.call(frame, dot, function.signature, &function.call, &Value::Nil, inputs)
             }
             Callee::And => self.short_circuit(frame, dot, AND, false, inputs),

@@ -6,12 +6,14 @@ mod nested;
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use crate::error::{Site, Trace};
 use crate::limits::{self, Held, Limit};
+use crate::namespace::Namespace;
 use crate::strconv::quoted;
 use crate::syntax::{Block, Branch, Node, Parsed, Place, TemplateCall, Tree, Variable};
-use crate::templates::Usage;
-use crate::{Element, Fault, IntType, Templates, Value, format, text};
+use crate::{Element, Fault, IntType, Str, Value, format, text};
 
 type Run<T> = Result<T, Box<Trace>>;
 
@@ -78,8 +80,17 @@ enum Flow {
     Continue,
 }
 
+/// What lasts from one execution to the next.
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub steps: u64,
+    pub output: usize,
+    /// Parsed `tpl` strings.
+    snippets: FxHashMap<Str, Rc<Parsed>>,
+}
+
 pub(crate) struct Executor<'a> {
-    templates: &'a Templates<'a>,
+    namespace: &'a Namespace<'a>,
     usage: &'a mut Usage,
     /// `include` and `tpl` write here too, and then cut their part off the end.
     out: Vec<u8>,
@@ -91,9 +102,9 @@ pub(crate) struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub(crate) fn new(templates: &'a Templates<'a>, usage: &'a mut Usage) -> Self {
+    pub(crate) fn new(namespace: &'a Namespace<'a>, usage: &'a mut Usage) -> Self {
         let (out, variables, arguments, overlays) = Default::default();
-        Self { templates, usage, out, variables, arguments, overlays, depth: 0 }
+        Self { namespace, usage, out, variables, arguments, overlays, depth: 0 }
     }
 
     pub(crate) fn run(mut self, name: &[u8], dot: Value) -> Run<Vec<u8>> {

@@ -20,7 +20,7 @@ impl Executor<'_> {
     /// A definition in a running `tpl` string hides the others, unless it is blank.
     pub(super) fn find(&self, name: &[u8]) -> Result<Option<Rc<Tree>>, Limit> {
         limits::spend((1 + self.overlays.len()) * (1 + name.len() / 64))?;
-        let mut found = self.templates.trees.get(name);
+        let mut found = self.namespace.trees.get(name);
         for tree in self.overlays.iter().filter_map(|overlay| overlay.definitions.get(name)) {
             if found.is_none() || !tree.is_blank() {
                 found = Some(tree);
@@ -75,7 +75,7 @@ impl Executor<'_> {
             return Ok(parsed.clone());
         }
         limits::spend(16 + snippet.len() / 8)?;
-        let parsed = match self.templates.parse_source(ROOT_NAME, snippet.clone()) {
+        let parsed = match self.namespace.parse_source(ROOT_NAME, snippet.clone()) {
             Ok(parsed) => Rc::new(parsed),
             Err((_, Fault::Limit(limit))) => return Err(limit.into()),
             Err((location, fault)) => {

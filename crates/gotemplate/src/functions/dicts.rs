@@ -1,6 +1,6 @@
 //! Sprig's map functions. Where Go's order is random, ours is by key.
 
-use super::strings::to_string;
+use super::convert::to_string;
 use crate::Param::{self, Any, Str};
 use crate::error::bail;
 use crate::function::Outcome;

@@ -4,14 +4,14 @@ use std::hash::Hasher;
 
 use rustc_hash::{FxHashMap, FxHasher};
 
+use super::convert::{as_list, to_string, to_strings};
 use super::numbers::to_int;
-use super::strings::{to_string, to_strings};
 use crate::Param::{Any, Int};
 use crate::error::bail;
 use crate::function::Outcome;
 use crate::limits::{self, Limit};
 use crate::value::{deep_equal, deep_hash};
-use crate::{Args, CollectionType, Element, Fault, Function as F, IntType, List, Value};
+use crate::{Args, CollectionType, Element, Function as F, List, Value};
 
 pub(super) static FUNCTIONS: &[F] = &[
     F::new("list", &[], |a| Ok(a.rest(0).to_vec().into())).variadic(Any),
@@ -47,19 +47,6 @@ pub(super) static FUNCTIONS: &[F] = &[
 ];
 
 static LIST_OF_LISTS: CollectionType = CollectionType::plain("[][]interface {}", Element::Other);
-
-/// `action` completes the message for a value that is not a list.
-pub(super) fn as_list(value: &Value, action: &str) -> Result<List, Fault> {
-    match value {
-        Value::List(list) => Ok(list.clone()),
-        Value::Bytes(bytes) => {
-            limits::check_list(bytes.len()).and(limits::spend_scan(bytes.len()))?;
-            Ok(List::new(bytes.iter().map(|&byte| Value::Int(byte.into(), IntType::Uint8)).collect()))
-        }
-        Value::Nil => bail!("runtime error: invalid memory address or nil pointer dereference"),
-        other => bail!("Cannot {action} type {}", other.kind()),
-    }
-}
 
 /// Copying is charged lightly, since charts build lists by appending in a loop.
 fn pay_for_copy(len: usize) -> Result<(), Limit> {

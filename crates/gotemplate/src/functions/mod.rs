@@ -5,6 +5,7 @@
 mod builtins;
 mod case;
 mod codecs;
+mod convert;
 mod crypto;
 mod data;
 mod dates;

@@ -2,12 +2,12 @@
 
 use memchr::memmem;
 
-use super::lists;
+use super::convert::{to_string, to_strings};
 use crate::Param::{Any, Int, Str};
 use crate::error::bail;
 use crate::function::Outcome;
 use crate::limits::{self, Limit};
-use crate::{Args, Fault, Function as F, List, Map, STRING_LIST, STRING_MAP, Value, format, strconv, text};
+use crate::{Args, Fault, Function as F, List, Map, STRING_MAP, Value, format, strconv, text};
 
 pub(super) static FUNCTIONS: &[F] = &[
     F::new("hello", &[], |_| Ok("Hello!".into())),
@@ -69,28 +69,6 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("split", &[Str, Str], |a| split_to_map(a.bytes(1), a.bytes(0), -1)),
     F::new("splitn", &[Str, Int, Str], |a| split_to_map(a.bytes(2), a.bytes(0), a.int(1))),
 ];
-
-pub(super) fn to_string(value: &Value) -> Result<crate::Str, Limit> {
-    match value {
-        Value::Bytes(bytes) => Ok((**bytes).clone()),
-        other => format::display(other),
-    }
-}
-
-/// A `[]string` of a list's elements without the nils, or of any other value alone.
-pub(super) fn to_strings(value: &Value) -> Result<List, Fault> {
-    let list = match value {
-        Value::List(list) if list.go_type().name == STRING_LIST.name => return Ok(list.clone()),
-        Value::List(_) | Value::Bytes(_) => lists::as_list(value, "")?,
-        other => List::new(vec![other.clone()]),
-    };
-    let mut strings = Vec::with_capacity(list.len());
-    for item in list.items().iter().filter(|item| !item.is_nil()) {
-        strings.push(to_string(item)?.into());
-        limits::spend(1).and(limits::check_list(strings.len()))?;
-    }
-    Ok(List::new(strings).with_type(&STRING_LIST))
-}
 
 /// Part of a string; all of it needs no copy.
 fn part(whole: &Value, part: &[u8]) -> Outcome {

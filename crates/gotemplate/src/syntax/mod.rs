@@ -1,10 +1,12 @@
 //! Template text to syntax trees, with functions and variables already resolved.
 
 mod ast;
+mod error;
 mod lexer;
 mod literal;
 mod parser;
 mod pipeline;
 
 pub(crate) use ast::*;
-pub(crate) use parser::{Parsed, SyntaxError, parse};
+use error::SyntaxError;
+pub(crate) use parser::{Parsed, parse};

@@ -7,28 +7,13 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::lexer::{Kind, Lexer, Token};
-use super::{Block, Branch, Callee, Node, Place, Source, Span, TemplateCall, Tree, literal};
+use super::{Block, Branch, Callee, Node, Place, Source, Span, SyntaxError, TemplateCall, Tree, literal};
 use crate::limits::{self, Held, Limit};
 use crate::strconv::quoted;
 use crate::{Fault, Str, text};
 
 /// Roughly what a token adds to the tree.
 const TOKEN_BYTES: usize = 64;
-
-#[derive(Debug)]
-pub(crate) struct SyntaxError(Box<(u32, Fault)>);
-
-impl SyntaxError {
-    pub(super) fn new(offset: u32, fault: impl Into<Fault>) -> Self {
-        Self(Box::new((offset, fault.into())))
-    }
-
-    /// The place as `file:line`, and what is wrong there.
-    pub(crate) fn locate(self, source: &Source) -> (String, Fault) {
-        let (offset, fault) = *self.0;
-        (format!("{}:{}", source.name, source.position(offset).0), fault)
-    }
-}
 
 /// What one source holds: its own template, and those it defines.
 pub(crate) struct Parsed {

@@ -1,11 +1,12 @@
 //! What templates can call on times, durations, months and weekdays.
 
 use super::layout::Unit;
-use super::{MONTHS, RFC3339_NANO, SECOND, TIME, Time, WEEKDAYS, YEAR_ONE, Zone, duration};
+use super::{MONTHS, RFC3339_NANO, SECOND, Time, WEEKDAYS, YEAR_ONE, Zone, duration};
 use crate::Param::{self, Int, Str};
 use crate::function::Outcome;
 use crate::{Args, Fault, Function as F, IntType, Object, Value, limits, text};
 
+pub(crate) const TIME: Param = Param::Object("time.Time");
 const DURATION: Param = Param::Integer(IntType::Duration);
 const STRING: F = F::new("String", &[], |a| Ok(a.receiver().stringer().unwrap_or_default().into()));
 

@@ -12,13 +12,10 @@ use std::time::Instant;
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{Offset, TimeZone};
-pub(crate) use methods::{integer_methods, integer_name};
-
-use crate::Param;
+pub(crate) use methods::{TIME, integer_methods, integer_name};
 
 /// In nanoseconds.
 pub(crate) const SECOND: i64 = 1_000_000_000;
-pub(crate) const TIME: Param = Param::Object("time.Time");
 pub(crate) const RFC3339_NANO: &[u8] = b"2006-01-02T15:04:05.999999999Z07:00";
 
 /// The Gregorian calendar, weekdays included, repeats after 400 years.

@@ -34,6 +34,8 @@ pub enum Value {
     Object(Rc<dyn Object>),
 }
 
+const _: () = assert!(size_of::<Value>() == crate::limits::VALUE_BYTES);
+
 /// The Go integer types that can reach a template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IntType {

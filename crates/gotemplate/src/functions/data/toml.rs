@@ -5,6 +5,7 @@ use std::io::Write;
 use super::json_writer::short_escape;
 use crate::error::bail;
 use crate::function::Outcome;
+use crate::functions::convert::as_list;
 use crate::time::{Time, Zone};
 use crate::{CollectionType, Element, Fault, IntType, List, Map, Str, Value, format, limits, text};
 
@@ -213,9 +214,7 @@ impl Writer {
             Value::Int(_, IntType::Duration) | Value::Str(_) => self.string(&format::display(value)?)?,
             Value::Int(bits, ty) => self.push(&ty.widen(*bits).to_string()),
             Value::Float(number) => self.push(&float(*number)),
-            Value::Bytes(_) | Value::List(_) => {
-                self.array(&crate::functions::lists::as_list(value, "")?, depth)?
-            }
+            Value::Bytes(_) | Value::List(_) => self.array(&as_list(value, "")?, depth)?,
             _ if let Some(time) = value.downcast::<Time>() => self.out.extend(time.format(time_layout(time))),
             Value::Object(object) if let Some(text) = object.marshal_text() => {
                 self.string(text.as_bytes())?
