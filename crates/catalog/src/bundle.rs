@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{Cursor, ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use gco_chart::Chart;
@@ -74,11 +74,8 @@ impl Bundle {
     }
 
     fn add_manifests(&mut self, dir: &Path) -> Result<(), Error> {
-        let unreadable = |error| io_error(dir, &error);
-        let mut paths = Vec::new();
-        for item in fs::read_dir(dir).map_err(unreadable)? {
-            paths.push(item.map_err(unreadable)?.path());
-        }
+        let paths = fs::read_dir(dir).and_then(|items| items.map(|item| Ok(item?.path())).collect());
+        let mut paths: Vec<PathBuf> = paths.map_err(|error| io_error(dir, &error))?;
         paths.sort();
         for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy();

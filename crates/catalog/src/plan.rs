@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use gco_chart::values::merge;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -120,18 +121,9 @@ impl Catalog {
             for (key, edge_place) in EDGE_KEYS.iter().zip(&mut source.edge_places) {
                 edge_place.take_if(|_| fields.contains_key(*key));
             }
+            // A null is kept by the merge, because in `values` it tells Helm to drop the chart's default.
             merge(&mut source.fields, fields);
         }
         Ok(sources)
-    }
-}
-
-/// Maps merge; anything else replaces. A null stays, since it tells Helm to drop a chart's default.
-fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
-    for (key, value) in over {
-        match (base.get_mut(&key), value) {
-            (Some(Value::Object(base)), Value::Object(over)) => merge(base, over),
-            (_, value) => drop(base.insert(key, value)),
-        }
     }
 }

@@ -233,20 +233,10 @@ impl<'a> Instance<'a> {
             ..self.chart.metadata.clone()
         }
     }
-
-    /// Calls `each` with every instance, parents first, and its path, such as `a/charts/b`.
-    pub(crate) fn walk(&self, path: &str, each: &mut dyn FnMut(&Instance<'a>, &str)) {
-        each(self, path);
-        self.children.iter().for_each(|child| child.walk(&format!("{path}/charts/{}", child.name), each));
-    }
 }
 
 fn table_or_new(item: Option<Item<'_>>) -> Option<Table<'_>> {
-    match item {
-        None => Some(Table::default()),
-        Some(Item::Table(table)) => Some(table),
-        Some(Item::Leaf(_)) => None,
-    }
+    item.map_or_else(|| Some(Table::default()), Item::into_table)
 }
 
 fn satisfies(child: &Instance<'_>, requirement: &Dependency) -> bool {

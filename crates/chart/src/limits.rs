@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Error, Values};
+use crate::Error;
 
 pub(crate) const MIB: usize = 1 << 20;
 pub(crate) const MAX_FILE_BYTES: usize = 5 * MIB;
@@ -52,14 +52,11 @@ pub(crate) fn weight(value: &Value) -> usize {
     match value {
         Value::String(text) => 64 + text.len(),
         Value::Array(items) => 64 + items.iter().map(weight).sum::<usize>(),
-        Value::Object(map) => map_weight(map),
+        Value::Object(map) if !map.is_empty() => {
+            576 + map.iter().map(|(key, value)| 32 + key.len() + weight(value)).sum::<usize>()
+        }
         _ => 64,
     }
-}
-
-pub(crate) fn map_weight(map: &Values) -> usize {
-    let entries: usize = map.iter().map(|(key, value)| 32 + key.len() + weight(value)).sum();
-    entries + if map.is_empty() { 64 } else { 576 }
 }
 
 pub(crate) fn check_values_depth(depth: usize) -> Result<(), Error> {

@@ -80,7 +80,8 @@ pub(crate) fn sort(files: &BTreeMap<String, String>) -> Result<Sorted, Error> {
                 "the chart renders more than the limit of {MAX_DOCUMENTS} documents"
             )));
         }
-        let head = Head::read(document)
+        let head = fields::parse(document, Error::Template)
+            .and_then(|parsed| Head::of(parsed.root()).map_err(Error::Template))
             .map_err(|error| error.within(&format!("the output of {path} is not valid YAML")))?;
         let Some(events) = head.list("helm.sh/hook") else {
             objects.push((head.kind, path, document));
@@ -113,11 +114,6 @@ struct Head {
 }
 
 impl Head {
-    fn read(document: &str) -> Result<Self, Error> {
-        let parsed = fields::parse(document, Error::Template)?;
-        Self::of(parsed.root()).map_err(Error::Template)
-    }
-
     fn of(root: gco_yaml::Node<'_>) -> Result<Self, String> {
         let fields = Fields::of(root, "the document")?;
         fields.text("apiVersion")?;

@@ -32,7 +32,11 @@ pub(crate) enum Nulls {
     Delete,
 }
 
-impl Item<'_> {
+impl<'a> Item<'a> {
+    pub(crate) fn into_table(self) -> Option<Table<'a>> {
+        if let Self::Table(table) = self { Some(table) } else { None }
+    }
+
     pub(crate) fn is_null(&self) -> bool {
         matches!(self, Self::Leaf(Value::Null))
     }
@@ -73,17 +77,11 @@ impl<'a> Table<'a> {
 
     /// Follows a dotted path.
     pub(crate) fn find(&self, path: &str) -> Option<Item<'a>> {
-        path.split('.').try_fold(Item::Table(self.clone()), |item, key| match item {
-            Item::Table(table) => table.get(key),
-            Item::Leaf(_) => None,
-        })
+        path.split('.').try_fold(Item::Table(self.clone()), |item, key| item.into_table()?.get(key))
     }
 
     pub(crate) fn find_table(&self, path: &str) -> Option<Self> {
-        match self.find(path)? {
-            Item::Table(table) => Some(table),
-            Item::Leaf(_) => None,
-        }
+        self.find(path)?.into_table()
     }
 
     /// A new table that shares the maps inside this one.

@@ -192,13 +192,8 @@ fn timestamp(text: &str) -> Option<()> {
     }
     let (year, rest) = field(text, 4..=4, 9999)?;
     let (month, rest) = field(rest.strip_prefix('-')?, 1..=2, 12)?;
-    let days = match month {
-        0 => return None,
-        2 => 28 + u32::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
-        4 | 6 | 9 | 11 => 30,
-        _ => 31,
-    };
-    let (_, rest) = field(rest.strip_prefix('-')?, 1..=2, days).filter(|(day, _)| *day > 0)?;
+    let (day, rest) = field(rest.strip_prefix('-')?, 1..=2, 31)?;
+    jiff::civil::Date::new(year as i16, month as i8, day as i8).ok()?;
     if rest.is_empty() {
         return Some(());
     }

@@ -5,6 +5,7 @@ mod folder;
 mod ignore;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
@@ -88,14 +89,9 @@ impl Loader {
     fn read_file(&mut self, name: String, size: u64, source: impl Read) -> Result<File, Error> {
         self.admit(&name, size)?;
         let mut data = Vec::with_capacity(size as usize);
-        let read = source.take(size).read_to_end(&mut data);
-        match read.map_err(|error| error.to_string()).and_then(|count| match count as u64 == size {
-            true => Ok(()),
-            false => Err("it is cut short".into()),
-        }) {
-            Ok(()) => Ok(File { name, data }),
-            Err(cause) => Err(Error::Chart(format!("cannot read {name}: {cause}"))),
-        }
+        let unreadable = |cause: &dyn Display| Error::Chart(format!("cannot read {name}: {cause}"));
+        let count = source.take(size).read_to_end(&mut data).map_err(|cause| unreadable(&cause))?;
+        if count as u64 == size { Ok(File { name, data }) } else { Err(unreadable(&"it is cut short")) }
     }
 
     fn chart(&mut self, mut files: Vec<File>, depth: usize) -> Result<Chart, Error> {

@@ -144,23 +144,28 @@ pub fn record(chart: &Chart, values: &Values) -> Result<serde_json::Value, Error
 }
 
 fn crd_files(root: &Instance<'_>) -> Result<Vec<File>, Error> {
-    let is_manifest = |file: &&File| {
-        let extension = file.name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
-        file.name.starts_with("crds/") && matches!(extension.as_str(), "yaml" | "yml" | "json")
-    };
     let mut found = Vec::new();
-    root.walk(root.name, &mut |instance, path| {
-        found.extend(
-            instance
-                .chart
-                .files
-                .iter()
-                .filter(is_manifest)
-                .map(|file| (format!("{path}/{}", file.name), file)),
-        );
-    });
-    { Budget::CRD_BYTES }.spend(found.iter().map(|(_, file)| file.data.len()).sum())?;
-    Ok(found.into_iter().map(|(name, file)| File { name, data: file.data.clone() }).collect())
+    add_crd_files(root, root.name, &mut { Budget::CRD_BYTES }, &mut found).map(|()| found)
+}
+
+/// Adds the CRDs of `instance`, which is at a `path` such as `a/charts/b`, and then those of its subcharts.
+fn add_crd_files(
+    instance: &Instance<'_>,
+    path: &str,
+    bytes: &mut Budget,
+    found: &mut Vec<File>,
+) -> Result<(), Error> {
+    for file in instance.chart.files.iter().filter(|file| file.name.starts_with("crds/")) {
+        let extension = file.name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+        if matches!(extension.as_str(), "yaml" | "yml" | "json") {
+            bytes.spend(file.data.len())?;
+            found.push(File { name: format!("{path}/{}", file.name), data: file.data.clone() });
+        }
+    }
+    for child in &instance.children {
+        add_crd_files(child, &format!("{path}/charts/{}", child.name), bytes, found)?;
+    }
+    Ok(())
 }
 
 /// Runs every template, and returns the outputs by path.

@@ -140,12 +140,8 @@ impl Reading<'_> {
         let signed_hours = |text: &[u8]| {
             let [b'+' | b'-', after @ ..] = text else { return None };
             let count = after.iter().take_while(|byte| byte.is_ascii_digit()).count();
-            str::from_utf8(&after[..count])
-                .ok()?
-                .parse::<u8>()
-                .ok()
-                .filter(|&hours| hours <= 23)
-                .map(|_| 1 + count)
+            let hours: u8 = str::from_utf8(&after[..count]).ok()?.parse().ok()?;
+            (hours <= 23).then_some(1 + count)
         };
         let capitals = self.rest.iter().take(6).take_while(|byte| byte.is_ascii_uppercase()).count();
         let length = match self.rest {

@@ -1,6 +1,8 @@
 //! The little DER that keys and certificates need. `rcgen` cannot copy an issuer's name exactly, nor write
 //! keys in the PKCS#1 and SEC 1 forms that Sprig returns.
 
+use num_bigint::{BigInt, BigUint, Sign};
+
 pub(super) const BOOLEAN: u8 = 0x01;
 pub(super) const BIT_STRING: u8 = 0x03;
 pub(super) const OCTET_STRING: u8 = 0x04;
@@ -9,7 +11,7 @@ pub(super) const SEQUENCE: u8 = 0x30;
 
 pub(super) fn element(tag: u8, content: &[u8]) -> Vec<u8> {
     let mut out = vec![tag];
-    let length = without_leading_zeros(&content.len().to_be_bytes()).to_vec();
+    let length = BigUint::from(content.len()).to_bytes_be();
     if content.len() > 0x7f {
         out.push(0x80 | length.len() as u8);
     }
@@ -31,19 +33,7 @@ pub(super) fn bit_string(bytes: &[u8]) -> Vec<u8> {
 
 /// A number that is not negative, from its big-endian bytes.
 pub(super) fn integer(bytes: &[u8]) -> Vec<u8> {
-    let bytes = without_leading_zeros(bytes);
-    let sign: &[u8] = if bytes.first().is_some_and(|&first| first < 0x80) { &[] } else { &[0] };
-    element(0x02, &[sign, bytes].concat())
-}
-
-/// Keeps the last byte, even if it is zero.
-fn without_leading_zeros(mut bytes: &[u8]) -> &[u8] {
-    while let [0, rest @ ..] = bytes
-        && !rest.is_empty()
-    {
-        bytes = rest;
-    }
-    bytes
+    element(0x02, &BigInt::from_bytes_be(Sign::Plus, bytes).to_signed_bytes_be())
 }
 
 /// The contents of each element of a sequence.

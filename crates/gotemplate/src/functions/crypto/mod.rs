@@ -58,12 +58,8 @@ fn checksum(args: Args, algorithm: &'static digest::Algorithm) -> Outcome {
 }
 
 fn adler32(args: Args) -> Outcome {
-    const MODULUS: u32 = 65_521;
     limits::spend_scan(args.bytes(0).len())?;
-    let add =
-        |(low, high), &byte| ((low + u32::from(byte)) % MODULUS, (high + low + u32::from(byte)) % MODULUS);
-    let (low, high): (u32, u32) = args.bytes(0).iter().fold((1, 0), add);
-    Ok((high << 16 | low).to_string().into())
+    Ok(adler2::adler32_slice(args.bytes(0)).to_string().into())
 }
 
 fn random_block() -> Result<[u8; BLOCK], Fault> {

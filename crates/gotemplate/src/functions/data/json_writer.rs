@@ -107,35 +107,34 @@ impl Writer {
     }
 
     fn string(&mut self, text: &[u8]) -> Result<(), Fault> {
-        limits::spend(text.len() / 4)?;
-        let out = &mut self.out;
-        out.push(b'"');
-        for (rune, raw) in text::runes(text) {
-            let in_code = match rune {
-                '<' | '>' | '&' => self.style != Style::Raw,
-                _ => rune < ' ' || matches!(rune, '\u{2028}' | '\u{2029}') || text::is_invalid(rune, raw),
-            };
-            let _ = match short_escape(rune) {
-                Some(letter) => out.write_all(&[b'\\', letter]),
-                None if in_code => write!(out, "\\u{:04x}", u32::from(rune)),
-                None => out.write_all(raw),
-            };
-            limits::check_string(out.len())?;
-        }
-        out.push(b'"');
-        Ok(())
+        write_string(&mut self.out, text, |rune, raw| match rune {
+            '<' | '>' | '&' => self.style != Style::Raw,
+            _ => rune < ' ' || matches!(rune, '\u{2028}' | '\u{2029}') || text::is_invalid(rune, raw),
+        })
     }
 }
 
-/// The letter that follows a backslash for this character, in JSON and in TOML.
-pub(super) fn short_escape(rune: char) -> Option<u8> {
-    match rune {
-        '"' | '\\' => Some(rune as u8),
-        '\x08' => Some(b'b'),
-        '\x0c' => Some(b'f'),
-        '\n' => Some(b'n'),
-        '\r' => Some(b'r'),
-        '\t' => Some(b't'),
-        _ => None,
+/// Writes a quoted string for JSON or TOML, which differ only in the characters that need `\uXXXX`.
+pub(super) fn write_string(
+    out: &mut Vec<u8>,
+    text: &[u8],
+    needs_escape: impl Fn(char, &[u8]) -> bool,
+) -> Result<(), Fault> {
+    limits::spend(text.len() / 4)?;
+    out.push(b'"');
+    for (rune, raw) in text::runes(text) {
+        let _ = match rune {
+            '"' | '\\' => out.write_all(&[b'\\', rune as u8]),
+            '\x08' => out.write_all(br"\b"),
+            '\x0c' => out.write_all(br"\f"),
+            '\n' => out.write_all(br"\n"),
+            '\r' => out.write_all(br"\r"),
+            '\t' => out.write_all(br"\t"),
+            _ if needs_escape(rune, raw) => write!(out, "\\u{:04x}", u32::from(rune)),
+            _ => out.write_all(raw),
+        };
+        limits::check_string(out.len())?;
     }
+    out.push(b'"');
+    Ok(())
 }

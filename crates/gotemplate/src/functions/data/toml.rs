@@ -1,13 +1,11 @@
 //! TOML. The writer's layout is that of Helm's encoder: sorted keys, values before tables, indented tables.
 
-use std::io::Write;
-
-use super::json_writer::short_escape;
+use super::json_writer::write_string;
 use crate::error::bail;
 use crate::function::Outcome;
 use crate::functions::convert::as_list;
 use crate::time::{Time, Zone};
-use crate::{CollectionType, Element, Fault, IntType, List, Map, Str, Value, format, limits, text};
+use crate::{CollectionType, Element, Fault, IntType, List, Map, Str, Value, format, limits};
 
 static LIST_OF_MAPS: CollectionType = CollectionType::plain("[]map[string]interface {}", Element::Other);
 
@@ -192,18 +190,7 @@ impl Writer {
     }
 
     fn string(&mut self, text: &[u8]) -> Result<(), Fault> {
-        limits::spend(text.len() / 4)?;
-        self.push("\"");
-        for (rune, raw) in text::runes(text) {
-            let _ = match short_escape(rune) {
-                Some(letter) => self.out.write_all(&[b'\\', letter]),
-                None if rune.is_ascii_control() => write!(self.out, "\\u{:04x}", u32::from(rune)),
-                None => self.out.write_all(raw),
-            };
-            limits::check_string(self.out.len())?;
-        }
-        self.push("\"");
-        Ok(())
+        write_string(&mut self.out, text, |rune, _| rune.is_ascii_control())
     }
 
     fn inline(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
