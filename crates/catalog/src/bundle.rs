@@ -58,7 +58,7 @@ impl Bundle {
             bundle.catalog.entries().iter().filter_map(|entry| Some((&entry.name, entry.local_path()?)))
         {
             let refuse = |error: &dyn Display| {
-                bundle.catalog.sources[name].place.error(format_args!("{name}.chart: {error}"))
+                bundle.catalog.raw_entries[name].place.error(format_args!("{name}.chart: {error}"))
             };
             let location = root.join(path.replace('\\', "/"));
             let key = storage_key(path);

@@ -29,7 +29,7 @@ const INHERITED: [&str; 10] = [
 #[derive(Clone)]
 pub struct Catalog {
     pub(crate) settings: Settings,
-    pub(crate) sources: IndexMap<String, Source>,
+    pub(crate) raw_entries: IndexMap<String, RawEntry>,
     entries: Vec<Entry>,
     warnings: Vec<String>,
     /// Where `charts:` stands with no value.
@@ -38,7 +38,7 @@ pub struct Catalog {
 
 /// An entry as it was written, so that overrides can merge into it.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct RawEntry {
     pub place: Place,
     pub fields: Map<String, Value>,
     pub inherited: Map<String, Value>,
@@ -48,7 +48,7 @@ pub(crate) struct Source {
 
 pub(crate) const EDGE_KEYS: [&str; 2] = ["depends_on", "after"];
 
-impl Source {
+impl RawEntry {
     pub fn new(place: Place) -> Self {
         Self { place, fields: Map::new(), inherited: Map::new(), edge_places: [None, None] }
     }
@@ -95,7 +95,7 @@ impl Catalog {
             catalog.inherit(&Self::read("charts.yaml", SHIPPED)?.0);
         }
         catalog.entries =
-            catalog.sources.iter().map(|(name, source)| source.build(name)).collect::<Result<_, _>>()?;
+            catalog.raw_entries.iter().map(|(name, raw)| raw.build(name)).collect::<Result<_, _>>()?;
         Ok(catalog)
     }
 
@@ -147,11 +147,11 @@ impl Catalog {
         let (key, charts) = find("charts").ok_or_else(no_charts)?;
         let blank = charts.is_null().then(|| reader.place(key));
         let mut catalog =
-            Self { settings, sources: IndexMap::new(), entries: Vec::new(), warnings: Vec::new(), blank };
+            Self { settings, raw_entries: IndexMap::new(), entries: Vec::new(), warnings: Vec::new(), blank };
         for (key, entry) in reader.members(charts, "charts")? {
-            let mut source = Source::new(reader.place(key));
-            source.fields = reader.entry(entry, key.text())?;
-            source.edge_places = EDGE_KEYS.map(|edge| entry.get(edge).map(|node| reader.place(node)));
+            let mut raw = RawEntry::new(reader.place(key));
+            raw.fields = reader.entry(entry, key.text())?;
+            raw.edge_places = EDGE_KEYS.map(|edge| entry.get(edge).map(|node| reader.place(node)));
             if let Some(repeated) = entry.get("values").and_then(Node::repeated_key) {
                 let (place, key) = (reader.place(repeated), repeated.text());
                 catalog
@@ -164,16 +164,16 @@ impl Catalog {
                     .warnings
                     .extend(blank.map(|place| format!("{place}: `{name}` is blank, so its default applies")));
             }
-            catalog.sources.insert(key.text().to_owned(), source);
+            catalog.raw_entries.insert(key.text().to_owned(), raw);
         }
         Ok((catalog, version))
     }
 
     fn inherit(&mut self, shipped: &Self) {
-        for (name, source) in &mut self.sources {
-            let fields = shipped.sources.get(name).into_iter().flat_map(|shipped| &shipped.fields);
-            let lifecycle = fields.filter(|(key, _)| INHERITED.contains(&key.as_str()));
-            source.inherited = lifecycle.map(|(key, value)| (key.clone(), value.clone())).collect();
+        for (name, raw) in &mut self.raw_entries {
+            let fields = shipped.raw_entries.get(name).into_iter().flat_map(|shipped| &shipped.fields);
+            let inherited = fields.filter(|(key, _)| INHERITED.contains(&key.as_str()));
+            raw.inherited = inherited.map(|(key, value)| (key.clone(), value.clone())).collect();
         }
     }
 }

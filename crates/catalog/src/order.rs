@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use crate::catalog::{EDGE_KEYS, Source};
+use crate::catalog::{EDGE_KEYS, RawEntry};
 use crate::entry::Entry;
 use crate::error::{Error, suggestion};
 
@@ -25,17 +25,17 @@ impl Edges {
     }
 }
 
-/// Sorts `entries`, which match `sources` one for one, and rewrites their edges as a plan promises.
+/// Sorts `entries`, which match `raw_entries` one for one, and rewrites their edges as a plan promises.
 pub(crate) fn resolve(
     mut entries: Vec<Entry>,
-    sources: &IndexMap<String, Source>,
+    raw_entries: &IndexMap<String, RawEntry>,
     keep_file_order: bool,
 ) -> Result<Vec<Entry>, Error> {
     let mut graph = (0..entries.len())
-        .map(|index| edges_of(index, &entries, sources, keep_file_order))
+        .map(|index| edges_of(index, &entries, raw_entries, keep_file_order))
         .collect::<Result<Vec<_>, _>>()?;
     expand_last(&mut graph);
-    let order = sort(&graph).map_err(|cycle| cycle_error(&cycle, &entries, sources))?;
+    let order = sort(&graph).map_err(|cycle| cycle_error(&cycle, &entries, raw_entries))?;
 
     if keep_file_order {
         // Enabled and disabled entries each form their own chain.
@@ -58,18 +58,18 @@ pub(crate) fn resolve(
 fn edges_of(
     index: usize,
     entries: &[Entry],
-    sources: &IndexMap<String, Source>,
+    raw_entries: &IndexMap<String, RawEntry>,
     keep_file_order: bool,
 ) -> Result<Edges, Error> {
-    let (entry, source) = (&entries[index], &sources[index]);
+    let (entry, raw) = (&entries[index], &raw_entries[index]);
     let mut edges = Edges::default();
     for (which, names) in [&entry.depends_on, &entry.after].into_iter().enumerate() {
         let (key, required) = (EDGE_KEYS[which], which == 0);
-        let inherited = !source.declares(key);
-        let place = source.edge_places[which].as_ref().unwrap_or(&source.place);
+        let inherited = !raw.declares(key);
+        let place = raw.edge_places[which].as_ref().unwrap_or(&raw.place);
         let refuse = |message: String| Err(place.error(format_args!("{}.{key}: {message}", entry.name)));
         for name in names {
-            let target = sources.get_index_of(name);
+            let target = raw_entries.get_index_of(name);
             let unmet = required && entry.enabled && target.is_some_and(|target| !entries[target].enabled);
             match target {
                 None if name == EVERYTHING && !required => edges.last = !(inherited && keep_file_order),
@@ -80,7 +80,7 @@ fn edges_of(
                     return refuse("\"*\" is for `after`; name each chart here".to_owned());
                 }
                 None => {
-                    let hint = suggestion(name, sources.keys().map(String::as_str));
+                    let hint = suggestion(name, raw_entries.keys().map(String::as_str));
                     return refuse(format!("the catalog has no chart `{name}`; {hint}"));
                 }
                 Some(_) if unmet => {
@@ -155,10 +155,10 @@ fn sort(graph: &[Edges]) -> Result<Vec<usize>, Vec<usize>> {
     Ok(order)
 }
 
-fn cycle_error(cycle: &[usize], entries: &[Entry], sources: &IndexMap<String, Source>) -> Error {
+fn cycle_error(cycle: &[usize], entries: &[Entry], raw_entries: &IndexMap<String, RawEntry>) -> Error {
     let names: Vec<&str> =
         cycle.iter().chain(cycle.first()).map(|&index| entries[index].name.as_str()).collect();
     let message =
         format!("dependency cycle: {}; remove one of these from `depends_on` or `after`", names.join(" -> "));
-    sources[cycle[0]].place.error(message)
+    raw_entries[cycle[0]].place.error(message)
 }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::catalog::{Catalog, EDGE_KEYS, Source};
+use crate::catalog::{Catalog, EDGE_KEYS, RawEntry};
 use crate::entry::{Entry, Settings};
 use crate::error::{Error, Place, closest, error_in, suggestion};
 use crate::order;
@@ -76,13 +76,13 @@ impl Catalog {
     /// `enabled` lists exactly the charts to install, and its items may be comma-separated. Without
     /// it, each entry's `enabled` decides.
     pub fn select(&self, enabled: Option<&[String]>, overrides: &Overrides) -> Result<Plan, Error> {
-        let sources = self.overridden(overrides)?;
+        let raw_entries = self.overridden(overrides)?;
         let mut entries =
-            sources.iter().map(|(name, source)| source.build(name)).collect::<Result<Vec<_>, _>>()?;
+            raw_entries.iter().map(|(name, raw)| raw.build(name)).collect::<Result<Vec<_>, _>>()?;
         if let Some(enabled) = enabled {
             let names = || enabled.iter().flat_map(|names| split_names(names));
-            if let Some(unknown) = names().find(|name| !sources.contains_key(*name)) {
-                let hint = suggestion(unknown, sources.keys().map(String::as_str));
+            if let Some(unknown) = names().find(|name| !raw_entries.contains_key(*name)) {
+                let hint = suggestion(unknown, raw_entries.keys().map(String::as_str));
                 return Err(error_in(
                     "EnabledCharts",
                     format_args!("the catalog has no chart `{unknown}`; {hint}"),
@@ -94,36 +94,36 @@ impl Catalog {
             }
         }
         // One override with a dependency must not take away the order that a file relies on.
-        let deciding = if self.sources.is_empty() { &sources } else { &self.sources };
-        let keep_file_order = !deciding.values().any(Source::declares_order);
+        let deciding = if self.raw_entries.is_empty() { &raw_entries } else { &self.raw_entries };
+        let keep_file_order = !deciding.values().any(RawEntry::declares_order);
         Ok(Plan {
             settings: self.settings.clone(),
-            entries: order::resolve(entries, &sources, keep_file_order)?,
+            entries: order::resolve(entries, &raw_entries, keep_file_order)?,
         })
     }
 
-    fn overridden(&self, overrides: &Overrides) -> Result<IndexMap<String, Source>, Error> {
+    fn overridden(&self, overrides: &Overrides) -> Result<IndexMap<String, RawEntry>, Error> {
         let reader = Reader { file: OVERRIDES };
         let place = Place::new(OVERRIDES, None);
-        let mut sources = self.sources.clone();
+        let mut raw_entries = self.raw_entries.clone();
         for (name, fields) in overrides {
             let fields = reader.entry(&Node::from_json(fields), name)?;
-            if !sources.contains_key(name) && !fields.contains_key("chart") {
-                let hint = closest(name, self.sources.keys().map(String::as_str))
+            if !raw_entries.contains_key(name) && !fields.contains_key("chart") {
+                let hint = closest(name, self.raw_entries.keys().map(String::as_str))
                     .map_or("to add one, give its `chart`".to_owned(), |name| {
                         format!("did you mean `{name}`?")
                     });
                 return Err(place.error(format_args!("the catalog has no chart `{name}`; {hint}")));
             }
-            let source = sources.entry(name.clone()).or_insert_with(|| Source::new(place.clone()));
+            let raw = raw_entries.entry(name.clone()).or_insert_with(|| RawEntry::new(place.clone()));
             // The file's entry was sound, so any fault in the merged one is the override's.
-            source.place = place.clone();
-            for (key, edge_place) in EDGE_KEYS.iter().zip(&mut source.edge_places) {
+            raw.place = place.clone();
+            for (key, edge_place) in EDGE_KEYS.iter().zip(&mut raw.edge_places) {
                 edge_place.take_if(|_| fields.contains_key(*key));
             }
             // A null is kept by the merge, because in `values` it tells Helm to drop the chart's default.
-            merge(&mut source.fields, fields);
+            merge(&mut raw.fields, fields);
         }
-        Ok(sources)
+        Ok(raw_entries)
     }
 }

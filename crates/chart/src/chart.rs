@@ -9,7 +9,7 @@ use crate::{Lock, Metadata, Values};
 pub struct Chart {
     pub(crate) metadata: Metadata,
     /// Roughly the memory that `metadata` takes.
-    pub(crate) metadata_weight: usize,
+    pub(crate) metadata_size: usize,
     pub(crate) lock: Option<Lock>,
     pub(crate) values: Values,
     pub(crate) schema: Option<Vec<u8>>,

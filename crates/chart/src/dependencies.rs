@@ -18,7 +18,7 @@ pub(crate) struct Instance<'a> {
     /// The entries of `Chart.yaml` that are enabled.
     requirements: Vec<&'a Dependency>,
     /// Whether the conditions of `requirements` were evaluated.
-    selected: bool,
+    processed: bool,
     pub(crate) defaults: Table<'a>,
     pub(crate) children: Vec<Instance<'a>>,
 }
@@ -54,9 +54,9 @@ impl Resolver {
         }
         if chart.metadata.dependencies.is_some() {
             let values = Table::of(values, &mut self.memory, 0)?;
-            self.select(&mut root, values, "")?;
+            self.process_enabled(&mut root, values, "")?;
         }
-        self.import(&mut root)?;
+        self.process_imports(&mut root)?;
         Ok(root)
     }
 
@@ -75,12 +75,17 @@ impl Resolver {
             chart,
             name,
             requirements: chart.metadata.dependencies.iter().flatten().collect(),
-            selected: false,
+            processed: false,
             defaults: Table::of(&chart.values, &mut self.memory, 0)?,
         })
     }
 
-    fn select<'a>(&mut self, parent: &mut Instance<'a>, values: Table<'a>, path: &str) -> Result<(), Error> {
+    fn process_enabled<'a>(
+        &mut self,
+        parent: &mut Instance<'a>,
+        values: Table<'a>,
+        path: &str,
+    ) -> Result<(), Error> {
         self.instances.spend(parent.requirements.len())?;
         let present = std::mem::take(&mut parent.children);
         let mut required = Vec::new();
@@ -99,19 +104,19 @@ impl Resolver {
             parent.requirements.iter().partition(|requirement| is_enabled(requirement, &values, path));
         parent.children.retain(|child| disabled.iter().all(|off| off.used_name() != child.name));
         parent.requirements = enabled;
-        parent.selected = true;
+        parent.processed = true;
 
         for child in parent.children.iter_mut().filter(|child| child.chart.metadata.dependencies.is_some()) {
             // Helm hands each level the whole table, not the subchart's part of it.
             let values = values.deep_copy(Nulls::Keep, &mut self.memory, 0)?;
-            self.select(child, values, &format!("{path}{}.", child.name))?;
+            self.process_enabled(child, values, &format!("{path}{}.", child.name))?;
         }
         Ok(())
     }
 
     /// Folds the subcharts' defaults, and what is imported from them, into each parent's defaults.
-    fn import(&mut self, parent: &mut Instance<'_>) -> Result<(), Error> {
-        parent.children.iter_mut().try_for_each(|child| self.import(child))?;
+    fn process_imports(&mut self, parent: &mut Instance<'_>) -> Result<(), Error> {
+        parent.children.iter_mut().try_for_each(|child| self.process_imports(child))?;
         if parent.requirements.is_empty() {
             return Ok(());
         }
@@ -127,14 +132,14 @@ impl Resolver {
                 let keys = to.rsplit('.').filter(|_| to != ".");
                 crate::limits::check_values_depth(keys.clone().count())?;
                 let placed = keys.fold(table, |inner, key| Table::from_iter([(key, Item::Table(inner))]));
-                imported.fill_from(&placed, Nulls::Keep, &mut self.memory, 0)?;
+                imported.coalesce(&placed, Nulls::Keep, &mut self.memory, 0)?;
             }
         }
         parent.defaults = match imported.entries().is_empty() {
             true => merged,
             false => merged.deep_copy(Nulls::Keep, &mut self.memory, 0)?,
         };
-        parent.defaults.fill_from(&imported, Nulls::Keep, &mut self.memory, 0)
+        parent.defaults.coalesce(&imported, Nulls::Keep, &mut self.memory, 0)
     }
 
     fn coalesce<'a>(
@@ -152,7 +157,7 @@ impl Resolver {
                     // A null meant for a subchart has to survive until that subchart's turn.
                     let is_subchart = instance.children.iter().any(|child| child.name == key);
                     let nulls = if is_subchart { Nulls::Keep } else { nulls };
-                    own.fill_from(&defaults.deep_copy(nulls, memory, 0)?, nulls, memory, 0)?;
+                    own.coalesce(&defaults.deep_copy(nulls, memory, 0)?, nulls, memory, 0)?;
                 }
                 (Some(_), _) => {}
                 (None, Item::Table(defaults)) => {
@@ -170,13 +175,13 @@ impl Resolver {
                 )));
             };
             values.insert(child.name, Item::Table(own.clone()));
-            self.pass_globals(values, &own)?;
+            self.coalesce_globals(values, &own)?;
             self.coalesce(child, &own, nulls)?;
         }
         Ok(())
     }
 
-    fn pass_globals<'a>(&mut self, parent: &Table<'a>, child: &Table<'a>) -> Result<(), Error> {
+    fn coalesce_globals<'a>(&mut self, parent: &Table<'a>, child: &Table<'a>) -> Result<(), Error> {
         let (Some(from), Some(to)) = (table_or_new(parent.get(GLOBAL)), table_or_new(child.get(GLOBAL)))
         else {
             return Ok(());
@@ -189,7 +194,7 @@ impl Resolver {
                 (Item::Table(table), own) => {
                     let copy = table.shallow_copy(&mut self.memory)?;
                     if let Some(Item::Table(own)) = own {
-                        copy.fill_from(&own, Nulls::Keep, &mut self.memory, 0)?;
+                        copy.coalesce(&own, Nulls::Keep, &mut self.memory, 0)?;
                     }
                     to.insert(key, Item::Table(copy));
                 }
@@ -211,7 +216,7 @@ impl<'a> Instance<'a> {
     }
 
     fn name_of(&self, requirement: &'a Dependency) -> &'a str {
-        if self.selected { requirement.used_name() } else { &requirement.name }
+        if self.processed { requirement.used_name() } else { &requirement.name }
     }
 
     /// The metadata as Helm leaves it, which both `.Chart` and the release record show.
@@ -220,7 +225,7 @@ impl<'a> Instance<'a> {
             let imports = requirement.import_values.iter().filter_map(import_paths);
             Dependency {
                 name: self.name_of(requirement).into(),
-                enabled: self.selected || requirement.enabled,
+                enabled: self.processed || requirement.enabled,
                 import_values: imports
                     .map(|(child, parent)| json!({"child": child, "parent": parent}))
                     .collect(),

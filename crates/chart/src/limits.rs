@@ -48,12 +48,12 @@ impl Budget {
 }
 
 /// Roughly the memory that a value takes.
-pub(crate) fn weight(value: &Value) -> usize {
+pub(crate) fn memory_size(value: &Value) -> usize {
     match value {
         Value::String(text) => 64 + text.len(),
-        Value::Array(items) => 64 + items.iter().map(weight).sum::<usize>(),
+        Value::Array(items) => 64 + items.iter().map(memory_size).sum::<usize>(),
         Value::Object(map) if !map.is_empty() => {
-            576 + map.iter().map(|(key, value)| 32 + key.len() + weight(value)).sum::<usize>()
+            576 + map.iter().map(|(key, value)| 32 + key.len() + memory_size(value)).sum::<usize>()
         }
         _ => 64,
     }

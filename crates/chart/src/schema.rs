@@ -75,7 +75,7 @@ fn validate(
     let text = gco_yaml::decode_text(schema).map_err(|error| Error::from_yaml(error, Error::Chart))?;
     let schema =
         serde_json::from_str(&text).map_err(|cause| Error::Chart(format!("it is not JSON: {cause}")))?;
-    Estimate::new(&schema, steps).visit(&schema, values, 0)?;
+    CostEstimate::new(&schema, steps).visit(&schema, values, 0)?;
 
     let mut compiler = Compiler::new();
     let mut schemas = Schemas::new();
@@ -118,7 +118,7 @@ fn describe(error: &ValidationError<'_, '_>, path: &str, problems: &mut Vec<Stri
 
 /// The validator cannot be interrupted, and references can make its work exponential. So we first
 /// walk every branch that it might take, within a budget.
-struct Estimate<'a> {
+struct CostEstimate<'a> {
     root: &'a Value,
     /// Subschemas by the last part of their `$id`, or by their anchor.
     named: HashMap<&'a str, Vec<&'a Value>>,
@@ -127,7 +127,7 @@ struct Estimate<'a> {
     steps: &'a mut Budget,
 }
 
-impl<'a> Estimate<'a> {
+impl<'a> CostEstimate<'a> {
     fn new(root: &'a Value, steps: &'a mut Budget) -> Self {
         let mut named = HashMap::<_, Vec<_>>::new();
         let mut pending = vec![root];

@@ -103,7 +103,7 @@ impl<'a> Table<'a> {
     }
 
     /// Fills in what this table lacks from `defaults`, at every depth.
-    pub(crate) fn fill_from(
+    pub(crate) fn coalesce(
         &self,
         defaults: &Self,
         nulls: Nulls,
@@ -120,7 +120,7 @@ impl<'a> Table<'a> {
                     self.insert(key, default);
                 }
                 (Some(Item::Table(inner)), Item::Table(defaults)) => {
-                    inner.fill_from(&defaults, nulls, budget, depth + 1)?
+                    inner.coalesce(&defaults, nulls, budget, depth + 1)?
                 }
                 (Some(own), default) if own.is_null() && !default.is_null() && nulls == Nulls::Delete => {
                     self.remove(key)
@@ -138,7 +138,7 @@ impl<'a> Table<'a> {
             budget.spend(key.len())?;
             let value = match item {
                 Item::Table(inner) => inner.to_values(budget, depth + 1)?.into(),
-                Item::Leaf(leaf) => budget.spend(limits::weight(leaf)).map(|()| Value::clone(leaf))?,
+                Item::Leaf(leaf) => budget.spend(limits::memory_size(leaf)).map(|()| Value::clone(leaf))?,
             };
             Ok((key.to_string(), value))
         });

@@ -64,7 +64,7 @@ pub(crate) use bail;
 
 /// One expression on the way to a fault.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Site {
+pub(crate) struct CallSite {
     pub location: String,
     pub template: String,
     pub expression: String,
@@ -76,7 +76,7 @@ pub(crate) struct Site {
 #[derive(Debug)]
 pub(crate) struct Trace {
     fault: Fault,
-    sites: Vec<Site>,
+    sites: Vec<CallSite>,
 }
 
 /// Runaway recursion would otherwise list thousands of calls.
@@ -88,7 +88,7 @@ impl Trace {
     }
 
     /// Adds a caller. When the trace is full it replaces the last one, so the outermost always survives.
-    pub(crate) fn called_from(mut self: Box<Self>, site: Site) -> Box<Self> {
+    pub(crate) fn called_from(mut self: Box<Self>, site: CallSite) -> Box<Self> {
         if self.sites.last() != Some(&site) {
             self.sites.truncate(MAX_SITES - 1);
             self.sites.push(site);
@@ -107,7 +107,7 @@ impl From<Box<Trace>> for Error {
         if let (Fault::Refusal(_), Some(outermost)) = (&fault, sites.last()) {
             let _ = write!(message, "execution error at ({}):", outermost.location);
         } else {
-            for Site { location, template, expression, function } in sites.iter().rev() {
+            for CallSite { location, template, expression, function } in sites.iter().rev() {
                 let _ = match in_function {
                     true => {
                         write!(message, " template: {location}: executing {template:?} at <{expression}>:")

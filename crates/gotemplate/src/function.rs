@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::{Fault, IntType, List, Map, Object, Value};
 
-pub(crate) type Outcome = Result<Value, Fault>;
+pub(crate) type CallResult = Result<Value, Fault>;
 
 /// The Go type of a parameter. The evaluator refuses an argument of any other type, as Go does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,11 +53,11 @@ pub(crate) struct Signature {
 #[derive(Debug)]
 pub struct Function {
     pub(crate) signature: Signature,
-    pub(crate) call: fn(Args) -> Outcome,
+    pub(crate) call: fn(Args) -> CallResult,
 }
 
 impl Function {
-    pub const fn new(name: &'static str, params: &'static [Param], call: fn(Args) -> Outcome) -> Self {
+    pub const fn new(name: &'static str, params: &'static [Param], call: fn(Args) -> CallResult) -> Self {
         Self { signature: Signature { name, params, rest: None }, call }
     }
 

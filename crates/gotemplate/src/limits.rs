@@ -52,7 +52,7 @@ pub enum Limit {
 
 thread_local! {
     static STEPS: Cell<u64> = const { Cell::new(0) };
-    static HELD: Cell<usize> = const { Cell::new(0) };
+    static RESERVED: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Sets the step count and returns the one it replaces.
@@ -81,19 +81,19 @@ pub(crate) fn spend_scan(bytes: usize) -> Result<(), Limit> {
 }
 
 #[inline]
-pub(crate) fn hold(bytes: usize) {
-    HELD.set(HELD.get().saturating_add(bytes));
+pub(crate) fn reserve(bytes: usize) {
+    RESERVED.set(RESERVED.get().saturating_add(bytes));
 }
 
 #[inline]
-pub(crate) fn release(bytes: usize) {
-    HELD.set(HELD.get().saturating_sub(bytes));
+pub(crate) fn free(bytes: usize) {
+    RESERVED.set(RESERVED.get().saturating_sub(bytes));
 }
 
 /// Checks that `bytes` more would fit in memory.
 #[inline]
 pub(crate) fn check_memory(bytes: usize) -> Result<(), Limit> {
-    if HELD.get().saturating_add(bytes) > MAX_MEMORY { Err(Limit::Memory) } else { Ok(()) }
+    if RESERVED.get().saturating_add(bytes) > MAX_MEMORY { Err(Limit::Memory) } else { Ok(()) }
 }
 
 /// Checks that a list of `len` values would fit in memory.
@@ -108,19 +108,19 @@ pub(crate) fn check_string(len: usize) -> Result<(), Limit> {
 
 /// Memory counted against the limit until this is dropped.
 #[derive(Debug, Default)]
-pub(crate) struct Held(usize);
+pub(crate) struct Reservation(usize);
 
-impl Held {
+impl Reservation {
     pub(crate) fn add(&mut self, bytes: usize) -> Result<(), Limit> {
         self.0 += bytes;
-        hold(bytes);
+        reserve(bytes);
         check_memory(0)
     }
 }
 
-impl Drop for Held {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        release(self.0);
+        free(self.0);
     }
 }
 

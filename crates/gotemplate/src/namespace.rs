@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::function::{Outcome, Signature};
+use crate::function::{CallResult, Signature};
 use crate::syntax::{self, Callee, Parsed, Source, Tree};
 use crate::{Args, Fault, Str, functions};
 
 /// A function that the caller of this crate added, such as `lookup`.
 pub(crate) struct HostFunction<'host> {
     pub signature: Signature,
-    pub call: Box<dyn Fn(Args) -> Outcome + 'host>,
+    pub call: Box<dyn Fn(Args) -> CallResult + 'host>,
 }
 
 /// What Go calls a template name space. It does not change while a template runs.

@@ -12,7 +12,7 @@ const MAX_DOCUMENT_MEMORY: usize = 48 << 20;
 const MAX_STREAM_MEMORY: usize = 128 << 20;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Shape {
+pub(crate) enum Content {
     /// A range of the document's text.
     Scalar {
         start: u32,
@@ -33,8 +33,8 @@ pub(crate) enum Shape {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Slot {
-    pub(crate) shape: Shape,
+pub(crate) struct RawNode {
+    pub(crate) content: Content,
     pub(crate) line: u32,
     pub(crate) column: u32,
 }
@@ -43,7 +43,7 @@ pub(crate) struct Slot {
 /// entries out of a large file.
 #[derive(Debug, Clone, Default)]
 pub struct Document {
-    pub(crate) slots: Vec<Slot>,
+    pub(crate) nodes: Vec<RawNode>,
     pub(crate) text: String,
 }
 
@@ -54,12 +54,12 @@ impl Document {
 
     /// Fails if Go could not turn the document into JSON. Cheaper than converting it.
     pub fn check(&self) -> Result<(), Error> {
-        (0..self.slots.len()).try_for_each(|index| Node { document: self, index }.check_children())
+        (0..self.nodes.len()).try_for_each(|index| Node { document: self, index }.check_children())
     }
 }
 
-const EMPTY: Slot = Slot {
-    shape: Shape::Scalar { start: 0, end: 0, style: Style::Plain, tag: Tag::Implicit },
+const EMPTY: RawNode = RawNode {
+    content: Content::Scalar { start: 0, end: 0, style: Style::Plain, tag: Tag::Implicit },
     line: 1,
     column: 1,
 };
@@ -102,38 +102,38 @@ impl Budget {
 }
 
 impl<'a> Node<'a> {
-    fn slot(self) -> &'a Slot {
-        self.document.slots.get(self.index).unwrap_or(&EMPTY)
+    fn raw(self) -> &'a RawNode {
+        self.document.nodes.get(self.index).unwrap_or(&EMPTY)
     }
 
     fn resolved(self) -> Self {
-        match self.slot().shape {
-            Shape::Alias { target } => Self { index: target as usize, ..self },
+        match self.raw().content {
+            Content::Alias { target } => Self { index: target as usize, ..self },
             _ => self,
         }
     }
 
     /// Counted from 1.
     pub fn line(self) -> usize {
-        self.slot().line as usize
+        self.raw().line as usize
     }
 
     /// Counted from 1.
     pub fn column(self) -> usize {
-        self.slot().column as usize
+        self.raw().column as usize
     }
 
     pub fn kind(self) -> Kind {
-        match self.resolved().slot().shape {
-            Shape::Sequence { .. } => Kind::Sequence,
-            Shape::Mapping { .. } => Kind::Mapping,
+        match self.resolved().raw().content {
+            Content::Sequence { .. } => Kind::Sequence,
+            Content::Mapping { .. } => Kind::Mapping,
             _ => Kind::Scalar,
         }
     }
 
     fn scalar_parts(self) -> Option<(&'a str, Style, Tag)> {
-        match self.resolved().slot().shape {
-            Shape::Scalar { start, end, style, tag } => {
+        match self.resolved().raw().content {
+            Content::Scalar { start, end, style, tag } => {
                 Some((self.document.text.get(start as usize..end as usize)?, style, tag))
             }
             _ => None,
@@ -240,9 +240,9 @@ impl<'a> Node<'a> {
     }
 
     fn check_children(self) -> Result<(), Error> {
-        match self.slot().shape {
-            Shape::Sequence { .. } => self.children().try_for_each(|item| item.value_scalar().map(drop)),
-            Shape::Mapping { .. } => self.pairs().try_for_each(|(key, value)| match key.is_merge() {
+        match self.raw().content {
+            Content::Sequence { .. } => self.children().try_for_each(|item| item.value_scalar().map(drop)),
+            Content::Mapping { .. } => self.pairs().try_for_each(|(key, value)| match key.is_merge() {
                 true => value.merge_sources().map(drop),
                 false => key.key_text().and_then(|_| value.value_scalar()).map(drop),
             }),
@@ -251,8 +251,8 @@ impl<'a> Node<'a> {
     }
 
     fn children(self) -> impl Iterator<Item = Node<'a>> + use<'a> {
-        let after = |node: Self| match node.slot().shape {
-            Shape::Sequence { end } | Shape::Mapping { end } => end as usize,
+        let after = |node: Self| match node.raw().content {
+            Content::Sequence { end } | Content::Mapping { end } => end as usize,
             _ => node.index + 1,
         };
         let parent = self.resolved();
@@ -278,13 +278,13 @@ impl<'a> Node<'a> {
     }
 
     fn is_merge(self) -> bool {
-        matches!(self.slot().shape, Shape::Scalar { tag: Tag::Implicit | Tag::Merge, .. })
+        matches!(self.raw().content, Content::Scalar { tag: Tag::Implicit | Tag::Merge, .. })
             && self.text() == Some("<<")
     }
 
     fn merge_sources(self) -> Result<Vec<Self>, Error> {
-        let sources = match self.slot().shape {
-            Shape::Sequence { .. } => self.children().collect(),
+        let sources = match self.raw().content {
+            Content::Sequence { .. } => self.children().collect(),
             _ => vec![self],
         };
         if sources.iter().any(|source| source.kind() != Kind::Mapping) {

@@ -29,26 +29,26 @@ pub fn to_string_pretty(value: &Value) -> Result<String, Error> {
 
 fn write(value: &Value, dialect: Dialect) -> Result<String, Error> {
     let mut emitter = Emitter { out: String::new(), line_start: 0, dialect };
-    emitter.value(value, Place::Root, 0)?;
+    emitter.value(value, After::Nothing, 0)?;
     emitter.new_line(0);
     Ok(emitter.out)
 }
 
 /// What precedes a value, with the column at which that starts.
 #[derive(Clone, Copy)]
-enum Place {
-    Root,
+enum After {
+    Nothing,
     /// After `key:`.
     Key(usize),
     /// After `-`, or the `?` or `:` of a long key.
-    Marker(usize),
+    Indicator(usize),
 }
 
-impl Place {
+impl After {
     fn column(self) -> usize {
         match self {
-            Self::Root => 0,
-            Self::Key(column) | Self::Marker(column) => column,
+            Self::Nothing => 0,
+            Self::Key(column) | Self::Indicator(column) => column,
         }
     }
 }
@@ -60,22 +60,22 @@ struct Emitter {
 }
 
 impl Emitter {
-    fn value(&mut self, value: &Value, place: Place, depth: usize) -> Result<(), Error> {
+    fn value(&mut self, value: &Value, after: After, depth: usize) -> Result<(), Error> {
         if depth > MAX_DEPTH {
             let problem = format!("the value nests deeper than the depth limit of {MAX_DEPTH} levels");
             return Err(Error::new(problem).past_limit());
         }
         match value {
-            Value::Object(map) if !map.is_empty() => return self.mapping(map, place, depth),
-            Value::Array(items) if !items.is_empty() => return self.sequence(items, place, depth),
-            _ if matches!(place, Place::Root) => {}
+            Value::Object(map) if !map.is_empty() => return self.mapping(map, after, depth),
+            Value::Array(items) if !items.is_empty() => return self.sequence(items, after, depth),
+            _ if matches!(after, After::Nothing) => {}
             _ => self.out.push(' '),
         }
         match value {
             Value::Null => self.out.push_str("null"),
             Value::Bool(value) => self.out.push_str(if *value { "true" } else { "false" }),
             Value::Number(number) => self.number(number),
-            Value::String(text) => self.string(&self.through_json(text)?, Some(place.column() + 2)),
+            Value::String(text) => self.string(&self.through_json(text)?, Some(after.column() + 2)),
             Value::Array(_) => self.out.push_str("[]"),
             Value::Object(_) => self.out.push_str("{}"),
         }
@@ -86,46 +86,46 @@ impl Emitter {
         Ok(())
     }
 
-    fn mapping(&mut self, map: &Map<String, Value>, place: Place, depth: usize) -> Result<(), Error> {
-        let column = if matches!(place, Place::Root) { 0 } else { place.column() + 2 };
+    fn mapping(&mut self, map: &Map<String, Value>, after: After, depth: usize) -> Result<(), Error> {
+        let column = if matches!(after, After::Nothing) { 0 } else { after.column() + 2 };
         let mut entries: Vec<_> = map.iter().map(|(key, value)| (key.as_str(), value)).collect();
         key_order::sort(&mut entries, self.dialect);
         for (index, (key, value)) in entries.into_iter().enumerate() {
-            self.start_entry(index, place, column);
+            self.start_entry(index, after, column);
             if self.through_json(key)? != key {
                 return Err(Error::new("a key holds a next-line character, which Go cannot write"));
             }
             if key.len() <= MAX_SIMPLE_KEY_BYTES && !key.contains(is_break) {
                 self.string(key, None);
                 self.out.push(':');
-                self.value(value, Place::Key(column), depth + 1)?;
+                self.value(value, After::Key(column), depth + 1)?;
             } else {
                 self.out.push_str("? ");
                 self.string(key, Some(column + 2));
                 self.new_line(column);
                 self.out.push(':');
-                self.value(value, Place::Marker(column), depth + 1)?;
+                self.value(value, After::Indicator(column), depth + 1)?;
             }
         }
         Ok(())
     }
 
-    fn sequence(&mut self, items: &[Value], place: Place, depth: usize) -> Result<(), Error> {
-        let column = match (place, self.dialect) {
-            (Place::Root, _) | (Place::Key(_), Dialect::Compact) => place.column(),
-            _ => place.column() + 2,
+    fn sequence(&mut self, items: &[Value], after: After, depth: usize) -> Result<(), Error> {
+        let column = match (after, self.dialect) {
+            (After::Nothing, _) | (After::Key(_), Dialect::Compact) => after.column(),
+            _ => after.column() + 2,
         };
         for (index, item) in items.iter().enumerate() {
-            self.start_entry(index, place, column);
+            self.start_entry(index, after, column);
             self.out.push('-');
-            self.value(item, Place::Marker(column), depth + 1)?;
+            self.value(item, After::Indicator(column), depth + 1)?;
         }
         Ok(())
     }
 
-    fn start_entry(&mut self, index: usize, place: Place, column: usize) {
-        match place {
-            Place::Marker(_) if index == 0 => self.out.push(' '),
+    fn start_entry(&mut self, index: usize, after: After, column: usize) {
+        match after {
+            After::Indicator(_) if index == 0 => self.out.push(' '),
             _ => self.new_line(column),
         }
     }
@@ -168,9 +168,9 @@ impl Emitter {
         }
         let mut folded = String::new();
         let mut rest = text;
-        while let Some((line, after)) = rest.split_once('\u{85}') {
-            rest = after.trim_start_matches([' ', '\u{85}']);
-            let more_breaks = after[..after.len() - rest.len()].matches('\u{85}').count();
+        while let Some((line, tail)) = rest.split_once('\u{85}') {
+            rest = tail.trim_start_matches([' ', '\u{85}']);
+            let more_breaks = tail[..tail.len() - rest.len()].matches('\u{85}').count();
             folded.push_str(line.trim_end_matches(' '));
             folded.push_str(&if more_breaks == 0 { " ".into() } else { "\n".repeat(more_breaks) });
         }
@@ -179,17 +179,17 @@ impl Emitter {
 
     /// `indent` is where continuation lines start; a simple key has none.
     fn string(&mut self, text: &str, indent: Option<usize>) {
-        let traits = Traits::of(text, self.dialect);
+        let analysis = Analysis::of(text, self.dialect);
         if let Some(indent) = indent
             && text.contains('\n')
         {
-            match traits.needs_escapes || text.ends_with(' ') {
+            match analysis.needs_escapes || text.ends_with(' ') {
                 true => self.double_quoted(text, Some(indent)),
                 false => self.literal(text, indent),
             }
-        } else if traits.needs_escapes || traits.defeats_single_quotes || looks_typed(text) {
+        } else if analysis.needs_escapes || analysis.needs_double_quotes || looks_typed(text) {
             self.double_quoted(text, indent);
-        } else if traits.needs_quotes {
+        } else if analysis.needs_quotes {
             self.out.push('\'');
             self.unescaped(&text.replace('\'', "''"), indent);
             self.out.push('\'');
@@ -303,15 +303,15 @@ impl Emitter {
 
 /// What in a string rules out the simpler styles.
 #[derive(Default)]
-struct Traits {
+struct Analysis {
     needs_quotes: bool,
-    defeats_single_quotes: bool,
+    needs_double_quotes: bool,
     needs_escapes: bool,
 }
 
-impl Traits {
+impl Analysis {
     fn of(text: &str, dialect: Dialect) -> Self {
-        let mut traits = Self {
+        let mut analysis = Self {
             needs_quotes: matches!(
                 text.as_bytes(),
                 [b'#' | b',' | b'[' | b']' | b'{' | b'}' | b'&' | b'*' | b'!' | b'|' | b'>', ..]
@@ -328,20 +328,20 @@ impl Traits {
         for c in text.chars() {
             match c {
                 ' ' => {
-                    traits.needs_quotes |= previous == ':';
-                    traits.defeats_single_quotes |= is_break(previous);
+                    analysis.needs_quotes |= previous == ':';
+                    analysis.needs_double_quotes |= is_break(previous);
                 }
-                '#' => traits.needs_quotes |= previous == ' ',
+                '#' => analysis.needs_quotes |= previous == ' ',
                 '!'..='~' => {}
-                '\t' if dialect == Dialect::Pretty => traits.defeats_single_quotes = true,
+                '\t' if dialect == Dialect::Pretty => analysis.needs_double_quotes = true,
                 _ => {
-                    traits.needs_quotes |= is_break(c);
-                    traits.needs_escapes |= !is_printable(c) || (is_break(c) && previous == ' ');
+                    analysis.needs_quotes |= is_break(c);
+                    analysis.needs_escapes |= !is_printable(c) || (is_break(c) && previous == ' ');
                 }
             }
             previous = c;
         }
-        traits
+        analysis
     }
 }
 

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use crate::document::{Shape, Slot};
+use crate::document::{Content, RawNode};
 use crate::events::{Event, Parser, Position};
 use crate::scalar::Tag;
 use crate::{Document, Error, Style, dialect};
@@ -42,24 +42,24 @@ pub(crate) fn read<T>(text: &str, consume: impl Fn(Reader<'_>) -> Result<T, Erro
 
 /// What a node amounts to once its aliases are expanded.
 #[derive(Clone, Copy)]
-struct Extent {
+struct Expanded {
     nodes: u64,
     depth: usize,
 }
 
-struct Open {
+struct Unclosed {
     index: usize,
     anchor: Option<Vec<u8>>,
-    extent: Extent,
+    expanded: Expanded,
     flow: bool,
 }
 
 #[derive(Default)]
 struct Builder {
     document: Document,
-    open: Vec<Open>,
-    /// The extent is unknown until the anchored collection ends.
-    anchors: HashMap<Vec<u8>, (usize, Option<Extent>)>,
+    open: Vec<Unclosed>,
+    /// Each anchor's node and its expanded size, which is `None` until an anchored collection ends.
+    anchors: HashMap<Vec<u8>, (usize, Option<Expanded>)>,
     aliased_nodes: u64,
 }
 
@@ -89,7 +89,7 @@ impl<'input> Reader<'input> {
                 Event::StreamEnd => return Ok(None),
                 Event::DocumentStart => self.documents += 1,
                 Event::DocumentEnd => {
-                    self.nodes += builder.document.slots.len();
+                    self.nodes += builder.document.nodes.len();
                     return Ok(Some(builder.document));
                 }
                 Event::Alias(name) => builder.alias(name, at)?,
@@ -108,7 +108,7 @@ impl<'input> Reader<'input> {
                 Event::CollectionEnd => builder.end(),
             }
             let counts = [
-                (self.nodes + builder.document.slots.len(), MAX_NODES, "nodes"),
+                (self.nodes + builder.document.nodes.len(), MAX_NODES, "nodes"),
                 (self.documents, MAX_DOCUMENTS, "documents"),
                 (builder.anchors.len(), MAX_ANCHORS, "anchors"),
             ];
@@ -122,15 +122,15 @@ impl<'input> Reader<'input> {
 }
 
 impl Builder {
-    fn push(&mut self, shape: Shape, (line, column): Position) -> usize {
-        self.document.slots.push(Slot { shape, line: line as u32, column: column as u32 });
-        self.document.slots.len() - 1
+    fn push(&mut self, content: Content, (line, column): Position) -> usize {
+        self.document.nodes.push(RawNode { content, line: line as u32, column: column as u32 });
+        self.document.nodes.len() - 1
     }
 
-    fn add_to_parent(&mut self, child: Extent) {
-        if let Some(Open { extent, .. }) = self.open.last_mut() {
-            extent.nodes += child.nodes;
-            extent.depth = extent.depth.max(child.depth + 1);
+    fn add_to_parent(&mut self, child: Expanded) {
+        if let Some(Unclosed { expanded, .. }) = self.open.last_mut() {
+            expanded.nodes += child.nodes;
+            expanded.depth = expanded.depth.max(child.depth + 1);
         }
     }
 
@@ -156,56 +156,57 @@ impl Builder {
         let start = self.document.text.len() as u32;
         self.document.text.push_str(text);
         let end = self.document.text.len() as u32;
-        let index = self.push(Shape::Scalar { start, end, style, tag: Tag::of(tag, style) }, at);
-        let extent = Extent { nodes: 1, depth: 0 };
+        let index = self.push(Content::Scalar { start, end, style, tag: Tag::of(tag, style) }, at);
+        let expanded = Expanded { nodes: 1, depth: 0 };
         if let Some(name) = anchor {
-            self.anchors.insert(name.to_vec(), (index, Some(extent)));
+            self.anchors.insert(name.to_vec(), (index, Some(expanded)));
         }
-        self.add_to_parent(extent);
+        self.add_to_parent(expanded);
     }
 
     fn start(&mut self, is_map: bool, flow: bool, anchor: Option<&[u8]>, at: Position) -> Result<(), Error> {
         check_depth(self.open.len() + 1, at)?;
         let index =
-            self.push(if is_map { Shape::Mapping { end: 0 } } else { Shape::Sequence { end: 0 } }, at);
+            self.push(if is_map { Content::Mapping { end: 0 } } else { Content::Sequence { end: 0 } }, at);
         if let Some(name) = anchor {
             self.anchors.insert(name.to_vec(), (index, None));
         }
-        self.open.push(Open {
+        self.open.push(Unclosed {
             index,
             flow,
             anchor: anchor.map(<[u8]>::to_vec),
-            extent: Extent { nodes: 1, depth: 1 },
+            expanded: Expanded { nodes: 1, depth: 1 },
         });
         Ok(())
     }
 
     fn end(&mut self) {
-        let Some(Open { index, anchor, extent, .. }) = self.open.pop() else { return };
-        let after = self.document.slots.len() as u32;
-        if let Shape::Sequence { end } | Shape::Mapping { end } = &mut self.document.slots[index].shape {
+        let Some(Unclosed { index, anchor, expanded, .. }) = self.open.pop() else { return };
+        let after = self.document.nodes.len() as u32;
+        if let Content::Sequence { end } | Content::Mapping { end } = &mut self.document.nodes[index].content
+        {
             *end = after;
         }
         if let Some((target, known)) = anchor.and_then(|name| self.anchors.get_mut(&name))
             && *target == index
         {
-            *known = Some(extent);
+            *known = Some(expanded);
         }
-        self.add_to_parent(extent);
+        self.add_to_parent(expanded);
     }
 
     fn alias(&mut self, name: &[u8], at: Position) -> Result<(), Error> {
         let shown = String::from_utf8_lossy(name);
-        let (target, extent) = match self.anchors.get(name) {
-            Some(&(target, Some(extent))) => (target as u32, extent),
+        let (target, expanded) = match self.anchors.get(name) {
+            Some(&(target, Some(expanded))) => (target as u32, expanded),
             Some(_) => return Err(Error::at(at.0, at.1, format!("anchor '{shown}' value contains itself"))),
             None => return Err(Error::at(at.0, at.1, format!("unknown anchor '{shown}' referenced"))),
         };
-        check_depth(self.open.len() + extent.depth, at)?;
-        self.push(Shape::Alias { target }, at);
-        self.add_to_parent(Extent { nodes: extent.nodes + 1, ..extent });
-        self.aliased_nodes += extent.nodes;
-        if is_excessive(self.aliased_nodes, self.aliased_nodes + self.document.slots.len() as u64 + 1) {
+        check_depth(self.open.len() + expanded.depth, at)?;
+        self.push(Content::Alias { target }, at);
+        self.add_to_parent(Expanded { nodes: expanded.nodes + 1, ..expanded });
+        self.aliased_nodes += expanded.nodes;
+        if is_excessive(self.aliased_nodes, self.aliased_nodes + self.document.nodes.len() as u64 + 1) {
             return Err(limit(
                 at,
                 "document contains excessive aliasing: it is past the limit on YAML aliases".into(),

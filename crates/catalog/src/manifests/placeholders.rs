@@ -29,7 +29,7 @@ fn is_name_char(c: char) -> bool {
 }
 
 /// Only upper-case names gate a file; `{{gpu}}` in a dashboard is content.
-fn gates(name: &str) -> bool {
+fn is_required(name: &str) -> bool {
     name.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_')
 }
 
@@ -67,8 +67,8 @@ impl<'a> Supplied<'a> {
         let mut missing = IndexSet::new();
         for (range, name) in find(text).filter(|(_, name)| !self.values.contains_key(name)) {
             let written = &text[range.clone()];
-            let meant = if !gates(name) {
-                self.values.keys().find(|key| gates(key) && **key == name.trim())
+            let meant = if !is_required(name) {
+                self.values.keys().find(|key| is_required(key) && **key == name.trim())
             } else if missing.insert(written) {
                 self.values.keys().find(|key| misspells(name, key, self.unused.contains(**key)))
             } else {

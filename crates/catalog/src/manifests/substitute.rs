@@ -20,17 +20,17 @@ pub(super) struct Document {
 
 /// The objects of a file whose placeholders all have replacements.
 pub(super) fn documents(file: &str, text: &str, supplied: &Supplied) -> Result<Vec<Document>, Error> {
-    let source = Source::new(file, text, supplied)?;
-    let mut pending = source.parse()?;
+    let tokenized = TokenizedFile::new(file, text, supplied)?;
+    let mut pending = tokenized.parse()?;
     pending.reverse();
     let mut documents = Vec::new();
     while let Some(node) = pending.pop() {
         if !matches!(node.body, Body::Map(_)) {
             let message =
                 format!("expected a Kubernetes object, found {}; check the `---` lines", node.shape());
-            return Err(source.place(&node).error(message));
+            return Err(tokenized.place(&node).error(message));
         }
-        source.refuse_repeats(&node)?;
+        tokenized.refuse_repeats(&node)?;
         let kind = node.get("kind").map_or("", Node::text);
         let name = node.get("metadata").and_then(|metadata| metadata.get("name"));
         let items =
@@ -39,12 +39,12 @@ pub(super) fn documents(file: &str, text: &str, supplied: &Supplied) -> Result<V
             pending.extend(items.items().iter().rev().filter(|item| !item.is_null()).cloned());
             continue;
         }
-        let written_name = name.and_then(|name| source.as_written(name));
+        let written_name = name.and_then(|name| tokenized.as_written(name));
         documents.push(Document {
-            line: source.place(&node).line.unwrap_or(1),
-            object: source.fill(&node, &mut Vec::new())?,
+            line: tokenized.place(&node).line.unwrap_or(1),
+            object: tokenized.fill(&node, &mut Vec::new())?,
             written_name: written_name
-                .zip(node.get("kind").and_then(|kind| source.as_written(kind)))
+                .zip(node.get("kind").and_then(|kind| tokenized.as_written(kind)))
                 .map(|(name, kind)| format!("{kind}/{name}")),
         });
     }
@@ -52,12 +52,12 @@ pub(super) fn documents(file: &str, text: &str, supplied: &Supplied) -> Result<V
 }
 
 /// A file with tokens in place of its placeholders.
-struct Source<'a> {
+struct TokenizedFile<'a> {
     file: &'a str,
     /// What every token starts with; it occurs nowhere in the input.
-    mark: String,
+    prefix: String,
     /// The placeholder and the value of each token.
-    slots: Vec<(&'a str, &'a str)>,
+    replacements: Vec<(&'a str, &'a str)>,
     lines: Vec<Line>,
 }
 
@@ -66,31 +66,31 @@ struct Line {
     text: String,
     /// Its number in the file.
     number: usize,
-    /// The slot and column of a placeholder that is alone on this line.
+    /// If a placeholder is alone on this line: its token's number, and its column.
     alone: Option<(usize, usize)>,
     /// Whether it came from a replacement value.
     inserted: bool,
 }
 
-impl<'a> Source<'a> {
+impl<'a> TokenizedFile<'a> {
     fn new(file: &'a str, text: &'a str, supplied: &Supplied<'a>) -> Result<Self, Error> {
         let values: Vec<&str> = placeholders::find(text).filter_map(|(_, name)| supplied.get(name)).collect();
-        let mut mark = "gcoslot".to_owned();
-        while text.contains(&mark) || values.iter().any(|value| value.contains(&mark)) {
-            mark.push('x');
+        let mut prefix = "gcoslot".to_owned();
+        while text.contains(&prefix) || values.iter().any(|value| value.contains(&prefix)) {
+            prefix.push('x');
         }
-        let mut source = Self { file, mark, slots: Vec::new(), lines: Vec::new() };
+        let mut tokenized = Self { file, prefix, replacements: Vec::new(), lines: Vec::new() };
         for (index, line) in text.split_inclusive('\n').enumerate() {
-            let line = source.tokenise(line, index + 1, supplied);
-            source.lines.push(line);
+            let line = tokenized.tokenize(line, index + 1, supplied);
+            tokenized.lines.push(line);
         }
-        if source.lines.iter().any(|line| line.alone.is_some()) {
-            source.insert_blocks()?;
+        if tokenized.lines.iter().any(|line| line.alone.is_some()) {
+            tokenized.insert_blocks()?;
         }
-        Ok(source)
+        Ok(tokenized)
     }
 
-    fn tokenise(&mut self, written: &'a str, number: usize, supplied: &Supplied<'a>) -> Line {
+    fn tokenize(&mut self, written: &'a str, number: usize, supplied: &Supplied<'a>) -> Line {
         let mut line = Line { text: String::new(), number, alone: None, inserted: false };
         let mut copied = 0;
         for (range, name) in placeholders::find(written) {
@@ -98,13 +98,13 @@ impl<'a> Source<'a> {
             if written[..range.start].bytes().all(|b| b == b' ') {
                 let rest = &written[range.end..];
                 let only_comment = rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('#');
-                line.alone =
-                    (rest.trim().is_empty() || only_comment).then_some((self.slots.len(), range.start));
+                line.alone = (rest.trim().is_empty() || only_comment)
+                    .then_some((self.replacements.len(), range.start));
             }
             line.text += &written[copied..range.start];
-            line.text += &format!("{}{}z", self.mark, self.slots.len());
+            line.text += &format!("{}{}z", self.prefix, self.replacements.len());
             copied = range.end;
-            self.slots.push((&written[range], value));
+            self.replacements.push((&written[range], value));
         }
         line.text += &written[copied..];
         line
@@ -120,16 +120,16 @@ impl<'a> Source<'a> {
         // If this does not parse, the real text has the same fault, or needs its blocks to be whole.
         let probe = tree::documents(self.file, &self.lines.iter().map(commented).collect::<String>());
         for document in probe.unwrap_or_default() {
-            document.walk(&mut |node| in_text.extend(self.tokens(node.text()).map(|(slot, _)| slot)));
+            document.walk(&mut |node| in_text.extend(self.tokens(node.text()).map(|(token, _)| token)));
         }
 
         let mut lines = Vec::new();
         for line in std::mem::take(&mut self.lines) {
-            let Some((slot, column)) = line.alone.filter(|(slot, _)| !in_text.contains(slot)) else {
+            let Some((token, column)) = line.alone.filter(|(token, _)| !in_text.contains(token)) else {
                 lines.push(line);
                 continue;
             };
-            let (placeholder, value) = self.slots[slot];
+            let (placeholder, value) = self.replacements[token];
             match block(value, column) {
                 Insertion::Block(text) => lines.extend(text.split_inclusive('\n').map(|text| Line {
                     text: text.to_owned(),
@@ -167,17 +167,17 @@ impl<'a> Source<'a> {
         Place::new(self.file, self.line(node.line).map(|line| line.number))
     }
 
-    /// Each token in `text`: its slot, and the text from there to the next token.
+    /// Each token in `text`: its number, and the text from there to the next token.
     fn tokens<'t>(&self, text: &'t str) -> impl Iterator<Item = (usize, &'t str)> {
-        text.split(self.mark.as_str()).skip(1).filter_map(|part| {
+        text.split(self.prefix.as_str()).skip(1).filter_map(|part| {
             let (digits, rest) = part.split_once('z')?;
-            Some((digits.parse().ok().filter(|slot| *slot < self.slots.len())?, rest))
+            Some((digits.parse().ok().filter(|token| *token < self.replacements.len())?, rest))
         })
     }
 
     fn expand(&self, text: &str, pick: fn((&'a str, &'a str)) -> &'a str) -> String {
-        let head = text.split(self.mark.as_str()).next().unwrap_or_default().to_owned();
-        self.tokens(text).fold(head, |done, (slot, rest)| done + pick(self.slots[slot]) + rest)
+        let head = text.split(self.prefix.as_str()).next().unwrap_or_default().to_owned();
+        self.tokens(text).fold(head, |done, (token, rest)| done + pick(self.replacements[token]) + rest)
     }
 
     /// A scalar as the file has it, unless it came from a replacement.
@@ -199,7 +199,7 @@ impl<'a> Source<'a> {
     /// The value of `node`, which is at `path`, with its tokens replaced.
     fn fill(&self, node: &Node, path: &mut Vec<String>) -> Result<Value, Error> {
         Ok(match &node.body {
-            Body::Scalar { text, plain, .. } if text.contains(&self.mark) => {
+            Body::Scalar { text, plain, .. } if text.contains(&self.prefix) => {
                 let text = self.expand(text, |(_, value)| value);
                 typed(&text).filter(|_| *plain && !always_text(path)).unwrap_or(Value::String(text))
             }

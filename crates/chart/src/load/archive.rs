@@ -12,16 +12,16 @@ use crate::{Error, File};
 /// What the tar reader may consume on its way to the next entry. It holds long names in memory.
 const MAX_HEADER_BYTES: u64 = 64 << 10;
 
-struct Rationed<'a, R> {
+struct LimitedReader<'a, R> {
     source: R,
-    allowance: &'a Cell<u64>,
+    remaining: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
-        let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance
+        let left = self.remaining.get().checked_sub(count as u64);
+        self.remaining
             .set(left.ok_or_else(|| io::Error::other("an entry's header is past the limit of 64 KiB"))?);
         Ok(count)
     }
@@ -34,18 +34,18 @@ impl Loader {
                 "the file is not a gzipped chart archive; make one with `helm package`".into(),
             ));
         }
-        let allowance = Cell::new(MAX_HEADER_BYTES);
+        let remaining = Cell::new(MAX_HEADER_BYTES);
         let source = BufReader::with_capacity(32 << 10, MultiGzDecoder::new(bytes));
-        let mut archive = tar::Archive::new(Rationed { source, allowance: &allowance });
+        let mut archive = tar::Archive::new(LimitedReader { source, remaining: &remaining });
         let mut files = Vec::new();
         for entry in archive.entries().map_err(damaged)? {
             let entry = entry.map_err(damaged)?;
             self.entries.spend(1)?;
             // Headers count as unpacked bytes, beyond the blocks that every entry needs.
             self.bytes.spend(
-                (MAX_HEADER_BYTES - allowance.get().min(MAX_HEADER_BYTES)).saturating_sub(2048) as usize,
+                (MAX_HEADER_BYTES - remaining.get().min(MAX_HEADER_BYTES)).saturating_sub(2048) as usize,
             )?;
-            allowance.set(MAX_HEADER_BYTES);
+            remaining.set(MAX_HEADER_BYTES);
             let path = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
             let kind = entry.header().entry_type();
             if matches!(kind, EntryType::Directory | EntryType::XGlobalHeader) || path.ends_with('/') {
@@ -71,7 +71,7 @@ impl Loader {
             }
             // As in Helm, a link that stays inside reads as an empty file.
             let size = entry.size();
-            allowance.set(size.saturating_add(MAX_HEADER_BYTES));
+            remaining.set(size.saturating_add(MAX_HEADER_BYTES));
             files.push(self.read_file(name, size, entry)?);
         }
         Ok(files)

@@ -30,7 +30,7 @@ impl Loader {
             file.name = contained_path(&file.name)?;
         }
         let files = without_ignored(files)?;
-        files.iter().try_for_each(|file| self.admit(&file.name, file.data.len() as u64))?;
+        files.iter().try_for_each(|file| self.check_size(&file.name, file.data.len() as u64))?;
         Ok(files)
     }
 

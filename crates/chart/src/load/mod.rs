@@ -75,7 +75,7 @@ impl Loader {
         }
     }
 
-    fn admit(&mut self, name: &str, size: u64) -> Result<(), Error> {
+    fn check_size(&mut self, name: &str, size: u64) -> Result<(), Error> {
         if size > MAX_FILE_BYTES as u64 {
             return Err(Error::Limit(format!(
                 "{name} is larger than the file size limit of {} MiB",
@@ -87,7 +87,7 @@ impl Loader {
 
     /// Reads `size` bytes and no more, whatever the source holds.
     fn read_file(&mut self, name: String, size: u64, source: impl Read) -> Result<File, Error> {
-        self.admit(&name, size)?;
+        self.check_size(&name, size)?;
         let mut data = Vec::with_capacity(size as usize);
         let unreadable = |cause: &dyn Display| Error::Chart(format!("cannot read {name}: {cause}"));
         let count = source.take(size).read_to_end(&mut data).map_err(|cause| unreadable(&cause))?;
@@ -143,7 +143,7 @@ impl Loader {
             }
         }
         chart.metadata.check().map_err(|problem| Error::Chart(problem).within("Chart.yaml"))?;
-        chart.metadata_weight = limits::weight(&serde_json::json!(chart.metadata));
+        chart.metadata_size = limits::memory_size(&serde_json::json!(chart.metadata));
 
         for (name, files) in subcharts.into_iter().filter(|(name, _)| !name.starts_with(['_', '.'])) {
             let subchart = self.subchart(&name, files, depth + 1);
@@ -176,7 +176,7 @@ impl Loader {
             let from_yaml = |error| Error::from_yaml(error, Error::Chart);
             let document =
                 fields::parse(&gco_yaml::decode_text(&file.data).map_err(from_yaml)?, Error::Chart)?;
-            self.values.spend(limits::weight(&document.root().to_json().map_err(from_yaml)?))?;
+            self.values.spend(limits::memory_size(&document.root().to_json().map_err(from_yaml)?))?;
             read(document.root()).map_err(Error::Chart)
         };
         attempt().map_err(|error| error.within(&file.name))

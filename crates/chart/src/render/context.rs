@@ -13,7 +13,7 @@ use crate::limits::{self, Budget};
 use crate::table::{self, Item, Table};
 use crate::{Capabilities, Dependency, Error, Maintainer, Metadata};
 
-pub(super) struct Source<'a> {
+pub(super) struct Renderable<'a> {
     pub(super) text: &'a [u8],
     /// Shared by the templates of one chart, so each sees what earlier ones `set`.
     pub(super) dot: Map,
@@ -26,7 +26,7 @@ pub(super) fn sources<'a>(
     values: &Table<'_>,
     options: &RenderOptions,
     memory: &mut Budget,
-) -> Result<BTreeMap<String, Source<'a>>, Error> {
+) -> Result<BTreeMap<String, Renderable<'a>>, Error> {
     let release = Map::from_iter([
         ("Name", options.name.as_str().into()),
         ("Namespace", options.namespace.as_str().into()),
@@ -64,7 +64,7 @@ fn convert(
         memory.spend(key.len())?;
         let value = match item {
             Item::Table(inner) => convert(inner, shared, memory, depth + 1)?.into(),
-            Item::Leaf(leaf) => memory.spend(limits::weight(leaf)).map(|()| Value::from_json(leaf))?,
+            Item::Leaf(leaf) => memory.spend(limits::memory_size(leaf)).map(|()| Value::from_json(leaf))?,
         };
         Ok((*key, value))
     });
@@ -76,7 +76,7 @@ fn convert(
 struct Builder<'a, 'm> {
     release: Map,
     capabilities: Value,
-    sources: BTreeMap<String, Source<'a>>,
+    sources: BTreeMap<String, Renderable<'a>>,
     template_bytes: Budget,
     memory: &'m mut Budget,
 }
@@ -85,7 +85,7 @@ impl<'a> Builder<'a, '_> {
     fn add(&mut self, instance: &Instance<'a>, path: &str, values: Map) -> Result<Map, Error> {
         let chart = instance.chart;
         self.memory.spend(chart.files.iter().map(|file| 256 + file.name.len() + file.data.len()).sum())?;
-        self.memory.spend(chart.metadata_weight)?;
+        self.memory.spend(chart.metadata_size)?;
         let subcharts = Map::new();
         for child in &instance.children {
             // Helm takes the name for a path, so a subchart with a dot in its name finds no values.
@@ -106,7 +106,7 @@ impl<'a> Builder<'a, '_> {
         for file in &chart.templates {
             if !chart.metadata.is_library() || base_name(&file.name).starts_with('_') {
                 self.template_bytes.spend(512 + path.len() + file.name.len() + file.data.len())?;
-                let source = Source { text: &file.data, dot: dot.clone(), base_path: base_path.clone() };
+                let source = Renderable { text: &file.data, dot: dot.clone(), base_path: base_path.clone() };
                 self.sources.insert(format!("{path}/{}", file.name), source);
             }
         }

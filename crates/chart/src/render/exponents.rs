@@ -69,9 +69,9 @@ impl Search<'_> {
         }
     }
 
-    fn within(&mut self, step: String, visit: impl FnOnce(&mut Self)) {
+    fn within(&mut self, segment: String, visit: impl FnOnce(&mut Self)) {
         if self.warnings.len() < MAX_WARNINGS {
-            self.key.push(step);
+            self.key.push(segment);
             visit(self);
             self.key.pop();
         }

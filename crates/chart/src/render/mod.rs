@@ -170,7 +170,7 @@ fn add_crd_files(
 
 /// Runs every template, and returns the outputs by path.
 fn execute(
-    sources: BTreeMap<String, context::Source<'_>>,
+    sources: BTreeMap<String, context::Renderable<'_>>,
     lookup: &dyn Lookup,
 ) -> Result<BTreeMap<String, String>, Error> {
     let lookup_failed = Cell::new(false);

@@ -7,7 +7,7 @@ use crate::{Error, Values};
 
 const MAX_INDEX: usize = 65_536;
 const MAX_KEYS: usize = 31;
-const MAX_STEPS: usize = 64;
+const MAX_SEGMENTS: usize = 64;
 
 /// `--set`: whole numbers, `true`, `false` and `null` get their types.
 pub fn set(values: &mut Values, assignments: &str) -> Result<(), Error> {
@@ -57,7 +57,7 @@ fn assign_all(values: &mut Values, assignments: &str, read: ReadValue<'_>) -> Re
     Ok(())
 }
 
-enum Step {
+enum Segment {
     Key(String),
     Index(usize),
 }
@@ -88,7 +88,7 @@ impl Input<'_> {
     }
 
     /// Reads up to and including `=`. Nothing is left when the result is `None`.
-    fn path(&mut self) -> Result<Option<Vec<Step>>, String> {
+    fn path(&mut self) -> Result<Option<Vec<Segment>>, String> {
         let mut path = Vec::new();
         for _ in 0..MAX_KEYS {
             let stops: &[char] = if self.escapes { &['=', '[', '.', ','] } else { &['=', '[', '.'] };
@@ -99,11 +99,11 @@ impl Input<'_> {
                 None | Some(',') => {
                     return Err("a key has no value; write key=value, and a comma as \\,".into());
                 }
-                _ => path.push(Step::Key(key)),
+                _ => path.push(Segment::Key(key)),
             }
-            while stop == Some('[') && path.len() < MAX_STEPS {
+            while stop == Some('[') && path.len() < MAX_SEGMENTS {
                 let index = self.until(&[']']).0.parse().ok().filter(|index| *index <= MAX_INDEX);
-                path.push(Step::Index(
+                path.push(Segment::Index(
                     index.ok_or(format!("a list index must be a number from 0 to {MAX_INDEX}"))?,
                 ));
                 stop = ['[', '.', '='].into_iter().find(|&c| self.skip(c));
@@ -166,8 +166,8 @@ fn typed(text: String) -> Value {
 }
 
 /// `unfinished` is an empty value at the very end, for which Helm creates no map in a list.
-fn assign(map: &mut Values, path: &[Step], value: Value, unfinished: bool) -> Result<(), String> {
-    let [Step::Key(key), rest @ ..] = path else { return Ok(()) };
+fn assign(map: &mut Values, path: &[Segment], value: Value, unfinished: bool) -> Result<(), String> {
+    let [Segment::Key(key), rest @ ..] = path else { return Ok(()) };
     if key.is_empty() {
         return Ok(());
     }
@@ -176,36 +176,41 @@ fn assign(map: &mut Values, path: &[Step], value: Value, unfinished: bool) -> Re
         return Ok(());
     };
     let empty =
-        if matches!(next, Step::Key(_)) { Value::Object(Values::new()) } else { Value::Array(Vec::new()) };
+        if matches!(next, Segment::Key(_)) { Value::Object(Values::new()) } else { Value::Array(Vec::new()) };
     match (map.entry(key).or_insert(empty), next) {
-        (Value::Object(inner), Step::Key(_)) => {
+        (Value::Object(inner), Segment::Key(_)) => {
             assign(inner, rest, value, unfinished)?;
             if inner.is_empty() { Err(format!("key {key:?} has no value")) } else { Ok(()) }
         }
-        (Value::Array(items), Step::Index(_)) => assign_item(items, rest, value, unfinished),
-        (_, Step::Key(_)) => Err(format!("key {key:?} is already set to something that is not a map")),
-        (_, Step::Index(_)) => Err(format!("key {key:?} is already set to something that is not a list")),
+        (Value::Array(items), Segment::Index(_)) => assign_item(items, rest, value, unfinished),
+        (_, Segment::Key(_)) => Err(format!("key {key:?} is already set to something that is not a map")),
+        (_, Segment::Index(_)) => Err(format!("key {key:?} is already set to something that is not a list")),
     }
 }
 
-fn assign_item(items: &mut Vec<Value>, path: &[Step], value: Value, unfinished: bool) -> Result<(), String> {
-    let [Step::Index(index), rest @ ..] = path else { return Ok(()) };
+fn assign_item(
+    items: &mut Vec<Value>,
+    path: &[Segment],
+    value: Value,
+    unfinished: bool,
+) -> Result<(), String> {
+    let [Segment::Index(index), rest @ ..] = path else { return Ok(()) };
     if items.len() <= *index {
-        if unfinished && rest.iter().any(|step| matches!(step, Step::Key(_))) {
+        if unfinished && rest.iter().any(|segment| matches!(segment, Segment::Key(_))) {
             return Ok(());
         }
         items.resize(index + 1, Value::Null);
     }
     let item = &mut items[*index];
     match rest.first() {
-        Some(Step::Key(_)) if !item.is_object() => *item = Value::Object(Values::new()),
-        Some(Step::Index(_)) if item.is_null() => *item = Value::Array(Vec::new()),
+        Some(Segment::Key(_)) if !item.is_object() => *item = Value::Object(Values::new()),
+        Some(Segment::Index(_)) if item.is_null() => *item = Value::Array(Vec::new()),
         _ => {}
     }
     match (rest.first(), item) {
         (None, item) => *item = value,
-        (Some(Step::Key(_)), Value::Object(inner)) => assign(inner, rest, value, unfinished)?,
-        (Some(Step::Index(_)), Value::Array(inner)) => assign_item(inner, rest, value, unfinished)?,
+        (Some(Segment::Key(_)), Value::Object(inner)) => assign(inner, rest, value, unfinished)?,
+        (Some(Segment::Index(_)), Value::Array(inner)) => assign_item(inner, rest, value, unfinished)?,
         _ => return Err(format!("item {index} is already set to something that is not a list")),
     }
     Ok(())

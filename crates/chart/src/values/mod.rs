@@ -64,7 +64,7 @@ pub(crate) fn read(bytes: &[u8], budget: &mut Budget) -> Result<Values, Error> {
             error.line += if error.line == 0 { 0 } else { text[..start].lines().count() };
             Error::from_yaml(error, Error::Input)
         })?;
-        budget.spend(limits::weight(&document))?;
+        budget.spend(limits::memory_size(&document))?;
         from_json_value(document).map(|overlay| merge(&mut values, overlay))
     };
     let mut start = 0;

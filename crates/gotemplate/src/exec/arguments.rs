@@ -1,14 +1,14 @@
 //! Go's checks on the number and types of arguments.
 
 use super::expression::Inputs;
-use super::{Executor, Frame, Run, Slot};
+use super::{Exec, Executor, Frame, Slot};
 use crate::function::Signature;
 use crate::syntax::{Operand, Term};
 use crate::value::{ANY_LIST, ANY_MAP};
 use crate::{Element, IntType, List, Map, Param, Value, limits, strconv, text};
 
 impl Inputs<'_> {
-    pub(super) fn check_count(&self, frame: &Frame, signature: Signature) -> Run<()> {
+    pub(super) fn check_count(&self, frame: &Frame, signature: Signature) -> Exec<()> {
         let (name, wanted, given) = (signature.name, signature.params.len(), self.len());
         let mismatch = match signature.rest {
             Some(_) if given < wanted => format!("at least {wanted} got {}", self.operands.len()),
@@ -26,7 +26,7 @@ impl Executor<'_> {
         dot: &Slot,
         signature: Signature,
         inputs: Inputs,
-    ) -> Run<()> {
+    ) -> Exec<()> {
         inputs.check_count(frame, signature)?;
         frame.check(limits::check_list(self.arguments.len()))?;
         let param = |index| signature.params.get(index).copied().or(signature.rest).unwrap_or(Param::Any);
@@ -47,7 +47,7 @@ impl Executor<'_> {
         dot: &Slot,
         operand: &Operand,
         param: Param,
-    ) -> Run<Value> {
+    ) -> Exec<Value> {
         frame.at = operand.place;
         let converted = match &operand.term {
             Term::Nil => nil_of(param).ok_or_else(|| format!("cannot assign nil to {}", param.type_name())),

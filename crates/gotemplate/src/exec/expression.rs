@@ -1,8 +1,8 @@
 //! Pipelines, fields and calls.
 
-use super::{Executor, Frame, Run, Slot};
+use super::{Exec, Executor, Frame, Slot};
 use crate::error::Trace;
-use crate::function::{Outcome, Signature};
+use crate::function::{CallResult, Signature};
 use crate::limits::{self, Limit};
 use crate::syntax::{Callee, Operand, Pipeline, Place, Term};
 use crate::{Args, IntType, Param, Value, text};
@@ -31,7 +31,7 @@ impl Inputs<'_> {
 }
 
 impl Executor<'_> {
-    pub(super) fn pipeline(&mut self, frame: &mut Frame, dot: &Slot, pipeline: &Pipeline) -> Run<Value> {
+    pub(super) fn pipeline(&mut self, frame: &mut Frame, dot: &Slot, pipeline: &Pipeline) -> Exec<Value> {
         frame.at = Place { span: pipeline.span, anchor: pipeline.span.start };
         let mut piped = None;
         for command in &pipeline.commands {
@@ -51,7 +51,7 @@ impl Executor<'_> {
         dot: &Slot,
         operand: &Operand,
         inputs: Inputs,
-    ) -> Run<Slot> {
+    ) -> Exec<Slot> {
         if !matches!(operand.term, Term::Group(_)) || operand.fields().is_some() {
             frame.at = operand.place;
         }
@@ -67,7 +67,7 @@ impl Executor<'_> {
         self.field(frame, dot, &receiver, names, Inputs { place: operand.place, ..inputs })
     }
 
-    fn term(&mut self, frame: &mut Frame, dot: &Slot, operand: &Operand, inputs: Inputs) -> Run<Slot> {
+    fn term(&mut self, frame: &mut Frame, dot: &Slot, operand: &Operand, inputs: Inputs) -> Exec<Slot> {
         let source_text = || text::lossy(frame.tree.source.slice(operand.place.span));
         match &operand.term {
             Term::Function(callee) => self.function(frame, dot, *callee, inputs).map(Slot::from),
@@ -94,7 +94,7 @@ impl Executor<'_> {
         receiver: &Slot,
         name: &[u8],
         inputs: Inputs,
-    ) -> Run<Slot> {
+    ) -> Exec<Slot> {
         if let Some(method) = receiver.value.method(name) {
             return self
                 .call(frame, dot, method.signature, &method.call, &receiver.value, inputs)
@@ -118,7 +118,7 @@ impl Executor<'_> {
         }
     }
 
-    fn function(&mut self, frame: &mut Frame, dot: &Slot, callee: Callee, inputs: Inputs) -> Run<Value> {
+    fn function(&mut self, frame: &mut Frame, dot: &Slot, callee: Callee, inputs: Inputs) -> Exec<Value> {
         match callee {
             Callee::Plain(function) => {
                 self.call(frame, dot, function.signature, &function.call, &Value::Nil, inputs)
@@ -141,7 +141,7 @@ impl Executor<'_> {
         signature: Signature,
         decisive: bool,
         inputs: Inputs,
-    ) -> Run<Value> {
+    ) -> Exec<Value> {
         inputs.check_count(frame, signature)?;
         let mut last = Value::Nil;
         for operand in inputs.operands {
@@ -158,16 +158,16 @@ impl Executor<'_> {
         frame: &mut Frame,
         dot: &Slot,
         signature: Signature,
-        call: &dyn Fn(Args) -> Outcome,
+        call: &dyn Fn(Args) -> CallResult,
         receiver: &Value,
         inputs: Inputs,
-    ) -> Run<Value> {
+    ) -> Exec<Value> {
         let (place, base) = (inputs.place, self.arguments.len());
         self.push_arguments(frame, dot, signature, inputs)?;
         let values = &self.arguments[base..];
-        let outcome = call(Args { receiver, values }).and_then(|result| Ok(account(values, result)?));
+        let result = call(Args { receiver, values }).and_then(|result| Ok(charge_call(values, result)?));
         self.arguments.truncate(base);
-        outcome.map_err(|fault| failed_call(frame, place, signature, Trace::new(fault)))
+        result.map_err(|fault| failed_call(frame, place, signature, Trace::new(fault)))
     }
 
     /// Calls `include` or `tpl`.
@@ -176,20 +176,21 @@ impl Executor<'_> {
         frame: &mut Frame,
         dot: &Slot,
         signature: Signature,
-        render: fn(&mut Self, &Value, Value) -> Run<Value>,
+        render: fn(&mut Self, &Value, Value) -> Exec<Value>,
         inputs: Inputs,
-    ) -> Run<Value> {
+    ) -> Exec<Value> {
         let place = inputs.place;
         self.push_arguments(frame, dot, signature, inputs)?;
         let data = self.arguments.pop().unwrap_or_default();
         let subject = self.arguments.pop().unwrap_or_default();
-        let rendered = render(self, &subject, data).and_then(|text| account(&[], text).map_err(Trace::new));
+        let rendered =
+            render(self, &subject, data).and_then(|text| charge_call(&[], text).map_err(Trace::new));
         rendered.map_err(|trace| failed_call(frame, place, signature, trace))
     }
 }
 
 /// Charges a call for the strings it read and wrote, and checks what it left in memory.
-fn account(arguments: &[Value], result: Value) -> Result<Value, Limit> {
+fn charge_call(arguments: &[Value], result: Value) -> Result<Value, Limit> {
     let size = |value: &Value| value.as_bytes().map_or(0, <[u8]>::len);
     limits::check_string(size(&result))?;
     limits::spend_bytes(size(&result) + arguments.iter().map(size).sum::<usize>())?;

@@ -8,14 +8,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::error::{Site, Trace};
-use crate::limits::{self, Held, Limit};
+use crate::error::{CallSite, Trace};
+use crate::limits::{self, Limit, Reservation};
 use crate::namespace::Namespace;
 use crate::strconv::quoted;
 use crate::syntax::{Block, Branch, Node, Parsed, Place, TemplateCall, Tree, Variable};
 use crate::{Element, Fault, IntType, Str, Value, format, text};
 
-type Run<T> = Result<T, Box<Trace>>;
+type Exec<T> = Result<T, Box<Trace>>;
 
 /// A value, and whether Go would still hold it in an `interface {}`. That is so from reading an element until
 /// the end of the command, and is why `.a.b` fails on a missing `a` while `(.a).b` does not.
@@ -52,10 +52,10 @@ struct Frame<'a> {
 
 impl Frame<'_> {
     #[cold]
-    fn site(&self, function: Option<&str>) -> Site {
+    fn site(&self, function: Option<&str>) -> CallSite {
         let source = &self.tree.source;
         let (line, column) = source.position(self.at.anchor);
-        Site {
+        CallSite {
             location: format!("{}:{line}:{column}", source.name),
             template: self.tree.name.to_text().into_owned(),
             expression: text::chars(source.slice(self.at.span).trim_ascii()).take(400).collect(),
@@ -68,7 +68,7 @@ impl Frame<'_> {
         Trace::new(fault).called_from(self.site(None))
     }
 
-    fn check(&self, checked: Result<(), Limit>) -> Run<()> {
+    fn check(&self, checked: Result<(), Limit>) -> Exec<()> {
         checked.map_err(|limit| self.error(limit))
     }
 }
@@ -86,7 +86,7 @@ pub(crate) struct Usage {
     pub steps: u64,
     pub output: usize,
     /// Parsed `tpl` strings.
-    snippets: FxHashMap<Str, Rc<Parsed>>,
+    tpl_cache: FxHashMap<Str, Rc<Parsed>>,
 }
 
 pub(crate) struct Executor<'a> {
@@ -107,15 +107,15 @@ impl<'a> Executor<'a> {
         Self { namespace, usage, out, variables, arguments, overlays, depth: 0 }
     }
 
-    pub(crate) fn run(mut self, name: &[u8], dot: Value) -> Run<Vec<u8>> {
+    pub(crate) fn run(mut self, name: &[u8], dot: Value) -> Exec<Vec<u8>> {
         let tree = self.require(name)?;
         limits::with_stack(0, || self.template(&tree, dot))?;
         Ok(nested::erase_no_value(&self.out)?.unwrap_or(self.out))
     }
 
-    fn template(&mut self, tree: &Tree, dot: Value) -> Run<()> {
+    fn template(&mut self, tree: &Tree, dot: Value) -> Exec<()> {
         let mut frame = Frame { tree, base: self.variables.len(), at: Place::default() };
-        let mut memory = Held::default();
+        let mut memory = Reservation::default();
         frame.check(
             memory.add(tree.variables * size_of::<Slot>()).and(limits::spend(1 + tree.variables / 8)),
         )?;
@@ -128,7 +128,11 @@ impl<'a> Executor<'a> {
     }
 
     /// Runs `work` one level deeper.
-    fn nested<T>(&mut self, frame: &mut Frame, work: impl FnOnce(&mut Self, &mut Frame) -> Run<T>) -> Run<T> {
+    fn nested<T>(
+        &mut self,
+        frame: &mut Frame,
+        work: impl FnOnce(&mut Self, &mut Frame) -> Exec<T>,
+    ) -> Exec<T> {
         if self.depth == limits::MAX_EXECUTION_DEPTH {
             return Err(frame.error(Limit::ExecutionDepth));
         }
@@ -138,7 +142,7 @@ impl<'a> Executor<'a> {
         result
     }
 
-    fn block(&mut self, frame: &mut Frame, dot: &Slot, block: &Block) -> Run<Flow> {
+    fn block(&mut self, frame: &mut Frame, dot: &Slot, block: &Block) -> Exec<Flow> {
         self.nested(frame, |this, frame| {
             for node in block {
                 let flow = this.node(frame, dot, node)?;
@@ -150,7 +154,7 @@ impl<'a> Executor<'a> {
         })
     }
 
-    fn node(&mut self, frame: &mut Frame, dot: &Slot, node: &Node) -> Run<Flow> {
+    fn node(&mut self, frame: &mut Frame, dot: &Slot, node: &Node) -> Exec<Flow> {
         match node {
             Node::Text(span) => self.write(frame, frame.tree.source.slice(*span))?,
             Node::Action(pipeline) => {
@@ -159,7 +163,7 @@ impl<'a> Executor<'a> {
                     self.print(frame, &value)?;
                 }
             }
-            Node::Choice { sets_dot, branches, otherwise } => {
+            Node::Conditional { sets_dot, branches, otherwise } => {
                 for Branch { pipeline, body } in branches {
                     let condition = Slot::from(self.pipeline(frame, dot, pipeline)?);
                     if condition.value.is_true() {
@@ -181,7 +185,7 @@ impl<'a> Executor<'a> {
         Ok(Flow::Next)
     }
 
-    fn write(&mut self, frame: &Frame, bytes: &[u8]) -> Run<()> {
+    fn write(&mut self, frame: &Frame, bytes: &[u8]) -> Exec<()> {
         if self.usage.output + self.out.len() + bytes.len() > limits::MAX_OUTPUT {
             return Err(frame.error(Limit::Output));
         }
@@ -189,14 +193,14 @@ impl<'a> Executor<'a> {
         frame.check(limits::spend(1 + bytes.len() / 256))
     }
 
-    fn print(&mut self, frame: &Frame, value: &Value) -> Run<()> {
+    fn print(&mut self, frame: &Frame, value: &Value) -> Exec<()> {
         match value {
             Value::Str(text) => self.write(frame, text),
             other => self.write(frame, &format::action_text(other).map_err(|limit| frame.error(limit))?),
         }
     }
 
-    fn template_call(&mut self, frame: &mut Frame, dot: &Slot, call: &TemplateCall) -> Run<()> {
+    fn template_call(&mut self, frame: &mut Frame, dot: &Slot, call: &TemplateCall) -> Exec<()> {
         frame.at = call.place;
         let tree = self.find(&call.name).map_err(|limit| frame.error(limit))?;
         let tree = tree.ok_or_else(|| frame.error(format!("template {} not defined", quoted(&call.name))))?;
@@ -206,11 +210,11 @@ impl<'a> Executor<'a> {
     }
 
     /// Returns whether the body ran.
-    fn range(&mut self, frame: &mut Frame, dot: &Slot, each: &Branch) -> Run<bool> {
+    fn range(&mut self, frame: &mut Frame, dot: &Slot, each: &Branch) -> Exec<bool> {
         let subject = self.pipeline(frame, dot, &each.pipeline)?;
         let numbered = |(index, item): (usize, Slot)| (Value::int(index as i64), item);
-        let mut memory = Held::default();
-        let mut turns: Box<dyn Iterator<Item = (Value, Slot)>> = match &subject {
+        let mut memory = Reservation::default();
+        let mut iterations: Box<dyn Iterator<Item = (Value, Slot)>> = match &subject {
             Value::Nil => return Ok(false),
             Value::List(list) => {
                 let items = (0..list.len()).map_while(|index| list.get(index));
@@ -233,12 +237,12 @@ impl<'a> Executor<'a> {
                 return Err(frame.error("can't use an integer to iterate over more than one variable"));
             }
             Value::Int(count, ty) => {
-                Box::new((0..*count).map(|turn| (Value::Nil, Value::Int(turn, *ty).into())))
+                Box::new((0..*count).map(|index| (Value::Nil, Value::Int(index, *ty).into())))
             }
             other => return Err(frame.error(format!("range can't iterate over a {}", other.type_name()))),
         };
         let mut ran = false;
-        for (key, item) in &mut turns {
+        for (key, item) in &mut iterations {
             ran = true;
             frame.check(limits::spend(1))?;
             if let [key_variable, _] = *each.pipeline.targets {
@@ -254,9 +258,9 @@ impl<'a> Executor<'a> {
         Ok(ran)
     }
 
-    fn variable(&mut self, frame: &Frame, variable: Variable) -> Run<&mut Slot> {
+    fn variable(&mut self, frame: &Frame, variable: Variable) -> Exec<&mut Slot> {
         match variable {
-            Variable::Slot(index) => Ok(&mut self.variables[frame.base + index as usize]),
+            Variable::Index(index) => Ok(&mut self.variables[frame.base + index as usize]),
             Variable::Unbound(name) => {
                 Err(frame
                     .error(format!("undefined variable: {}", text::lossy(frame.tree.source.slice(name)))))

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Executor, Run};
+use super::{Exec, Executor};
 use crate::error::Trace;
 use crate::limits::{self, Limit};
 use crate::strconv::quoted;
@@ -13,8 +13,8 @@ use crate::{Fault, Str, Value, text};
 const ROOT_NAME: &str = "gotpl";
 /// Helm's own limit on nested includes of one name.
 const MAX_INCLUDES: usize = 1000;
-const MAX_CACHED_SNIPPETS: usize = 1024;
-const MAX_CACHED_SNIPPET_BYTES: usize = 16 << 10;
+const MAX_CACHED_TPLS: usize = 1024;
+const MAX_CACHED_TPL_BYTES: usize = 16 << 10;
 
 impl Executor<'_> {
     /// A definition in a running `tpl` string hides the others, unless it is blank.
@@ -29,7 +29,7 @@ impl Executor<'_> {
         Ok(found.cloned())
     }
 
-    pub(super) fn require(&self, name: &[u8]) -> Run<Rc<Tree>> {
+    pub(super) fn require(&self, name: &[u8]) -> Exec<Rc<Tree>> {
         self.find(name).map_err(Trace::new)?.ok_or_else(|| {
             Trace::new(format!(
                 "template: no template {} associated with template {ROOT_NAME:?}",
@@ -38,7 +38,7 @@ impl Executor<'_> {
         })
     }
 
-    pub(super) fn include(&mut self, name: &Value, data: Value) -> Run<Value> {
+    pub(super) fn include(&mut self, name: &Value, data: Value) -> Exec<Value> {
         let tree = self.require(name.as_bytes().unwrap_or_default())?;
         let running = tree.includes.get();
         if running > MAX_INCLUDES {
@@ -54,11 +54,11 @@ impl Executor<'_> {
         output.map(Value::Str)
     }
 
-    pub(super) fn tpl(&mut self, snippet: &Value, data: Value) -> Run<Value> {
-        let Value::Str(snippet) = snippet else { return Ok(Value::Nil) };
-        let mut output = snippet.clone();
-        if memchr::memmem::find(snippet, b"{{").is_some() {
-            let parsed = self.parse_snippet(snippet).map_err(Trace::new)?;
+    pub(super) fn tpl(&mut self, source: &Value, data: Value) -> Exec<Value> {
+        let Value::Str(source) = source else { return Ok(Value::Nil) };
+        let mut output = source.clone();
+        if memchr::memmem::find(source, b"{{").is_some() {
+            let parsed = self.parse_tpl(source).map_err(Trace::new)?;
             let outer = self.overlays.len();
             if !parsed.definitions.is_empty() {
                 self.overlays.push(parsed.clone());
@@ -69,29 +69,29 @@ impl Executor<'_> {
         Ok(erase_no_value(&output)?.map_or(output, Str::from).into())
     }
 
-    fn parse_snippet(&mut self, snippet: &Str) -> Result<Rc<Parsed>, Fault> {
-        limits::spend_bytes(snippet.len())?;
-        if let Some(parsed) = self.usage.snippets.get(snippet) {
+    fn parse_tpl(&mut self, source: &Str) -> Result<Rc<Parsed>, Fault> {
+        limits::spend_bytes(source.len())?;
+        if let Some(parsed) = self.usage.tpl_cache.get(source) {
             return Ok(parsed.clone());
         }
-        limits::spend(16 + snippet.len() / 8)?;
-        let parsed = match self.namespace.parse_source(ROOT_NAME, snippet.clone()) {
+        limits::spend(16 + source.len() / 8)?;
+        let parsed = match self.namespace.parse_source(ROOT_NAME, source.clone()) {
             Ok(parsed) => Rc::new(parsed),
             Err((_, Fault::Limit(limit))) => return Err(limit.into()),
             Err((location, fault)) => {
                 return Err(format!("cannot parse template: {location}: {fault}").into());
             }
         };
-        if self.usage.snippets.len() == MAX_CACHED_SNIPPETS {
-            self.usage.snippets.clear();
+        if self.usage.tpl_cache.len() == MAX_CACHED_TPLS {
+            self.usage.tpl_cache.clear();
         }
-        if snippet.len() <= MAX_CACHED_SNIPPET_BYTES {
-            self.usage.snippets.insert(snippet.clone(), parsed.clone());
+        if source.len() <= MAX_CACHED_TPL_BYTES {
+            self.usage.tpl_cache.insert(source.clone(), parsed.clone());
         }
         Ok(parsed)
     }
 
-    fn capture(&mut self, tree: &Tree, dot: Value) -> Run<Str> {
+    fn capture(&mut self, tree: &Tree, dot: Value) -> Exec<Str> {
         let start = self.out.len();
         self.template(tree, dot)?;
         limits::check_string(self.out.len() - start).map_err(Trace::new)?;
@@ -102,6 +102,6 @@ impl Executor<'_> {
 }
 
 /// `None` if there is nothing to erase.
-pub(super) fn erase_no_value(output: &[u8]) -> Run<Option<Vec<u8>>> {
+pub(super) fn erase_no_value(output: &[u8]) -> Exec<Option<Vec<u8>>> {
     text::replace(output, b"<no value>", b"").map_err(Trace::new)
 }

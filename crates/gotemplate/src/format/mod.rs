@@ -31,8 +31,8 @@ struct Spec {
 struct Printer {
     out: Vec<u8>,
     spec: Spec,
-    /// Set while reporting a verb that does not suit its value, when Go calls no `String` methods.
-    reporting: bool,
+    /// Set while printing an error such as `%!d(string=a)`. Go calls no `String` methods there.
+    erroring: bool,
 }
 
 impl Printer {

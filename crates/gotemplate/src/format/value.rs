@@ -25,7 +25,7 @@ impl Printer {
     pub(super) fn value(&mut self, value: &Value, verb: char, depth: usize) -> Printed {
         let before = self.out.len();
         let uses_stringer =
-            !self.reporting && !self.spec.go_syntax && matches!(verb, 'v' | 's' | 'x' | 'X' | 'q');
+            !self.erroring && !self.spec.go_syntax && matches!(verb, 'v' | 's' | 'x' | 'X' | 'q');
         if uses_stringer && let Some(text) = value.stringer() {
             return self.value(&text.into(), verb, depth);
         }
@@ -72,9 +72,9 @@ impl Printer {
 
     fn bad_verb(&mut self, value: &Value, verb: char, depth: usize) -> Printed {
         self.push(format!("%!{verb}("));
-        self.reporting = true;
+        self.erroring = true;
         self.typed_value(value, depth)?;
-        self.reporting = false;
+        self.erroring = false;
         self.push(")");
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use crate::Param::{Any, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::value::deep_equal;
 use crate::{Args, Fault, Function as F, IntType, Value, format, limits, text};
 
@@ -32,7 +32,7 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("ge", &[Any, Any], |a| Ok(order(a)?.is_ge().into())),
 ];
 
-fn length(value: &Value) -> Outcome {
+fn length(value: &Value) -> CallResult {
     let length = match value {
         Value::Str(text) => text.len(),
         Value::Bytes(bytes) => bytes.len(),
@@ -44,14 +44,14 @@ fn length(value: &Value) -> Outcome {
     Ok(Value::int(length as i64))
 }
 
-fn index(args: Args) -> Outcome {
+fn index(args: Args) -> CallResult {
     if args.value(0).is_nil() {
         bail!("index of untyped nil");
     }
     args.rest(1).iter().try_fold(args.value(0).clone(), |item, key| element(&item, key))
 }
 
-fn element(item: &Value, key: &Value) -> Outcome {
+fn element(item: &Value, key: &Value) -> CallResult {
     let position = match (item, key) {
         (Value::Map(map), Value::Str(key)) => {
             return Ok(map.get(key).unwrap_or_else(|| map.go_type().element.zero()));
@@ -73,7 +73,7 @@ fn element(item: &Value, key: &Value) -> Outcome {
     found.ok_or_else(|| format!("index out of range: {position}").into())
 }
 
-fn equals_any(args: Args) -> Outcome {
+fn equals_any(args: Args) -> CallResult {
     if args.rest(1).is_empty() {
         bail!("missing argument for comparison");
     }
@@ -127,7 +127,7 @@ fn order(args: Args) -> Result<Ordering, Fault> {
     }
 }
 
-fn escape(args: Args, escape_rune: fn(&mut Vec<u8>, char, &[u8]) -> std::io::Result<()>) -> Outcome {
+fn escape(args: Args, escape_rune: fn(&mut Vec<u8>, char, &[u8]) -> std::io::Result<()>) -> CallResult {
     let printable = |value: &Value| if value.is_nil() { "<no value>".into() } else { value.clone() };
     let plain = format::sprint(&args.rest(0).iter().map(printable).collect::<Vec<_>>(), false)?;
     limits::spend(plain.len())?;

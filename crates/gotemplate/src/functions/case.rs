@@ -1,7 +1,7 @@
 //! Upper, lower, title, camel and snake case.
 
 use crate::Param::Str;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::text::{self, to_lower, to_upper};
 use crate::{Args, Function as F, limits};
 
@@ -21,7 +21,7 @@ pub(super) static FUNCTIONS: &[F] = &[
 ];
 
 /// Maps each character, given the one before it.
-fn convert(args: Args, change: fn(char, char) -> char) -> Outcome {
+fn convert(args: Args, change: fn(char, char) -> char) -> CallResult {
     limits::spend(args.bytes(0).len() / 4)?;
     let mut before = ' ';
     let changed = text::chars(args.bytes(0)).map(|rune| change(std::mem::replace(&mut before, rune), rune));

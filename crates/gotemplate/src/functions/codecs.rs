@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::Param::Str;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Args, Function as F, Value, limits};
 
 pub(super) static FUNCTIONS: &[F] = &[
@@ -13,7 +13,7 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("b32dec", &[Str], |a| decode(a, decode_base32)),
 ];
 
-fn decode(args: Args, decoder: fn(&[u8]) -> Result<Vec<u8>, String>) -> Outcome {
+fn decode(args: Args, decoder: fn(&[u8]) -> Result<Vec<u8>, String>) -> CallResult {
     limits::spend_scan(args.bytes(0).len())?;
     Ok(decoder(args.bytes(0)).map_or_else(Value::from, Value::from))
 }

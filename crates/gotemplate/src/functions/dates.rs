@@ -2,7 +2,7 @@
 
 use super::numbers::atoi;
 use crate::Param::{Any, Str};
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::time::{SECOND, TIME, Time, Zone, duration};
 use crate::{Args, Fault, Function as F, IntType, Value, limits};
 
@@ -20,7 +20,7 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("mustToDate", &[Str, Str], |a| Ok(Value::object(parse(a)??))),
     F::new("unixEpoch", &[TIME], |a| Ok(a.object::<Time>(0)?.seconds.to_string().into())),
     F::new("ago", &[Any], |a| {
-        let then = moment(a.value(0));
+        let then = to_time(a.value(0));
         Ok(duration::format(duration::round(Time::now().since(&then), SECOND)).into())
     }),
     F::new("duration", &[Any], |a| {
@@ -35,21 +35,21 @@ pub(super) static FUNCTIONS: &[F] = &[
 ];
 
 /// A time, or Unix seconds. Anything else, a `float64` from a values file too, means now.
-fn moment(value: &Value) -> Time {
+fn to_time(value: &Value) -> Time {
     match value {
         Value::Int(seconds, IntType::Int | IntType::Int64) => Time::from_unix(*seconds, 0),
         other => other.downcast().cloned().unwrap_or_else(Time::now),
     }
 }
 
-fn format(layout: &[u8], value: &Value, zone_name: &str) -> Outcome {
+fn format(layout: &[u8], value: &Value, zone_name: &str) -> CallResult {
     limits::spend(4 * layout.len() + 10 * zone_name.len())?;
-    let time = moment(value);
+    let time = to_time(value);
     let zone = Zone::named(zone_name, time.seconds).unwrap_or_else(Zone::utc);
     Ok(time.in_zone(zone).format(layout).into())
 }
 
-fn modify(args: Args) -> Outcome {
+fn modify(args: Args) -> CallResult {
     limits::spend(args.bytes(0).len())?;
     Ok(Value::object(args.object::<Time>(1)?.add(duration::parse(&args.text(0))?.into())))
 }
@@ -59,7 +59,7 @@ fn parse(args: Args) -> Result<Result<Time, String>, Fault> {
     Ok(Time::parse(args.bytes(0), args.bytes(1)))
 }
 
-fn largest_unit(value: &Value) -> Outcome {
+fn largest_unit(value: &Value) -> CallResult {
     const DAY: u64 = 24 * 3600;
     limits::spend(value.as_bytes().map_or(0, <[u8]>::len))?;
     let nanoseconds = match value {

@@ -5,7 +5,7 @@ use num_bigint::{BigInt, Sign};
 use super::numbers::to_float;
 use crate::Param::Any;
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Fault, Function as F, Value, format, limits};
 
 pub(super) static FUNCTIONS: &[F] = &[
@@ -25,7 +25,9 @@ struct Decimal {
     exponent: i64,
 }
 
-fn fold(first: &Value, rest: &[Value], operation: fn(Decimal, Decimal) -> Result<Decimal, Fault>) -> Outcome {
+type Operation = fn(Decimal, Decimal) -> Result<Decimal, Fault>;
+
+fn fold(first: &Value, rest: &[Value], operation: Operation) -> CallResult {
     let result = rest.iter().try_fold(Decimal::new(first)?, |total, value| {
         let size = (total.digits.bits() + 4 * total.exponent.unsigned_abs()) as usize / 64;
         limits::spend(30 + size * size)?;

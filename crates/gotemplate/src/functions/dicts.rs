@@ -3,7 +3,7 @@
 use super::convert::to_string;
 use crate::Param::{self, Any, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::limits::{self, Limit};
 use crate::value::ANY_MAP;
 use crate::{Args, Element, Fault, Function as F, List, Map, Value};
@@ -65,7 +65,7 @@ fn pay_for_entries(count: usize) -> Result<(), Limit> {
     limits::check_list(4 * count).and(limits::spend(count / 2))
 }
 
-fn dict(args: Args) -> Outcome {
+fn dict(args: Args) -> CallResult {
     let map = Map::new();
     for pair in args.rest(0).chunks(2) {
         map.insert(to_string(&pair[0])?, pair.get(1).cloned().unwrap_or_else(|| "".into()));
@@ -75,7 +75,7 @@ fn dict(args: Args) -> Outcome {
 }
 
 /// Sprig asserts the exact map type here, so it refuses `.Values` itself.
-fn dig(args: Args) -> Outcome {
+fn dig(args: Args) -> CallResult {
     let wrong_type = |value: &Value, wanted: &str| -> Fault {
         let found = if value.is_nil() { "nil" } else { value.type_name() };
         format!("interface conversion: interface {{}} is {found}, not {wanted}").into()
@@ -98,7 +98,7 @@ fn dig(args: Args) -> Outcome {
     Ok(current)
 }
 
-fn merge_all(args: Args, overwrite: bool) -> Outcome {
+fn merge_all(args: Args, overwrite: bool) -> CallResult {
     let mut target = args.map(0);
     for source in maps(args.rest(1)).filter(|source| !source.is_nil()) {
         if target.is_nil() {

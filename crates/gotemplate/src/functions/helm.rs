@@ -2,7 +2,7 @@
 
 use crate::Param::{Any, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::strconv::quoted;
 use crate::value::ANY_MAP;
 use crate::{Args, CollectionType, Element, Fault, Function as F, Map, Value, limits};
@@ -30,15 +30,15 @@ pub static VALUES: CollectionType = CollectionType {
     element: Element::Any,
     methods: &[
         F::new("AsMap", &[], |a| {
-            Ok(Some(own(a)).filter(|map| !map.is_empty()).unwrap_or_default().with_type(&ANY_MAP).into())
+            Ok(Some(this(a)).filter(|map| !map.is_empty()).unwrap_or_default().with_type(&ANY_MAP).into())
         }),
         F::new("PathValue", &[Str], path_value),
-        F::new("Table", &[Str], |a| Ok(table(own(a), a.bytes(0))?.with_type(&VALUES).into())),
+        F::new("Table", &[Str], |a| Ok(table(this(a), a.bytes(0))?.with_type(&VALUES).into())),
         F::new("YAML", &[], |a| Ok(super::data::yaml_document(a.receiver())?.into())),
     ],
 };
 
-fn own(args: Args) -> Map {
+fn this(args: Args) -> Map {
     args.receiver().as_map().cloned().unwrap_or_default()
 }
 
@@ -50,14 +50,14 @@ fn table(root: Map, path: &[u8]) -> Result<Map, Fault> {
     })
 }
 
-fn path_value(args: Args) -> Outcome {
+fn path_value(args: Args) -> CallResult {
     let path = args.bytes(0);
     if path.is_empty() {
         bail!("YAML path cannot be empty");
     }
     let (parent, key) = match memchr::memrchr(b'.', path) {
-        Some(dot) => (table(own(args), &path[..dot]).ok(), &path[dot + 1..]),
-        None => (Some(own(args)), path),
+        Some(dot) => (table(this(args), &path[..dot]).ok(), &path[dot + 1..]),
+        None => (Some(this(args)), path),
     };
     let value = parent.and_then(|map| map.get(key)).filter(|value| value.type_name() != ANY_MAP.name);
     value.ok_or_else(|| format!("{} is not a value", quoted(key)).into())

@@ -8,7 +8,7 @@ use super::convert::{as_list, to_string, to_strings};
 use super::numbers::to_int;
 use crate::Param::{Any, Int};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::limits::{self, Limit};
 use crate::value::{deep_equal, deep_hash};
 use crate::{Args, CollectionType, Element, Function as F, List, Value};
@@ -57,16 +57,16 @@ fn copy(items: &[Value]) -> Result<Vec<Value>, Limit> {
     pay_for_copy(items.len()).map(|()| items.to_vec())
 }
 
-fn joined(front: &[Value], back: &[Value]) -> Outcome {
+fn joined(front: &[Value], back: &[Value]) -> CallResult {
     pay_for_copy(front.len() + back.len())?;
     Ok([front, back].concat().into())
 }
 
-fn remainder(split: Option<(&Value, &[Value])>) -> Outcome {
+fn remainder(split: Option<(&Value, &[Value])>) -> CallResult {
     split.map_or_else(|| Ok(List::nil().into()), |(_, rest)| Ok(copy(rest)?.into()))
 }
 
-fn concat(args: Args) -> Outcome {
+fn concat(args: Args) -> CallResult {
     let lists = args.rest(0).iter().map(|value| as_list(value, "concat")).collect::<Result<Vec<_>, _>>()?;
     let total = lists.iter().map(List::len).sum();
     pay_for_copy(total)?;
@@ -75,7 +75,7 @@ fn concat(args: Args) -> Outcome {
     Ok(if total == 0 { List::nil() } else { List::new(items) }.into())
 }
 
-fn filter(list: &List, keep: &mut dyn FnMut(&Value) -> Result<bool, Limit>) -> Outcome {
+fn filter(list: &List, keep: &mut dyn FnMut(&Value) -> Result<bool, Limit>) -> CallResult {
     pay_for_copy(list.len())?;
     let mut kept = Vec::new();
     for item in list.items().iter() {
@@ -96,7 +96,7 @@ fn contains(items: &[Value], wanted: &Value) -> Result<bool, Limit> {
     Ok(false)
 }
 
-fn unique(args: Args) -> Outcome {
+fn unique(args: Args) -> CallResult {
     let list = as_list(args.value(0), "find uniq on")?;
     limits::check_list(6 * list.len())?;
     let mut seen = FxHashMap::<u64, Vec<Value>>::default();
@@ -110,7 +110,7 @@ fn unique(args: Args) -> Outcome {
     })
 }
 
-fn slice(args: Args) -> Outcome {
+fn slice(args: Args) -> CallResult {
     let list = as_list(args.value(0), "slice")?;
     if list.is_empty() {
         return Ok(Value::Nil);
@@ -127,7 +127,7 @@ fn slice(args: Args) -> Outcome {
     })
 }
 
-fn chunk(args: Args) -> Outcome {
+fn chunk(args: Args) -> CallResult {
     let list = as_list(args.value(1), "chunk")?;
     let size = args.int(0);
     // Sprig's count of chunks, which for a size below one is zero only by luck.
@@ -141,7 +141,7 @@ fn chunk(args: Args) -> Outcome {
     Ok(List::new(chunks.collect()).with_type(&LIST_OF_LISTS).into())
 }
 
-fn sort_alpha(args: Args) -> Outcome {
+fn sort_alpha(args: Args) -> CallResult {
     if args.value(0).kind() != "slice" {
         return Ok(List::strings([to_string(args.value(0))?]).into());
     }

@@ -2,7 +2,7 @@
 
 use crate::Param::{Any, Float, Int, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::limits::{self, Limit};
 use crate::value::INT_LIST;
 use crate::{Args, Function as F, IntType, List, Value, format, strconv};
@@ -79,11 +79,11 @@ pub(super) fn atoi(text: &str) -> i64 {
     }
 }
 
-fn reduce(args: Args, combine: fn(i64, i64) -> i64) -> Outcome {
+fn reduce(args: Args, combine: fn(i64, i64) -> i64) -> CallResult {
     Ok(args.rest(0).iter().map(to_int).reduce(combine).unwrap_or(0).into())
 }
 
-fn divide(args: Args, operation: fn(i64, i64) -> i64) -> Outcome {
+fn divide(args: Args, operation: fn(i64, i64) -> i64) -> CallResult {
     if to_int(args.value(1)) == 0 {
         bail!("runtime error: integer divide by zero");
     }
@@ -101,7 +101,7 @@ fn largest(args: Args, direction: f64) -> f64 {
     numbers.reduce(larger).unwrap_or(0.0) * direction
 }
 
-fn round(args: Args) -> Outcome {
+fn round(args: Args) -> CallResult {
     let threshold = args.rest(2).first().map_or(0.5, to_float);
     let scale = 10f64.powi(args.int(1).clamp(-400, 400) as i32);
     let scaled = to_float(args.value(0)) * scale;
@@ -117,11 +117,11 @@ fn progression(start: i64, stop: i64, step: i64) -> Result<impl Iterator<Item = 
     Ok((0..count as i64).map(move |index| start.wrapping_add(index.wrapping_mul(step))))
 }
 
-fn int_list(start: i64, stop: i64, step: i64) -> Outcome {
+fn int_list(start: i64, stop: i64, step: i64) -> CallResult {
     Ok(List::new(progression(start, stop, step)?.map(Value::int).collect()).with_type(&INT_LIST).into())
 }
 
-fn seq(args: Args) -> Outcome {
+fn seq(args: Args) -> CallResult {
     let (start, step, last) = match args.rest(0).len() {
         1 => (1, None, args.int(0)),
         2 => (args.int(0), None, args.int(1)),

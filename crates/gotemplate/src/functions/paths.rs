@@ -1,7 +1,7 @@
 //! Slash-separated paths.
 
 use crate::Param::Str;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Function as F, limits};
 
 pub(super) static FUNCTIONS: &[F] = &[
@@ -28,7 +28,7 @@ fn base(path: &[u8]) -> &[u8] {
     })
 }
 
-fn clean(path: &[u8]) -> Outcome {
+fn clean(path: &[u8]) -> CallResult {
     limits::spend_scan(path.len()).and(limits::check_list(path.len() / 2))?;
     let root: &[u8] = if path.starts_with(b"/") { b"/" } else { b"" };
     let mut names: Vec<&[u8]> = Vec::new();

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::Param::{Int, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Args, Fault, Function as F, Value, limits, text};
 
 pub(super) static FUNCTIONS: &[F] = &[
@@ -53,7 +53,7 @@ fn below(bound: u64) -> Result<u64, Fault> {
     }
 }
 
-fn string(args: Args, allowed: fn(&u8) -> bool) -> Outcome {
+fn string(args: Args, allowed: fn(&u8) -> bool) -> CallResult {
     let length = args.int(0).max(0) as usize;
     limits::check_string(length)?;
     let mut out = Vec::new();
@@ -63,7 +63,7 @@ fn string(args: Args, allowed: fn(&u8) -> bool) -> Outcome {
     Ok(out[..length].into())
 }
 
-fn uuid(_: Args) -> Outcome {
+fn uuid(_: Args) -> CallResult {
     let mut id = bytes(16)?;
     id[6] = id[6] & 0x0f | 0x40;
     id[8] = id[8] & 0x3f | 0x80;

@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::convert::{to_string, to_strings};
 use crate::Param::{Any, Int, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::limits::{self, Limit};
 use crate::{Args, Fault, Function as F, List, Map, STRING_MAP, Value, format, strconv, text};
 
@@ -71,19 +71,19 @@ pub(super) static FUNCTIONS: &[F] = &[
 ];
 
 /// Part of a string; all of it needs no copy.
-fn part(whole: &Value, part: &[u8]) -> Outcome {
+fn part(whole: &Value, part: &[u8]) -> CallResult {
     let removed = whole.as_bytes().map_or(0, <[u8]>::len) - part.len();
     limits::spend(removed / 2)?;
     Ok(if removed == 0 { whole.clone() } else { part.into() })
 }
 
-fn truncate(args: Args) -> Outcome {
+fn truncate(args: Args) -> CallResult {
     let text = args.bytes(1);
     let kept = text.len().min(args.int(0).unsigned_abs() as usize);
     Ok(if args.int(0) < 0 { &text[text.len() - kept..] } else { &text[..kept] }.into())
 }
 
-fn substring(args: Args) -> Outcome {
+fn substring(args: Args) -> CallResult {
     let (start, end, text) = (args.int(0), args.int(1), args.bytes(2));
     let end = if start >= 0 && !(0..=text.len() as i64).contains(&end) { text.len() as i64 } else { end };
     let found = text.get(start.max(0) as usize..end as usize);
@@ -111,7 +111,7 @@ fn repeat(text: &[u8], count: i64) -> Result<Vec<u8>, Fault> {
     Ok(text.repeat(count))
 }
 
-fn indent(args: Args, new_line: bool) -> Outcome {
+fn indent(args: Args, new_line: bool) -> CallResult {
     let (margin, text) = (repeat(b" ", args.int(0))?, args.bytes(1));
     let lines = 1 + memchr::memchr_iter(b'\n', text).count();
     let size = usize::from(new_line) + text.len() + lines * margin.len();
@@ -132,7 +132,7 @@ fn is_space(byte: u8) -> bool {
     char::from(byte).is_whitespace()
 }
 
-fn no_space(text: &[u8]) -> Outcome {
+fn no_space(text: &[u8]) -> CallResult {
     limits::spend_scan(text.len())?;
     if !text.iter().copied().any(is_space) {
         return Ok(text.into());
@@ -140,7 +140,7 @@ fn no_space(text: &[u8]) -> Outcome {
     Ok(text.iter().copied().filter(|&byte| !is_space(byte)).map(char::from).collect::<String>().into())
 }
 
-fn wrap(mut rest: &[u8], width: i64, separator: &[u8], break_words: bool) -> Outcome {
+fn wrap(mut rest: &[u8], width: i64, separator: &[u8], break_words: bool) -> CallResult {
     let width = width.max(1) as usize;
     let separator = if separator.is_empty() { b"\n" } else { separator };
     let mut out = Vec::with_capacity(rest.len());
@@ -167,7 +167,7 @@ fn wrap(mut rest: &[u8], width: i64, separator: &[u8], break_words: bool) -> Out
 }
 
 /// Writes the arguments that are not nil, with spaces between them.
-fn spaced(args: Args, write: fn(&mut Vec<u8>, &Value) -> Result<(), Limit>) -> Outcome {
+fn spaced(args: Args, write: fn(&mut Vec<u8>, &Value) -> Result<(), Limit>) -> CallResult {
     let mut out = Vec::new();
     for (index, value) in args.rest(0).iter().filter(|value| !value.is_nil()).enumerate() {
         if index > 0 {
@@ -179,7 +179,7 @@ fn spaced(args: Args, write: fn(&mut Vec<u8>, &Value) -> Result<(), Limit>) -> O
     Ok(out.into())
 }
 
-fn join(args: Args) -> Outcome {
+fn join(args: Args) -> CallResult {
     let mut out = Vec::new();
     for (index, item) in to_strings(args.value(1))?.items().iter().enumerate() {
         if index > 0 {
@@ -191,7 +191,7 @@ fn join(args: Args) -> Outcome {
     Ok(out.into())
 }
 
-fn split_to_map(text: &[u8], separator: &[u8], max: i64) -> Outcome {
+fn split_to_map(text: &[u8], separator: &[u8], max: i64) -> CallResult {
     let parts = text::split(text, separator, max.try_into().unwrap_or(usize::MAX))?;
     limits::check_list(6 * parts.len()).and(limits::spend(4 * parts.len()))?;
     let entries = parts.into_iter().enumerate().map(|(index, part)| (format!("_{index}"), part.into()));

@@ -4,7 +4,7 @@ use std::net::Ipv6Addr;
 
 use crate::Param::{self, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Args, Fault, Function as F, Map, Value, limits};
 
 pub(super) static FUNCTIONS: &[F] = &[
@@ -141,7 +141,7 @@ fn normalise_user(user: &str) -> Result<String, Problem> {
     Ok(parts.collect::<Result<Vec<_>, Problem>>()?.join(":"))
 }
 
-fn join(args: Args) -> Outcome {
+fn join(args: Args) -> CallResult {
     let part = |key: &str| -> Result<crate::Str, Fault> {
         match args.map(0).get(key).unwrap_or_else(|| "".into()) {
             Value::Str(text) => Ok(limits::spend(2 * text.len()).map(|()| text)?),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use crate::Param::{self, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::semver::{self, Constraints, Version};
 use crate::{Args, Fault, Function as F, Object, Value, limits};
 
@@ -45,20 +45,20 @@ static METHODS: &[F] = &[
     F::new("LessThanEqual", OTHER, |a| Ok(compare(a)?.is_le().into())),
     F::new("GreaterThan", OTHER, |a| Ok(compare(a)?.is_gt().into())),
     F::new("GreaterThanEqual", OTHER, |a| Ok(compare(a)?.is_ge().into())),
-    F::new("Major", &[], |a| Ok(own(a)?.major.into())),
-    F::new("Minor", &[], |a| Ok(own(a)?.minor.into())),
-    F::new("Patch", &[], |a| Ok(own(a)?.patch.into())),
-    F::new("Prerelease", &[], |a| Ok(own(a)?.prerelease.as_str().into())),
-    F::new("Metadata", &[], |a| Ok(own(a)?.metadata.as_str().into())),
-    F::new("String", &[], |a| Ok(own(a)?.to_string().into())),
-    F::new("Value", &[], |a| Ok(own(a)?.to_string().into())),
-    F::new("IncMajor", &[], |a| release(a, |v| Some([v.major.checked_add(1)?, 0, 0]))),
-    F::new("IncMinor", &[], |a| release(a, |v| Some([v.major, v.minor.checked_add(1)?, 0]))),
+    F::new("Major", &[], |a| Ok(this(a)?.major.into())),
+    F::new("Minor", &[], |a| Ok(this(a)?.minor.into())),
+    F::new("Patch", &[], |a| Ok(this(a)?.patch.into())),
+    F::new("Prerelease", &[], |a| Ok(this(a)?.prerelease.as_str().into())),
+    F::new("Metadata", &[], |a| Ok(this(a)?.metadata.as_str().into())),
+    F::new("String", &[], |a| Ok(this(a)?.to_string().into())),
+    F::new("Value", &[], |a| Ok(this(a)?.to_string().into())),
+    F::new("IncMajor", &[], |a| increment(a, |v| Some([v.major.checked_add(1)?, 0, 0]))),
+    F::new("IncMinor", &[], |a| increment(a, |v| Some([v.major, v.minor.checked_add(1)?, 0]))),
     F::new("IncPatch", &[], |a| {
-        release(a, |v| Some([v.major, v.minor, v.patch.checked_add(v.prerelease.is_empty().into())?]))
+        increment(a, |v| Some([v.major, v.minor, v.patch.checked_add(v.prerelease.is_empty().into())?]))
     }),
-    F::new("SetPrerelease", &[Str], |a| derive(Version { prerelease: a.text(0).into(), ..own(a)?.clone() })),
-    F::new("SetMetadata", &[Str], |a| derive(Version { metadata: a.text(0).into(), ..own(a)?.clone() })),
+    F::new("SetPrerelease", &[Str], |a| derive(Version { prerelease: a.text(0).into(), ..this(a)?.clone() })),
+    F::new("SetMetadata", &[Str], |a| derive(Version { metadata: a.text(0).into(), ..this(a)?.clone() })),
 ];
 
 impl Object for Semver {
@@ -83,22 +83,22 @@ impl Object for Semver {
     }
 }
 
-fn own(args: Args<'_>) -> Result<&Version, Fault> {
+fn this(args: Args<'_>) -> Result<&Version, Fault> {
     Ok(&args.this::<Semver>()?.version)
 }
 
 fn compare(args: Args) -> Result<Ordering, Fault> {
-    Ok(own(args)?.cmp(&args.object::<Semver>(0)?.version))
+    Ok(this(args)?.cmp(&args.object::<Semver>(0)?.version))
 }
 
-fn release(args: Args, next: fn(&Version) -> Option<[u64; 3]>) -> Outcome {
-    let Some([major, minor, patch]) = next(own(args)?) else {
+fn increment(args: Args, next: fn(&Version) -> Option<[u64; 3]>) -> CallResult {
+    let Some([major, minor, patch]) = next(this(args)?) else {
         bail!("version increment would overflow uint64")
     };
     derive(Version { major, minor, patch, prerelease: String::new(), metadata: String::new() })
 }
 
-fn derive(version: Version) -> Outcome {
+fn derive(version: Version) -> CallResult {
     let original = version.to_string();
     if Version::parse(&original)? != version {
         bail!("invalid prerelease string");

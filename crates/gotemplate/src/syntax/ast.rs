@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::limits::Held;
+use crate::limits::Reservation;
 use crate::{Function, Str, Value};
 
 /// The text of one file or one `tpl` string.
@@ -47,7 +47,7 @@ pub(crate) struct Tree {
     pub variables: usize,
     /// How many `include`s of it are running.
     pub includes: Cell<usize>,
-    pub _memory: Held,
+    pub _memory: Reservation,
 }
 
 impl Tree {
@@ -66,7 +66,7 @@ pub(crate) enum Node {
     Text(Span),
     Action(Pipeline),
     /// `if` or `with`, and the `else if` or `else with` that follow.
-    Choice {
+    Conditional {
         sets_dot: bool,
         branches: Box<[Branch]>,
         otherwise: Block,
@@ -101,7 +101,7 @@ pub(crate) struct Pipeline {
 #[derive(Clone, Copy)]
 pub(crate) enum Variable {
     /// Its index among the template's variables.
-    Slot(u32),
+    Index(u32),
     /// Go's parser accepts a few names that are unbound when reached, as in `{{ $undeclared = 1 }}`.
     Unbound(Span),
 }

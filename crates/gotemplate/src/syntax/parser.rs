@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::lexer::{Kind, Lexer, Token};
 use super::{Block, Branch, Callee, Node, Place, Source, Span, SyntaxError, TemplateCall, Tree, literal};
-use crate::limits::{self, Held, Limit};
+use crate::limits::{self, Limit, Reservation};
 use crate::strconv::quoted;
 use crate::{Fault, Str, text};
 
@@ -38,7 +38,7 @@ pub(crate) fn parse(
         definitions: FxHashMap::default(),
     };
     let body = match parser.block()? {
-        (body, Stop::Input) => body,
+        (body, BlockEnd::Input) => body,
         (_, stop) => return Err(parser.error(format!("unexpected {}", stop.text()))),
     };
     let name = Str::from(source.name.as_str());
@@ -55,24 +55,24 @@ pub(super) struct Scope<'a> {
     pub variables: Vec<(&'a [u8], bool)>,
     pub most_variables: usize,
     loops: usize,
-    memory: Held,
+    memory: Reservation,
 }
 
 impl Scope<'_> {
     fn new() -> Self {
-        Self { variables: vec![(b"$", true)], most_variables: 1, loops: 0, memory: Held::default() }
+        Self { variables: vec![(b"$", true)], most_variables: 1, loops: 0, memory: Reservation::default() }
     }
 }
 
 /// What ended a block.
 #[derive(Clone, Copy, PartialEq)]
-enum Stop {
+enum BlockEnd {
     Input,
     End,
     Else,
 }
 
-impl Stop {
+impl BlockEnd {
     fn text(self) -> &'static str {
         match self {
             Self::Input => "EOF",
@@ -141,12 +141,12 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses up to and including `{{end}}`, or up to and including the word `else`.
-    fn block(&mut self) -> Result<(Block, Stop), SyntaxError> {
+    fn block(&mut self) -> Result<(Block, BlockEnd), SyntaxError> {
         let mut nodes = Vec::new();
         let stop = loop {
             let token = self.advance()?;
             match token.kind {
-                Kind::End => break Stop::Input,
+                Kind::End => break BlockEnd::Input,
                 Kind::Text => nodes.push(Node::Text(token.span)),
                 _ => match self.word() {
                     b"end" => {
@@ -154,9 +154,9 @@ impl<'a> Parser<'a> {
                         if self.token.kind != Kind::Close {
                             return Err(self.unexpected("end"));
                         }
-                        break Stop::End;
+                        break BlockEnd::End;
                     }
-                    b"else" => break self.advance().map(|_| Stop::Else)?,
+                    b"else" => break self.advance().map(|_| BlockEnd::Else)?,
                     b"define" if self.depth == 0 => {
                         self.advance()?;
                         let name = self.template_name("define clause")?;
@@ -171,17 +171,17 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses a block that must be closed. The `}}` of its `{{end}}` is left, so that errors point there.
-    fn inner_block(&mut self) -> Result<(Block, Stop), SyntaxError> {
+    fn inner_block(&mut self) -> Result<(Block, BlockEnd), SyntaxError> {
         match self.nested(Self::block)? {
-            (_, Stop::Input) => Err(self.error("unexpected EOF")),
+            (_, BlockEnd::Input) => Err(self.error("unexpected EOF")),
             parsed => Ok(parsed),
         }
     }
 
     fn action(&mut self) -> Result<Node, SyntaxError> {
         match self.word() {
-            b"if" => self.choice("if"),
-            b"with" => self.choice("with"),
+            b"if" => self.conditional("if"),
+            b"with" => self.conditional("with"),
             b"range" => self.range(),
             b"template" => self.template_call("template clause"),
             b"block" => self.template_call("block clause"),
@@ -199,7 +199,7 @@ impl<'a> Parser<'a> {
         self.expect(Kind::Close, context).map(|_| node)
     }
 
-    fn branch(&mut self, keyword: &str) -> Result<(Branch, Stop), SyntaxError> {
+    fn branch(&mut self, keyword: &str) -> Result<(Branch, BlockEnd), SyntaxError> {
         self.advance()?;
         let (pipeline, _) = self.pipeline(keyword, Kind::Close)?;
         let outside = self.scope.variables.len();
@@ -212,12 +212,12 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses any `else` block and the `{{end}}`, and forgets the variables past the first `outside`.
-    fn finish_control(&mut self, stop: Stop, outside: usize) -> Result<Block, SyntaxError> {
+    fn finish_control(&mut self, stop: BlockEnd, outside: usize) -> Result<Block, SyntaxError> {
         let mut otherwise = Block::default();
-        if stop == Stop::Else {
+        if stop == BlockEnd::Else {
             self.expect(Kind::Close, if is_keyword(self.word()) { "input" } else { "else" })?;
             let (block, stop) = self.inner_block()?;
-            if stop != Stop::End {
+            if stop != BlockEnd::End {
                 return Err(self.error("expected end; found {{else}}"));
             }
             otherwise = block;
@@ -226,15 +226,15 @@ impl<'a> Parser<'a> {
         self.advance().map(|_| otherwise)
     }
 
-    fn choice(&mut self, keyword: &str) -> Result<Node, SyntaxError> {
+    fn conditional(&mut self, keyword: &str) -> Result<Node, SyntaxError> {
         let outside = self.scope.variables.len();
         let mut branches = Vec::with_capacity(1);
         loop {
             let (branch, stop) = self.branch(keyword)?;
             branches.push(branch);
-            if stop != Stop::Else || self.word() != keyword.as_bytes() {
+            if stop != BlockEnd::Else || self.word() != keyword.as_bytes() {
                 let otherwise = self.finish_control(stop, outside)?;
-                return Ok(Node::Choice {
+                return Ok(Node::Conditional {
                     sets_dot: keyword == "with",
                     branches: branches.into(),
                     otherwise,
@@ -274,7 +274,7 @@ impl<'a> Parser<'a> {
     fn definition(&mut self, name: Str, context: &str) -> Result<(), SyntaxError> {
         let outer = mem::replace(&mut self.scope, Scope::new());
         let (body, stop) = self.inner_block()?;
-        if stop != Stop::End {
+        if stop != BlockEnd::End {
             return Err(self.error(format!("unexpected {} in {context}", stop.text())));
         }
         let tree = self.tree(name, body, outer);

@@ -10,7 +10,7 @@ impl Parser<'_> {
     /// Parses a pipeline and the token that ends it, and returns both.
     pub(super) fn pipeline(&mut self, context: &str, end: Kind) -> Result<(Pipeline, Token), SyntaxError> {
         let start = self.token.span.start;
-        let first_slot = self.scope.variables.len();
+        let first_index = self.scope.variables.len();
         let (names, declares) = self.targets(context)?;
         let mut commands = Vec::with_capacity(1);
         while self.token.kind != end {
@@ -26,9 +26,9 @@ impl Parser<'_> {
             return Err(self.error(format!("non executable command in pipeline stage {}", stage + 2)));
         }
         let mut targets = Vec::with_capacity(names.len());
-        for (slot, name) in (first_slot..).zip(names) {
-            self.scope.variables[slot].1 = declares;
-            targets.push(if declares { Variable::Slot(slot as u32) } else { self.variable(name)? });
+        for (index, name) in (first_index..).zip(names) {
+            self.scope.variables[index].1 = declares;
+            targets.push(if declares { Variable::Index(index as u32) } else { self.variable(name)? });
         }
         let span = Span { start, end: self.token.span.start };
         Ok((Pipeline { targets: targets.into(), commands: commands.into(), span }, self.advance()?))
@@ -66,7 +66,7 @@ impl Parser<'_> {
         let variables = &self.scope.variables;
         limits::spend(variables.len() / 16).map_err(|limit| self.error(limit))?;
         match variables.iter().rposition(|&(known, bound)| bound && known == name) {
-            Some(slot) => Ok(Variable::Slot(slot as u32)),
+            Some(index) => Ok(Variable::Index(index as u32)),
             None if variables.iter().any(|&(known, _)| known == name) => Ok(Variable::Unbound(token.span)),
             None => Err(SyntaxError::new(token.span.start, format!("undefined variable {}", quoted(name)))),
         }

@@ -3,7 +3,7 @@
 use super::layout::Unit;
 use super::{MONTHS, RFC3339_NANO, SECOND, Time, WEEKDAYS, YEAR_ONE, Zone, duration};
 use crate::Param::{self, Int, Str};
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Args, Fault, Function as F, IntType, Object, Value, limits, text};
 
 pub(crate) const TIME: Param = Param::Object("time.Time");
@@ -14,25 +14,25 @@ static TIME_METHODS: &[F] = &[
     STRING,
     F::new("Format", &[Str], |a| {
         limits::spend(4 * a.bytes(0).len())?;
-        Ok(own(a)?.format(a.bytes(0)).into())
+        Ok(this(a)?.format(a.bytes(0)).into())
     }),
-    F::new("Unix", &[], |a| Ok(own(a)?.seconds.into())),
+    F::new("Unix", &[], |a| Ok(this(a)?.seconds.into())),
     F::new("UnixMilli", &[], |a| unix(a, 1_000_000)),
     F::new("UnixMicro", &[], |a| unix(a, 1_000)),
     F::new("UnixNano", &[], |a| unix(a, 1)),
     F::new("Year", &[], |a| part(a, Unit::Year)),
-    F::new("Month", &[], |a| Ok(Value::Int(own(a)?.get(Unit::Month), IntType::Month))),
+    F::new("Month", &[], |a| Ok(Value::Int(this(a)?.get(Unit::Month), IntType::Month))),
     F::new("Day", &[], |a| part(a, Unit::Day)),
     F::new("YearDay", &[], |a| part(a, Unit::YearDay)),
-    F::new("Weekday", &[], |a| Ok(Value::Int(own(a)?.weekday() as i64, IntType::Weekday))),
+    F::new("Weekday", &[], |a| Ok(Value::Int(this(a)?.weekday() as i64, IntType::Weekday))),
     F::new("Hour", &[], |a| part(a, Unit::Hour)),
     F::new("Minute", &[], |a| part(a, Unit::Minute)),
     F::new("Second", &[], |a| part(a, Unit::Second)),
-    F::new("Nanosecond", &[], |a| Ok(Value::int(own(a)?.nanosecond.into()))),
-    F::new("IsZero", &[], |a| Ok((own(a)?.since(&Time::zero()) == 0).into())),
+    F::new("Nanosecond", &[], |a| Ok(Value::int(this(a)?.nanosecond.into()))),
+    F::new("IsZero", &[], |a| Ok((this(a)?.since(&Time::zero()) == 0).into())),
     F::new("UTC", &[], in_utc),
     F::new("Local", &[], in_utc),
-    F::new("Add", &[DURATION], |a| Ok(Value::object(own(a)?.add(a.int(0).into())))),
+    F::new("Add", &[DURATION], |a| Ok(Value::object(this(a)?.add(a.int(0).into())))),
     F::new("AddDate", &[Int, Int, Int], add_date),
     F::new("Truncate", &[DURATION], |a| round(a, false)),
     F::new("Round", &[DURATION], |a| round(a, true)),
@@ -97,28 +97,28 @@ impl Object for Time {
     }
 }
 
-fn own(args: Args<'_>) -> Result<&Time, Fault> {
+fn this(args: Args<'_>) -> Result<&Time, Fault> {
     args.this()
 }
 
-fn part(args: Args, unit: Unit) -> Outcome {
-    Ok(Value::int(own(args)?.get(unit)))
+fn part(args: Args, unit: Unit) -> CallResult {
+    Ok(Value::int(this(args)?.get(unit)))
 }
 
-fn unix(args: Args, unit: i128) -> Outcome {
-    Ok((own(args)?.unix_nanoseconds().div_euclid(unit) as i64).into())
+fn unix(args: Args, unit: i128) -> CallResult {
+    Ok((this(args)?.unix_nanoseconds().div_euclid(unit) as i64).into())
 }
 
-fn in_utc(args: Args) -> Outcome {
-    Ok(Value::object(own(args)?.in_zone(Zone::utc())))
+fn in_utc(args: Args) -> CallResult {
+    Ok(Value::object(this(args)?.in_zone(Zone::utc())))
 }
 
 fn difference(args: Args) -> Result<i64, Fault> {
-    Ok(own(args)?.since(args.object(0)?))
+    Ok(this(args)?.since(args.object(0)?))
 }
 
-fn add_date(args: Args) -> Outcome {
-    let time = own(args)?;
+fn add_date(args: Args) -> CallResult {
+    let time = this(args)?;
     let date = [(0, Unit::Year), (1, Unit::Month), (2, Unit::Day)];
     let date = date.map(|(index, unit)| time.get(unit).wrapping_add(args.int(index)));
     let clock = [Unit::Hour, Unit::Minute, Unit::Second].map(|unit| time.get(unit));
@@ -126,8 +126,8 @@ fn add_date(args: Args) -> Outcome {
 }
 
 /// Go counts the multiples from the year 1.
-fn round(args: Args, to_nearest: bool) -> Outcome {
-    let (time, unit) = (own(args)?, i128::from(args.int(0).max(1)));
+fn round(args: Args, to_nearest: bool) -> CallResult {
+    let (time, unit) = (this(args)?, i128::from(args.int(0).max(1)));
     let past = (time.unix_nanoseconds() - i128::from(YEAR_ONE) * i128::from(SECOND)).rem_euclid(unit);
     let change = if to_nearest && 2 * past >= unit { unit - past } else { -past };
     Ok(Value::object(Time { monotonic: None, ..time.add(change) }))
@@ -137,10 +137,10 @@ fn length(args: Args) -> i64 {
     if let Value::Int(nanoseconds, _) = args.receiver() { *nanoseconds } else { 0 }
 }
 
-fn as_duration(nanoseconds: i64) -> Outcome {
+fn as_duration(nanoseconds: i64) -> CallResult {
     Ok(Value::Int(nanoseconds, IntType::Duration))
 }
 
-fn fractional(args: Args, unit: i64) -> Outcome {
+fn fractional(args: Args, unit: i64) -> CallResult {
     Ok(((length(args) / unit) as f64 + (length(args) % unit) as f64 / unit as f64).into())
 }

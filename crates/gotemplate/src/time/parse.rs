@@ -5,7 +5,7 @@ use super::{MONTHS, Time, WEEKDAYS, Zone};
 use crate::strconv::quoted;
 
 #[derive(Default)]
-struct Reading<'a> {
+struct Parser<'a> {
     rest: &'a [u8],
     year: i64,
     month: Option<i64>,
@@ -20,13 +20,13 @@ struct Reading<'a> {
 
 impl Time {
     pub(crate) fn parse(layout: &[u8], text: &[u8]) -> Result<Self, String> {
-        Reading { rest: text, ..Reading::default() }.read(layout).ok_or_else(|| {
+        Parser { rest: text, ..Parser::default() }.read(layout).ok_or_else(|| {
             format!("parsing time: the text is not a valid time in the layout {}", quoted(layout))
         })
     }
 }
 
-impl Reading<'_> {
+impl Parser<'_> {
     fn read(mut self, layout: &[u8]) -> Option<Time> {
         let mut pieces = pieces(layout);
         let mut previous = None;

@@ -82,7 +82,7 @@ impl List {
     }
 
     fn with_storage(items: Vec<Value>, nil: bool) -> Self {
-        limits::hold(list_bytes(&items));
+        limits::reserve(list_bytes(&items));
         Self { storage: Rc::new(ListStorage { items: RefCell::new(items), nil }), ty: &ANY_LIST }
     }
 
@@ -124,7 +124,7 @@ impl List {
 impl Drop for ListStorage {
     fn drop(&mut self) {
         let items = mem::take(self.items.get_mut());
-        limits::release(list_bytes(&items));
+        limits::free(list_bytes(&items));
         drop_children(items.into_iter());
     }
 }
@@ -157,7 +157,7 @@ impl Map {
     }
 
     fn with_storage(entries: BTreeMap<Str, Value>, nil: bool) -> Self {
-        limits::hold(MAP_BYTES + entries.len() * ENTRY_BYTES);
+        limits::reserve(MAP_BYTES + entries.len() * ENTRY_BYTES);
         let storage = MapStorage { entries: RefCell::new(entries), nil, watched: Cell::new(false) };
         Self { storage: Rc::new(storage), ty: &ANY_MAP }
     }
@@ -183,13 +183,13 @@ impl Map {
     pub fn insert(&self, key: impl Into<Str>, value: impl Into<Value>) {
         let replaced = self.storage.entries.borrow_mut().insert(key.into(), value.into());
         if replaced.is_none() {
-            limits::hold(ENTRY_BYTES);
+            limits::reserve(ENTRY_BYTES);
         }
     }
 
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Option<Value> {
         let removed = self.storage.entries.borrow_mut().remove(key.as_ref());
-        removed.inspect(|_| limits::release(ENTRY_BYTES))
+        removed.inspect(|_| limits::free(ENTRY_BYTES))
     }
 
     pub fn len(&self) -> usize {
@@ -244,14 +244,14 @@ impl<K: Into<Str>> FromIterator<(K, Value)> for Map {
 impl MapStorage {
     fn clear(&self) {
         let entries = self.entries.take();
-        limits::release(entries.len() * ENTRY_BYTES);
+        limits::free(entries.len() * ENTRY_BYTES);
         drop_children(entries.into_values());
     }
 }
 
 impl Drop for MapStorage {
     fn drop(&mut self) {
-        limits::release(MAP_BYTES);
+        limits::free(MAP_BYTES);
         self.clear();
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Number, Value as Json};
 use super::{IntType, Map, Value};
 use crate::Fault;
 use crate::error::bail;
-use crate::limits::{self, Held};
+use crate::limits::{self, Reservation};
 
 impl Value {
     /// Integers become `int64` and other numbers `float64`.
@@ -52,7 +52,7 @@ fn convert(json: &Json, depth: usize, number: &dyn Fn(&Number) -> Value) -> Valu
 #[derive(Default)]
 struct Marshaller {
     /// Shared parts are copied, so the result can be far larger than the value.
-    held: Held,
+    memory: Reservation,
     ancestors: Vec<usize>,
     for_yaml: bool,
 }
@@ -60,14 +60,14 @@ struct Marshaller {
 impl Marshaller {
     fn value(&mut self, value: &Value, depth: usize) -> Result<Json, Fault> {
         // Indentation is counted too, as the result is usually about to be written out.
-        self.held.add(size_of::<Json>() + 2 * depth)?;
+        self.memory.add(size_of::<Json>() + 2 * depth)?;
         Ok(match value {
             Value::Nil => Json::Null,
             _ if value.is_null() && !self.for_yaml => Json::Null,
             Value::Float(number) if self.for_yaml => (*number).into(),
             Value::Int(_, IntType::Duration) if self.for_yaml => value.stringer().into(),
             Value::Bytes(bytes) if self.for_yaml => {
-                self.held.add(bytes.len() * size_of::<Json>())?;
+                self.memory.add(bytes.len() * size_of::<Json>())?;
                 bytes.to_vec().into()
             }
             Value::Bool(truth) => (*truth).into(),
@@ -111,7 +111,7 @@ impl Marshaller {
     fn text(&mut self, text: &[u8], depth: usize) -> Result<String, Fault> {
         let breaks = memchr::memchr_iter(b'\n', text).count();
         let folds = if depth > 20 { memchr::memchr_iter(b' ', text).count() } else { 0 };
-        self.held.add(2 * text.len() + 2 * depth * (breaks + folds))?;
+        self.memory.add(2 * text.len() + 2 * depth * (breaks + folds))?;
         limits::spend_scan(text.len())?;
         Ok(crate::text::lossy(text).into_owned())
     }
@@ -121,7 +121,7 @@ impl Marshaller {
         entries: &mut dyn Iterator<Item = (&[u8], &Value)>,
         depth: usize,
     ) -> Result<Json, Fault> {
-        self.held.add(600)?;
+        self.memory.add(600)?;
         limits::descend(depth, entries.size_hint().0, |depth| {
             let mut object = serde_json::Map::new();
             for (key, item) in entries {

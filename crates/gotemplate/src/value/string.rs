@@ -29,7 +29,7 @@ struct Shared(Rc<[u8]>);
 impl Drop for Shared {
     fn drop(&mut self) {
         if Rc::strong_count(&self.0) == 1 {
-            limits::release(self.0.len() + OVERHEAD);
+            limits::free(self.0.len() + OVERHEAD);
         }
     }
 }
@@ -60,7 +60,7 @@ impl From<&[u8]> for Str {
             inline[..bytes.len()].copy_from_slice(bytes);
             return Self(Repr::Inline(bytes.len() as u8, inline));
         }
-        limits::hold(bytes.len() + OVERHEAD);
+        limits::reserve(bytes.len() + OVERHEAD);
         Self(Repr::Shared(Shared(bytes.into())))
     }
 }

@@ -10,7 +10,7 @@ use super::der::{self, element, sequence};
 use super::keys::{self, Key};
 use super::{decode_base64, random};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::time::{SECOND, Time};
 use crate::{Args, Fault, Field, List, Param, Struct, Value, limits};
 
@@ -64,7 +64,7 @@ fn certificate(certificate: Value, key: Value) -> Value {
     Value::object(Struct { type_name: CERTIFICATE.type_name(), fields })
 }
 
-pub(super) fn import(args: Args) -> Outcome {
+pub(super) fn import(args: Args) -> CallResult {
     let cert = decode_base64(args.bytes(0)).map_err(|_| "unable to decode base64 certificate")?;
     let key = decode_base64(args.bytes(1)).map_err(|_| "unable to decode base64 private key")?;
     Issuer::parse(&cert)?;
@@ -74,7 +74,7 @@ pub(super) fn import(args: Args) -> Outcome {
 
 /// The arguments are the name; addresses and host names, except for an authority; the days; the authority
 /// of a signed certificate; and perhaps a key.
-pub(super) fn issue(args: Args, role: Role) -> Outcome {
+pub(super) fn issue(args: Args, role: Role) -> CallResult {
     let (days, alternatives) = match role {
         Role::Authority => (args.int(1), Vec::new()),
         _ => (args.int(3), alternative_names(&args.list(1), &args.list(2))?),

@@ -2,7 +2,7 @@
 
 use aws_lc_rs::hmac;
 
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Args, limits};
 
 const STEPS: usize = 1_500_000;
@@ -15,7 +15,7 @@ const P: u32 = 2;
 /// Scrypt allocates 128 × r × N bytes, which is 32 MiB.
 const SCRYPT_BYTES: usize = (128 * R as usize) << LOG_N;
 
-fn shapes(kind: &str) -> Option<&'static str> {
+fn templates(kind: &str) -> Option<&'static str> {
     Some(match kind {
         "maximum" => "anoxxxxxxxxxxxxxxxxx axxxxxxxxxxxxxxxxxno",
         "long" => {
@@ -45,8 +45,8 @@ fn alphabet(class: u8) -> &'static [u8] {
 }
 
 /// The arguments are the counter, the kind of password, the master password, the user and the site.
-pub(super) fn derive(args: Args) -> Outcome {
-    let Some(shapes) = shapes(&args.text(1)) else {
+pub(super) fn derive(args: Args) -> CallResult {
+    let Some(templates) = templates(&args.text(1)) else {
         return Ok(format!("cannot find password template {}", args.text(1)).into());
     };
     limits::spend(STEPS).and(limits::check_memory(SCRYPT_BYTES))?;
@@ -57,8 +57,8 @@ pub(super) fn derive(args: Args) -> Outcome {
         .map_err(|error| error.to_string())?;
     let key = hmac::Key::new(hmac::HMAC_SHA256, &key);
     let seed = hmac::sign(&key, &[&scoped(args.bytes(4))[..], &(args.int(0) as u32).to_be_bytes()].concat());
-    let shapes: Vec<_> = shapes.split(' ').collect();
-    let shape = shapes[usize::from(seed.as_ref()[0]) % shapes.len()];
+    let templates: Vec<_> = templates.split(' ').collect();
+    let template = templates[usize::from(seed.as_ref()[0]) % templates.len()];
     let pick = |(class, &choice)| alphabet(class)[usize::from(choice) % alphabet(class).len()];
-    Ok(shape.bytes().zip(&seed.as_ref()[1..]).map(pick).collect::<Vec<u8>>().into())
+    Ok(template.bytes().zip(&seed.as_ref()[1..]).map(pick).collect::<Vec<u8>>().into())
 }

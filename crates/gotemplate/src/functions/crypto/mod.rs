@@ -17,7 +17,7 @@ use super::codecs::decode_base64;
 use super::random;
 use crate::Param::{Int, Integer, List, Str};
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Args, Fault, Function as F, IntType, limits};
 
 pub(super) static FUNCTIONS: &[F] = &[
@@ -52,12 +52,12 @@ impl From<Unspecified> for Fault {
     }
 }
 
-fn checksum(args: Args, algorithm: &'static digest::Algorithm) -> Outcome {
+fn checksum(args: Args, algorithm: &'static digest::Algorithm) -> CallResult {
     limits::spend(4 + args.bytes(0).len() / 32)?;
     Ok(hex::encode(digest::digest(algorithm, args.bytes(0))).into())
 }
 
-fn adler32(args: Args) -> Outcome {
+fn adler32(args: Args) -> CallResult {
     limits::spend_scan(args.bytes(0).len())?;
     Ok(adler2::adler32_slice(args.bytes(0)).to_string().into())
 }
@@ -80,7 +80,7 @@ fn aes_key(password: &[u8]) -> Result<UnboundCipherKey, Unspecified> {
     UnboundCipherKey::new(&AES_256, &password.iter().chain(&[0; 32]).take(32).copied().collect::<Vec<_>>())
 }
 
-fn encrypt(args: Args) -> Outcome {
+fn encrypt(args: Args) -> CallResult {
     let mut data = args.bytes(1).to_vec();
     if data.is_empty() {
         return Ok("".into());
@@ -93,7 +93,7 @@ fn encrypt(args: Args) -> Outcome {
     Ok(BASE64_STANDARD.encode([&iv, &data[..]].concat()).into())
 }
 
-fn decrypt(args: Args) -> Outcome {
+fn decrypt(args: Args) -> CallResult {
     if args.bytes(1).is_empty() {
         return Ok("".into());
     }

@@ -2,14 +2,14 @@
 //! `serde_json` refuses.
 
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Fault, Map, Str, Value, limits, strconv, text};
 
 struct Reader<'a> {
     rest: &'a [u8],
 }
 
-pub(super) fn read(text: &[u8]) -> Outcome {
+pub(super) fn read(text: &[u8]) -> CallResult {
     limits::spend(text.len() / 4)?;
     let mut reader = Reader { rest: text };
     let value = reader.value(0)?;
@@ -49,7 +49,7 @@ impl Reader<'_> {
         self.accept(&[byte])
     }
 
-    fn value(&mut self, depth: usize) -> Outcome {
+    fn value(&mut self, depth: usize) -> CallResult {
         self.skip_spaces();
         match self.rest.first() {
             Some(b'{') => limits::descend(depth, 1, |depth| self.object(depth)),
@@ -63,7 +63,7 @@ impl Reader<'_> {
         }
     }
 
-    fn object(&mut self, depth: usize) -> Outcome {
+    fn object(&mut self, depth: usize) -> CallResult {
         self.accept(b"{");
         let map = Map::new();
         while !self.punctuation(b'}') {
@@ -81,7 +81,7 @@ impl Reader<'_> {
         Ok(map.into())
     }
 
-    fn array(&mut self, depth: usize) -> Outcome {
+    fn array(&mut self, depth: usize) -> CallResult {
         self.accept(b"[");
         let mut items = Vec::new();
         while !self.punctuation(b']') {
@@ -94,7 +94,7 @@ impl Reader<'_> {
         Ok(items.into())
     }
 
-    fn literal(&mut self, word: &str, value: Value) -> Outcome {
+    fn literal(&mut self, word: &str, value: Value) -> CallResult {
         match word.chars().find(|&letter| !self.accept(&[letter as u8])) {
             Some(missing) => Err(self.invalid(&format!("in literal {word} (expecting '{missing}')"))),
             None => Ok(value),
@@ -107,7 +107,7 @@ impl Reader<'_> {
         if count == 0 { Err(self.invalid(context)) } else { Ok(()) }
     }
 
-    fn number(&mut self) -> Outcome {
+    fn number(&mut self) -> CallResult {
         let start = self.rest;
         self.accept(b"-");
         if !self.accept(b"0") {

@@ -5,7 +5,7 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::{Fault, Value, format, limits, text};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +22,7 @@ struct Writer {
     ancestors: Vec<usize>,
 }
 
-pub(super) fn write(value: &Value, style: Style) -> Outcome {
+pub(super) fn write(value: &Value, style: Style) -> CallResult {
     let mut writer = Writer { out: Vec::new(), style, ancestors: Vec::new() };
     writer.value(value, 0)?;
     Ok(writer.out.into())

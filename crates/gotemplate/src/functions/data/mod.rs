@@ -7,7 +7,7 @@ mod toml;
 use json_writer::Style;
 
 use crate::Param::{Any, Str};
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::limits::{self, Limit};
 use crate::value::{ANY_LIST, ANY_MAP};
 use crate::{Args, Fault, Function as F, List, Map, Value};
@@ -58,23 +58,23 @@ fn yaml_fault(error: gco_yaml::Error) -> Fault {
     if error.is_limit() { Limit::Yaml.into() } else { error.go_message().into() }
 }
 
-fn recover(outcome: Outcome, substitute: fn(String) -> Value) -> Outcome {
-    match outcome {
+fn recover(result: CallResult, substitute: fn(String) -> Value) -> CallResult {
+    match result {
         Err(Fault::Message(message)) => Ok(substitute(message)),
         other => other,
     }
 }
 
-fn or_empty(outcome: Outcome) -> Outcome {
-    recover(outcome, |_| "".into())
+fn or_empty(result: CallResult) -> CallResult {
+    recover(result, |_| "".into())
 }
 
-fn or_error_map(outcome: Outcome) -> Outcome {
-    recover(outcome, |message| Map::from_iter([("Error", message.into())]).into())
+fn or_error_map(result: CallResult) -> CallResult {
+    recover(result, |message| Map::from_iter([("Error", message.into())]).into())
 }
 
-fn or_error_list(outcome: Outcome) -> Outcome {
-    recover(outcome, |message| vec![Value::from(message)].into())
+fn or_error_list(result: CallResult) -> CallResult {
+    recover(result, |message| vec![Value::from(message)].into())
 }
 
 /// Pays for a parser that builds its own tree, going by the punctuation that starts a node.
@@ -90,7 +90,7 @@ fn pay_for_parse(args: Args) -> Result<(), Fault> {
         .and(limits::check_memory(4 * text.len() + 200 * nodes))?)
 }
 
-fn read_yaml(args: Args, if_null: Value) -> Outcome {
+fn read_yaml(args: Args, if_null: Value) -> CallResult {
     pay_for_parse(args)?;
     let text = gco_yaml::decode_text(args.bytes(0))
         .map_err(|_| "error converting YAML to JSON: yaml: invalid leading UTF-8 octet")?;
@@ -115,7 +115,7 @@ fn pay_for_aliases(root: &serde_json::Value) -> Result<(), Limit> {
     limits::check_memory(bytes).and(limits::spend_bytes(bytes))
 }
 
-fn read_json(args: Args, if_null: Value) -> Outcome {
+fn read_json(args: Args, if_null: Value) -> CallResult {
     Ok(shaped_like(json_reader::read(args.bytes(0))?, if_null)?)
 }
 

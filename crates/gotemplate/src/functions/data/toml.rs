@@ -2,14 +2,14 @@
 
 use super::json_writer::write_string;
 use crate::error::bail;
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::functions::convert::as_list;
 use crate::time::{Time, Zone};
 use crate::{CollectionType, Element, Fault, IntType, List, Map, Str, Value, format, limits};
 
 static LIST_OF_MAPS: CollectionType = CollectionType::plain("[]map[string]interface {}", Element::Other);
 
-pub(super) fn read(text: &str) -> Outcome {
+pub(super) fn read(text: &str) -> CallResult {
     let problem = |error: toml::de::Error| {
         let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
         format!("toml: line {}: {}", 1 + before.matches('\n').count(), error.message())
@@ -18,14 +18,14 @@ pub(super) fn read(text: &str) -> Outcome {
     read_table(root.get_ref(), text, 0)
 }
 
-fn read_table(table: &toml::de::DeTable, text: &str, depth: usize) -> Outcome {
+fn read_table(table: &toml::de::DeTable, text: &str, depth: usize) -> CallResult {
     limits::descend(depth, table.len(), |depth| {
         let entries = table.iter().map(|(key, item)| Ok((&**key.get_ref(), read_value(item, text, depth)?)));
         Ok(entries.collect::<Result<Map, Fault>>()?.into())
     })
 }
 
-fn read_value(value: &toml::Spanned<toml::de::DeValue>, text: &str, depth: usize) -> Outcome {
+fn read_value(value: &toml::Spanned<toml::de::DeValue>, text: &str, depth: usize) -> CallResult {
     use toml::de::DeValue;
     let out_of_range = |_| "toml: a number is out of range";
     limits::check_memory(0)?;
@@ -66,7 +66,7 @@ fn read_time(moment: &toml::value::Datetime) -> Time {
     Time::from_civil(date, clock, moment.time.and_then(|time| time.nanosecond).unwrap_or(0), zone)
 }
 
-pub(super) fn write(value: &Value) -> Outcome {
+pub(super) fn write(value: &Value) -> CallResult {
     if value.is_nil() {
         bail!("reflect: call of reflect.Value.Type on zero Value");
     }

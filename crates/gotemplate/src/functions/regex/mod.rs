@@ -11,14 +11,14 @@ use regex::{CaptureLocations, Regex, RegexBuilder};
 use rustc_hash::FxHashMap;
 
 use crate::Param::{Int, Str};
-use crate::function::Outcome;
+use crate::function::CallResult;
 use crate::limits::{self, Limit};
 use crate::{Args, Fault, Function as F, List, STRING_LIST, text};
 
 pub(super) static FUNCTIONS: &[F] = &[
     F::new("regexMatch", &[Str, Str], |a| match is_match(a) {
         Err(Fault::Message(_)) => Ok(false.into()),
-        outcome => outcome,
+        result => result,
     }),
     F::new("mustRegexMatch", &[Str, Str], is_match),
     F::new("regexFind", &[Str, Str], |a| {
@@ -55,27 +55,27 @@ struct Subject<'a> {
     bytes: &'a [u8],
     text: Cow<'a, str>,
     /// Where `text` has a U+FFFD, two bytes longer than the byte it stands for.
-    mended: Vec<usize>,
+    replaced: Vec<usize>,
 }
 
 impl<'a> Subject<'a> {
     fn new(bytes: &'a [u8]) -> Result<Self, Limit> {
         let text = text::lossy(bytes);
-        let mut mended = Vec::new();
+        let mut replaced = Vec::new();
         if text.len() != bytes.len() {
             limits::spend(bytes.len()).and(limits::check_memory(8 * (text.len() - bytes.len())))?;
             let mut offset = 0;
             for (rune, raw) in text::runes(bytes) {
-                mended.extend(text::is_invalid(rune, raw).then_some(offset));
+                replaced.extend(text::is_invalid(rune, raw).then_some(offset));
                 offset += rune.len_utf8();
             }
         }
-        Ok(Self { bytes, text, mended })
+        Ok(Self { bytes, text, replaced })
     }
 
     /// The bytes behind a range of `text`.
     fn slice(&self, range: Range<usize>) -> &'a [u8] {
-        let original = |offset| offset - 2 * self.mended.partition_point(|&at| at < offset);
+        let original = |offset| offset - 2 * self.replaced.partition_point(|&at| at < offset);
         &self.bytes[original(range.start)..original(range.end)]
     }
 }
@@ -186,16 +186,16 @@ fn reference(template: &[u8]) -> Option<(String, &[u8])> {
     (!name.is_empty()).then_some((name, rest))
 }
 
-fn is_match(args: Args) -> Outcome {
+fn is_match(args: Args) -> CallResult {
     let (pattern, subject) = prepare(args)?;
     Ok(pattern.regex.is_match(&subject.text).into())
 }
 
-fn nil_strings() -> Outcome {
+fn nil_strings() -> CallResult {
     Ok(List::nil().with_type(&STRING_LIST).into())
 }
 
-fn find_all(args: Args) -> Outcome {
+fn find_all(args: Args) -> CallResult {
     let (pattern, subject) = prepare(args)?;
     let matches = pattern.first_matches(&subject.text, args.int(2))?;
     if matches.is_empty() {
@@ -204,7 +204,7 @@ fn find_all(args: Args) -> Outcome {
     Ok(List::strings(matches.into_iter().map(|found| subject.slice(found))).into())
 }
 
-fn replace(args: Args, expands: bool) -> Outcome {
+fn replace(args: Args, expands: bool) -> CallResult {
     let (pattern, subject) = prepare(args)?;
     let (text, replacement) = (&subject.text, args.bytes(2));
     let mut groups = pattern.regex.capture_locations();
@@ -226,7 +226,7 @@ fn replace(args: Args, expands: bool) -> Outcome {
     Ok(out.into())
 }
 
-fn split(args: Args) -> Outcome {
+fn split(args: Args) -> CallResult {
     let (pattern, subject) = prepare(args)?;
     let (text, max) = (&subject.text, args.int(2));
     if max == 0 {
