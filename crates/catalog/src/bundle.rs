@@ -30,7 +30,7 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// No zip of a valid bundle is larger.
+    /// The largest size that the zip of a valid bundle can have: 64 MiB of content, plus room for headers.
     pub const MAX_ZIP_BYTES: usize = MAX_CONTENT_BYTES + (16 << 20);
 
     /// Reads `charts.yaml`, the local charts that it names and, if there is one, `manifests/`.
@@ -50,7 +50,8 @@ impl Bundle {
 
         let root = catalog_file.parent().unwrap_or(Path::new(""));
         let beside = root.join("manifests");
-        // A broken link must be an error: no manifests would mean pruning them all.
+        // A broken link must be an error. If it were read as "no manifests", the run would delete every
+        // object that they created.
         if let Some(dir) = manifests.or_else(|| beside.symlink_metadata().is_ok().then_some(&beside)) {
             bundle.add_manifests(dir)?;
         }
@@ -124,9 +125,10 @@ impl Bundle {
         Ok(Self { warnings: catalog.warnings().to_vec(), catalog, files })
     }
 
-    /// The same files always give the same bytes.
+    /// Writes the bundle as a zip. The same files always give the same bytes.
     pub fn to_zip(&self) -> Result<Vec<u8>, Error> {
-        // Compressed bytes would change with the compressor's version, and the address with them.
+        // Files are stored uncompressed, because another version of the compressor could write other bytes,
+        // and so change the digest of an unchanged bundle.
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
             .last_modified_time(DateTime::default())
@@ -142,7 +144,7 @@ impl Bundle {
         write().map_err(|error| error_in("bundle", format_args!("cannot write the zip: {error}")))
     }
 
-    /// A zip's address: its SHA-256, in hex.
+    /// The SHA-256 of a zip, in hex, which names the bundle.
     pub fn digest(zip: &[u8]) -> String {
         hex::encode(digest(&SHA256, zip))
     }
@@ -152,15 +154,17 @@ impl Bundle {
         format!("bundles/{}.zip", Self::digest(zip))
     }
 
+    /// The parsed `charts.yaml`.
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
     }
 
-    /// What was accepted but may be a mistake.
+    /// Messages about input that was accepted but may be a mistake, the catalog's included.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
+    /// Parses the files in `manifests/`, with their placeholders replaced. See [`Manifests::parse`].
     pub fn manifests(&self, replacements: &Replacements) -> Result<Manifests, Error> {
         Manifests::parse(self.files.under(MANIFESTS).filter(|(name, _)| is_manifest(name)), replacements)
     }
@@ -185,7 +189,7 @@ impl Bundle {
         Ok(files)
     }
 
-    /// The chart that [`Bundle::chart_files`] make.
+    /// Loads the chart of an entry that has a [`local_path`](Entry::local_path), from the bundle's files.
     pub fn local_chart(&self, entry: &Entry) -> Result<Chart, Error> {
         let files = self.chart_files(entry)?;
         let chart = match &files[..] {
@@ -227,7 +231,7 @@ impl Files {
     }
 }
 
-/// Hidden files are editors' swap files and macOS's `._` companions.
+/// Hidden files are left out, because they are usually editors' swap files or macOS's `._` metadata.
 fn is_manifest(name: &str) -> bool {
     let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
     !name.starts_with('.')
@@ -235,7 +239,8 @@ fn is_manifest(name: &str) -> bool {
         && matches!(extension.as_deref(), Some("yaml" | "yml" | "json"))
 }
 
-/// Where a local chart is kept. A path that leaves the catalog's folder stays inside the zip.
+/// A local chart's path within the zip. `..` and a leading `/` become ordinary folder names, so that no entry
+/// points outside the zip.
 fn storage_key(path: &str) -> String {
     let root = path.starts_with(['/', '\\']).then_some("_root");
     let parts = path.split(['/', '\\']).filter(|part| !matches!(*part, "" | "."));

@@ -11,7 +11,8 @@ use crate::tree::{self, Node};
 
 const SHIPPED: &str = include_str!("../../../charts.yaml");
 
-/// What a file without a format `version` takes from the shipped entry of the same name.
+/// The fields that an entry takes from the shipped entry of the same name, if its file has no format
+/// `version` and it does not set them itself.
 const INHERITED: [&str; 10] = [
     "crds",
     "crd_bundles",
@@ -32,7 +33,7 @@ pub struct Catalog {
     pub(crate) raw_entries: IndexMap<String, RawEntry>,
     entries: Vec<Entry>,
     warnings: Vec<String>,
-    /// Where `charts:` stands with no value.
+    /// The position of `charts:`, if that key has no value.
     blank: Option<Place>,
 }
 
@@ -63,7 +64,8 @@ impl RawEntry {
 
     pub fn build(&self, name: &str) -> Result<Entry, Error> {
         let mut fields = self.inherited.clone();
-        // Leave to strip finalizers was given for the shipped groups, and for no others.
+        // An inherited `strip_finalizers` was chosen for the shipped entry's API groups. If this entry lists
+        // its own groups, do not inherit it: stripping finalizers from other groups may leak resources.
         if self.fields.contains_key("drain_api_groups") {
             fields.remove("strip_finalizers");
         }
@@ -80,14 +82,16 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// Refuses `charts:` with no value, which is how a file that was cut off ends.
+    /// Fails if `charts:` has no value. That usually means a truncated file, and reading it as an empty
+    /// catalog would uninstall every release.
     pub fn check_complete(&self) -> Result<(), Error> {
         let problem =
             "`charts` has no value, as if the file were cut off; write `charts: {}` if you mean to have none";
         self.blank.as_ref().map_or(Ok(()), |place| Err(place.error(problem)))
     }
 
-    /// As [`Self::parse`] without [`Self::check_complete`], which a bundle that is already deployed may fail.
+    /// As [`Self::parse`], without [`Self::check_complete`]. A bundle that is already deployed must stay
+    /// readable even if it fails that check.
     pub(crate) fn parse_stored(file: &str, bytes: &[u8]) -> Result<Self, Error> {
         let text = tree::decode(file, bytes)?;
         let (mut catalog, version) = Self::read(file, &text)?;
@@ -104,6 +108,7 @@ impl Catalog {
         Self::parse("charts.yaml", SHIPPED.as_bytes())
     }
 
+    /// The top-level keys, with their defaults filled in.
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
@@ -113,7 +118,7 @@ impl Catalog {
         &self.entries
     }
 
-    /// What was accepted but may be a mistake.
+    /// Messages about input that was accepted but may be a mistake, such as a repeated key in `values`.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -127,7 +132,7 @@ impl Catalog {
         let members = reader.members(&root, "")?;
         let find = |name: &str| members.iter().find(|(key, _)| key.text() == name);
 
-        // A newer format may have keys that this one would call unknown.
+        // Check the version first, so that a newer file gets "upgrade gco" and not "unknown key".
         let version =
             find("version").map(|(key, value)| reader.field(key, value, "", TOP_LEVEL)).transpose()?;
         let version = version.and_then(|(_, value)| value.as_u64());

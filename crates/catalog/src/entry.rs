@@ -16,52 +16,70 @@ use crate::RESERVED_NAMES;
 pub struct Entry {
     /// The release name.
     pub name: String,
+    /// Whether the release should be installed; true by default. A disabled release is uninstalled.
     pub enabled: bool,
     /// A name in `repo_url`, a full URL, or a local path (see [`Entry::local_path`]).
     pub chart: String,
     /// `None` when `chart` is a URL or a path. An OCI registry always starts with `oci://`.
     pub repo_url: Option<String>,
+    /// A chart version or a semver range; `None` for the newest.
     pub version: Option<String>,
+    /// The user for a private source. It needs a `password`.
     pub username: Option<String>,
+    /// The password for a private source, as written: a secret reference is not resolved here.
     pub password: Option<String>,
     /// PEM certificates to trust for the chart's source.
     pub ca: Option<String>,
+    /// The SHA-256 that the downloaded chart must have. Always `None` for a local chart.
     pub digest: Option<String>,
+    /// Reach an OCI registry without TLS, as Helm's `--plain-http` does.
     pub plain_http: bool,
+    /// The release's namespace; `default` by default.
     pub namespace: String,
+    /// Create the namespace if it is missing; true by default.
     pub create_namespace: bool,
+    /// The values to lay over the chart's own. A null removes the chart's default.
     pub values: Map<String, Value>,
+    /// Wait until the release's objects are ready; true by default.
     pub wait: bool,
+    /// Helm's `--timeout` for an install or upgrade; 10 minutes by default. Serialised as seconds.
     #[serde(with = "seconds")]
     pub wait_timeout: Duration,
+    /// Roll back a failed install or upgrade.
     pub atomic: bool,
+    /// Adopt existing objects, or a release, that have another owner.
     pub take_ownership: bool,
-    /// Zero keeps every revision.
+    /// How many Helm revisions to keep; 10 by default. Zero keeps all.
     pub history_max: usize,
+    /// What to do with the chart's `crds/` folder.
     pub crds: CrdPolicy,
+    /// Files of CRDs to download and apply before the chart.
     pub crd_bundles: Vec<CrdBundle>,
     /// Releases that must succeed first.
     pub depends_on: Vec<String>,
-    /// Releases that must end first, well or badly.
+    /// Releases that must finish first, whether they succeed or fail.
     pub after: Vec<String>,
-    /// The path in `values` that receives the role; empty for none.
+    /// The path in `values` that [`Plan::set_role_arn`](crate::Plan::set_role_arn) writes to; empty for none.
     pub role_arn_value: Vec<String>,
-    /// The same for the cluster's name.
+    /// The path in `values` that [`Plan::set_cluster_name`](crate::Plan::set_cluster_name) writes to; empty
+    /// for none.
     pub cluster_name_value: Vec<String>,
 
+    /// How long to wait for the release's objects to be deleted; 2 minutes by default. Serialised as seconds.
     #[serde(with = "seconds")]
     pub uninstall_timeout: Duration,
     /// API groups whose objects are deleted before the release is.
     pub drain_api_groups: Vec<String>,
-    /// Those of `drain_api_groups` whose finalizers may be removed after a stall.
+    /// Those of `drain_api_groups` whose objects have their finalizers removed if they stay in Terminating.
     pub strip_finalizers: Vec<String>,
     /// Teardown removes this release after the Gateway objects.
     pub uninstall_last: bool,
-    /// While the entry is disabled, its release goes before the other charts are installed.
+    /// If the entry is disabled, uninstall its release before the other charts are installed, not after.
     pub uninstall_first: bool,
-    /// Claims and other data that leave the release may be deleted.
+    /// Allow PersistentVolumeClaims and other objects that hold data to be deleted when the release no longer
+    /// has them. By default they are kept.
     pub delete_data: bool,
-    /// When the release leaves the project, it stays installed.
+    /// Leave the release installed when its entry is disabled or removed, or the stack is deleted.
     pub retain: bool,
 }
 
@@ -215,7 +233,8 @@ const AWS_BACKED_GROUPS: [&str; 6] = [
     "aws.crossplane.io",
 ];
 
-/// Kubernetes' own groups have no dot, or one word before `.k8s.io`, bar a few.
+/// Whether `group` belongs to custom resources. Built-in groups have no dot (`apps`) or one word before
+/// `.k8s.io` (`storage.k8s.io`); the `match` lists the exceptions in both directions.
 fn is_custom_group(group: &str) -> bool {
     let built_in = group.strip_suffix(".k8s.io").is_some_and(|prefix| match prefix {
         "autoscaling" | "externaldns" => false,
@@ -245,18 +264,24 @@ pub enum CrdPolicy {
     Create,
     /// Also update the existing ones.
     Upgrade,
+    /// Do not apply them, as with Helm's `--skip-crds`.
     Skip,
 }
 
 /// A pinned file of CRDs that is applied before its chart.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CrdBundle {
+    /// A name for messages.
     pub name: String,
+    /// Where to download the file.
     pub url: String,
+    /// The size that the file must have, in bytes.
     pub size: u64,
-    /// Lower-case hex.
+    /// The SHA-256 that the file must have, in lower-case hex.
     pub sha256: String,
+    /// How many objects the file must hold.
     pub object_count: usize,
+    /// How many of those objects must be CRDs.
     pub crd_count: usize,
 }
 
@@ -269,9 +294,14 @@ pub struct Settings {
     pub concurrency: usize,
     /// Deployments that teardown scales to zero before it removes the endpoint.
     pub quiesce: Vec<Workload>,
+    /// Workloads to restart when their service account's IAM role changes. By default, the EFS and FSx CSI
+    /// drivers and the CloudWatch agent.
     pub restart_on_role_change: Vec<Restart>,
+    /// Suspend a catalog release's admission webhook while it has no backend and blocks a write, and restore
+    /// it afterwards.
     pub suspend_unavailable_webhooks: bool,
-    /// How many releases the next run may uninstall; `None` for any number.
+    /// How many releases one run may uninstall; `None` for any number. A run obeys the value of the last
+    /// successful run, so one edit cannot both raise the limit and use it.
     pub max_removals: Option<usize>,
 }
 
@@ -299,9 +329,12 @@ impl Default for Settings {
     }
 }
 
+/// A Deployment in [`Settings::quiesce`], written `namespace/name` in the file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workload {
+    /// The Deployment's namespace.
     pub namespace: String,
+    /// The Deployment's name.
     pub name: String,
 }
 
@@ -310,8 +343,11 @@ pub struct Workload {
 pub struct Restart {
     /// Deployment, DaemonSet or StatefulSet.
     pub kind: String,
+    /// The namespace of the workload and of its service account.
     pub namespace: String,
+    /// The workload's name.
     pub name: String,
+    /// The service account that carries the IAM role.
     pub service_account: String,
 }
 

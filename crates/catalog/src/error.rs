@@ -16,6 +16,8 @@ impl Error {
         &self.place.file
     }
 
+    /// The line at fault, counted from 1. `None` if the error is about a whole file, or the input has no
+    /// lines.
     pub fn line(&self) -> Option<usize> {
         self.place.line
     }
@@ -57,7 +59,7 @@ pub(crate) fn error_in(file: impl Display, message: impl Display) -> Error {
     Place::new(file, None).error(message)
 }
 
-/// The known name that `word` is most likely a slip for.
+/// The known name of which `word` is most likely a misspelling.
 pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let letters = |text: &str| -> String {
         text.chars().filter(|c| c.is_alphanumeric()).take(100).flat_map(char::to_lowercase).collect()

@@ -32,7 +32,8 @@ pub(crate) enum Kind {
     /// A list of maps that each have all these fields.
     Records(&'static [Field]),
     Charts,
-    /// Anything; GCO's files have it.
+    /// Any value, which is ignored. Such keys are accepted so that catalogs migrated from GCO still load
+    /// (see `docs/migrating.md`).
     Unused,
 }
 
@@ -110,7 +111,8 @@ const RESTART: &[Field] = &[
     field("service_account", Kind::Text, "The service account that carries the role."),
 ];
 
-/// The JSON Schema of `charts.yaml`, for editors. The reader forgives more spellings than it lists.
+/// The JSON Schema of `charts.yaml`, for editors. It is stricter than the reader, which also accepts forms
+/// such as `"true"` for a boolean.
 pub fn json_schema() -> Value {
     let mut schema = object(TOP_LEVEL, &["charts"]);
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");

@@ -22,7 +22,8 @@ pub use fields::json_schema;
 pub use manifests::{Manifest, Manifests, Pass, Replacements, Skipped, parse_replacements};
 pub use plan::{Overrides, Plan, parse_overrides};
 
-/// The names of the status rows that are not charts. No release may take one.
+/// The names under which a run reports the steps that are not charts. Charts report under their release name,
+/// so no release may have one of these.
 pub const RESERVED_NAMES: [&str; 6] = [
     "base-manifests",
     "post-helm-manifests",

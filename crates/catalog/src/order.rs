@@ -8,7 +8,7 @@ use crate::catalog::{EDGE_KEYS, RawEntry};
 use crate::entry::Entry;
 use crate::error::{Error, suggestion};
 
-/// In `after`: every chart that does not itself have to go later.
+/// In `after`, this means every chart, except others with `after: "*"` and the charts that follow those.
 const EVERYTHING: &str = "*";
 
 /// The positions of the entries that one entry follows.
@@ -25,7 +25,8 @@ impl Edges {
     }
 }
 
-/// Sorts `entries`, which match `raw_entries` one for one, and rewrites their edges as a plan promises.
+/// Sorts `entries`, which match `raw_entries` one for one, and rewrites their `depends_on` and `after` as
+/// [`Plan::entries`](crate::Plan::entries) describes.
 pub(crate) fn resolve(
     mut entries: Vec<Entry>,
     raw_entries: &IndexMap<String, RawEntry>,
@@ -73,7 +74,8 @@ fn edges_of(
             let unmet = required && entry.enabled && target.is_some_and(|target| !entries[target].enabled);
             match target {
                 None if name == EVERYTHING && !required => edges.last = !(inherited && keep_file_order),
-                // An inherited edge never makes a file fail or run in another order than it would alone.
+                // The user did not write an inherited dependency, so drop it if it would be an error or would
+                // change the file's order.
                 None if inherited => {}
                 Some(target) if inherited && (unmet || (keep_file_order && target > index)) => {}
                 None if name == EVERYTHING => {
@@ -115,7 +117,7 @@ fn expand_last(graph: &mut [Edges]) {
     }
 }
 
-/// File order, with each entry's predecessors moved ahead of it; or else a cycle.
+/// A topological sort that keeps file order where it can. The error holds the entries of a cycle.
 fn sort(graph: &[Edges]) -> Result<Vec<usize>, Vec<usize>> {
     #[derive(Clone, Copy, PartialEq)]
     enum Visit {

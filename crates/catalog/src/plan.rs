@@ -19,10 +19,11 @@ pub type Overrides = Map<String, Value>;
 
 const OVERRIDES: &str = "Charts";
 
-/// What a deployment wants.
+/// The catalog after overrides and `EnabledCharts`, with its entries in install order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Plan {
+    /// The catalog's top-level keys. Overrides do not change them.
     pub settings: Settings,
     /// Every entry, each later than all those in its `depends_on` and `after`.
     ///
@@ -32,10 +33,12 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The entry with this release name, enabled or not.
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.name == name)
     }
 
+    /// The entries to install, in install order.
     pub fn enabled(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.enabled)
     }
@@ -93,7 +96,8 @@ impl Catalog {
                 entry.enabled = names.contains(entry.name.as_str());
             }
         }
-        // One override with a dependency must not take away the order that a file relies on.
+        // Charts run in file order unless the file declares dependencies. Overrides do not count, unless the
+        // file has no entries: one override with `depends_on` must not make all the other charts run at once.
         let deciding = if self.raw_entries.is_empty() { &raw_entries } else { &self.raw_entries };
         let keep_file_order = !deciding.values().any(RawEntry::declares_order);
         Ok(Plan {
@@ -116,7 +120,8 @@ impl Catalog {
                 return Err(place.error(format_args!("the catalog has no chart `{name}`; {hint}")));
             }
             let raw = raw_entries.entry(name.clone()).or_insert_with(|| RawEntry::new(place.clone()));
-            // The file's entry was sound, so any fault in the merged one is the override's.
+            // The file's entry has already been checked, so report any error in the merged one against the
+            // override.
             raw.place = place.clone();
             for (key, edge_place) in EDGE_KEYS.iter().zip(&mut raw.edge_places) {
                 edge_place.take_if(|_| fields.contains_key(*key));

@@ -80,7 +80,8 @@ impl Reader<'_> {
         }
     }
 
-    /// The document inside a string: text is the only way to get types through CloudFormation.
+    /// Parses a string as a JSON or YAML document. CloudFormation turns a property's numbers and booleans
+    /// into strings, so users pass a whole document as text to keep their types.
     fn embedded(&self, node: &Node, path: &str) -> Result<Option<Node>, Error> {
         let Body::Scalar { value: Value::String(text), .. } = &node.body else { return Ok(None) };
         let parsed = tree::document(path, text).map_err(|error| self.place(node).error(error))?;

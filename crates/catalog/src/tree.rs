@@ -44,7 +44,8 @@ pub(crate) fn documents(file: &str, text: &str) -> Result<Vec<Node>, Error> {
 }
 
 fn parse(file: &str, text: &str, merges: Merges) -> Result<Vec<Node>, Error> {
-    // JSON is YAML, except for some of its escapes and its freer white space.
+    // Some valid JSON is not valid YAML, because of its escapes or white space, so fall back to a JSON
+    // parser.
     let documents = gco_yaml::nodes(text);
     if documents.is_err()
         && let Ok(value @ Value::Object(_)) = serde_json::from_str(text)
@@ -66,7 +67,8 @@ pub(crate) fn document(file: &str, text: &str) -> Result<Option<Node>, Error> {
     }
 }
 
-/// Names the usual slips, which the parser describes only by their effects.
+/// Words a YAML error. Common mistakes such as tabs are named, because the parser's message does not say what
+/// caused it.
 fn yaml_error(file: &str, text: &str, error: &gco_yaml::Error) -> Error {
     let line_at =
         |number: usize| number.checked_sub(1).and_then(|index| text.lines().nth(index)).unwrap_or_default();
@@ -74,7 +76,8 @@ fn yaml_error(file: &str, text: &str, error: &gco_yaml::Error) -> Error {
     let pasted = |number: &usize| {
         line_at(*number).contains(":\u{a0}") || indentation(line_at(*number)).contains('\u{a0}')
     };
-    // The parser may stumble only on the next line that says something.
+    // The parser may report a no-break space only at the next line with content, so check the previous one
+    // too.
     let says_something = |line: &str| line.trim_start().chars().next().is_some_and(|first| first != '#');
     let earlier = (1..error.line).zip(text.lines());
     let previous = earlier.filter(|(_, line)| says_something(line)).last().map(|(number, _)| number);
@@ -99,7 +102,7 @@ fn indentation(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t', '-', '\u{a0}']).len()]
 }
 
-/// Who wins when a key is written out, and a `<<` merge further down has it too.
+/// Which value is kept when a map sets a key, and a later `<<` merge sets it too.
 #[derive(Clone, Copy, PartialEq)]
 enum Merges {
     /// The written key, as YAML specifies.

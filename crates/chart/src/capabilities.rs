@@ -1,3 +1,5 @@
+//! The Kubernetes version and API versions that templates see as `.Capabilities`.
+
 use crate::Error;
 use crate::dependencies::in_range;
 
@@ -59,7 +61,9 @@ impl Capabilities {
         })
     }
 
-    /// A vendor's suffix, as in `v1.33.1-eks-abc1234`, does not count against the range.
+    /// Whether the version is within a chart's `kubeVersion` range. A vendor's suffix, as in
+    /// `v1.33.1-eks-abc1234`, would be a semver prerelease and fail most ranges, so the version is tried
+    /// without it first.
     pub(crate) fn satisfies(&self, range: &str) -> bool {
         numbers(&self.version).is_some_and(|numbers| in_range(&numbers.join("."), range))
             || (self.normalized_version.is_empty() && in_range(&self.version, range))

@@ -1,3 +1,5 @@
+//! A chart in memory, and its digest.
+
 use std::fmt;
 
 use aws_lc_rs::digest::{Context, SHA256};
@@ -18,18 +20,22 @@ pub struct Chart {
     pub(crate) subcharts: Vec<Chart>,
 }
 
+/// A file of a chart. Its `Debug` form leaves out the contents.
 #[derive(Clone, PartialEq, Eq)]
 pub struct File {
     /// A path with forward slashes.
     pub name: String,
+    /// The contents, which need not be text.
     pub data: Vec<u8>,
 }
 
 impl Chart {
+    /// `Chart.yaml`, with any `requirements.yaml` laid over it.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
+    /// `Chart.lock` or `requirements.lock`; `None` if it is missing or empty.
     pub fn lock(&self) -> Option<&Lock> {
         self.lock.as_ref()
     }
@@ -39,10 +45,12 @@ impl Chart {
         &self.values
     }
 
+    /// The bytes of `values.schema.json`, if there is one. They are not parsed until a render.
     pub fn schema(&self) -> Option<&[u8]> {
         self.schema.as_deref()
     }
 
+    /// Every file under `templates/`, partials and `NOTES.txt` included.
     pub fn templates(&self) -> &[File] {
         &self.templates
     }
@@ -52,6 +60,7 @@ impl Chart {
         &self.files
     }
 
+    /// The charts under `charts/`, whether or not any values enable them.
     pub fn subcharts(&self) -> &[Chart] {
         &self.subcharts
     }

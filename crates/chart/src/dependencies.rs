@@ -1,4 +1,5 @@
-//! Which subcharts take part, under which names, and with which values.
+//! Resolves a chart's dependencies as Helm does: which subcharts are enabled, their aliases, and their
+//! values.
 
 use std::borrow::Cow;
 
@@ -94,7 +95,8 @@ impl Resolver {
                 required.push(child.renamed(requirement.used_name(), &mut self.memory)?);
             }
         }
-        // A subchart that no entry claims, by name and version, takes part under its own name.
+        // A subchart that matches no `dependencies` entry by name and version is still rendered, under its
+        // own name.
         parent.children = present;
         parent.children.retain(|child| !parent.requirements.iter().any(|wanted| satisfies(child, wanted)));
         parent.children.extend(required);
@@ -154,7 +156,8 @@ impl Resolver {
             match (values.get(key), default) {
                 (Some(own), _) if own.is_null() && nulls == Nulls::Delete => values.remove(key),
                 (Some(Item::Table(own)), Item::Table(defaults)) => {
-                    // A null meant for a subchart has to survive until that subchart's turn.
+                    // Keep nulls in a subchart's values for now, so that they can delete that subchart's own
+                    // defaults below.
                     let is_subchart = instance.children.iter().any(|child| child.name == key);
                     let nulls = if is_subchart { Nulls::Keep } else { nulls };
                     own.coalesce(&defaults.deep_copy(nulls, memory, 0)?, nulls, memory, 0)?;
@@ -189,7 +192,7 @@ impl Resolver {
         for (key, item) in from.entries() {
             self.memory.spend(64)?;
             match (item, to.get(key)) {
-                // Where a map meets something else, the subchart keeps its own.
+                // If only one of the two values is a map, the subchart keeps its own.
                 (Item::Table(_), Some(Item::Leaf(_))) | (Item::Leaf(_), Some(Item::Table(_))) => {}
                 (Item::Table(table), own) => {
                     let copy = table.shallow_copy(&mut self.memory)?;
@@ -207,7 +210,7 @@ impl Resolver {
 }
 
 impl<'a> Instance<'a> {
-    /// Defaults are replaced but never edited, so the copy may share them.
+    /// A copy under another name. It can share `defaults`, because that table is replaced but never edited.
     fn renamed(&self, name: &'a str, memory: &mut Budget) -> Result<Self, Error> {
         memory.spend(4096 + 8 * self.requirements.len())?;
         let children = self.children.iter().map(|child| child.renamed(child.name, memory));
@@ -252,7 +255,8 @@ pub(crate) fn in_range(version: &str, range: &str) -> bool {
     matches!((Version::parse(version), Constraints::parse(range)), (Ok(version), Ok(range)) if range.matches(&version))
 }
 
-/// The first condition that names a boolean decides. Failing that, one true tag outvotes false ones.
+/// The first condition that names a boolean decides. If none does, the subchart is enabled unless some of its
+/// tags are false and none is true.
 fn is_enabled(requirement: &Dependency, values: &Table<'_>, path: &str) -> bool {
     let flag = |item: Option<Item<'_>>| match item? {
         Item::Leaf(value) => value.as_bool(),

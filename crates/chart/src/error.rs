@@ -1,3 +1,5 @@
+//! The error type, whose variants say whether the chart, the input or the cluster is at fault.
+
 /// Why a chart cannot be loaded or rendered. Retrying helps only after [`Error::Lookup`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -14,6 +16,7 @@ pub enum Error {
     /// The cluster did not answer a template's `lookup`.
     #[error("{0}")]
     Lookup(String),
+    /// The chart or its values passed a limit on size, depth or work. The message names the limit.
     #[error("{0}")]
     Limit(String),
 }

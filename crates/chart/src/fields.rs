@@ -26,7 +26,8 @@ impl<'a> Fields<'a> {
     pub(crate) fn get(&self, name: &str) -> Option<Node<'a>> {
         let named =
             self.0.iter().filter(|(key, _)| key.text().is_some_and(|key| key.eq_ignore_ascii_case(name)));
-        // Go assigns in the keys' byte order, so the greatest spelling wins.
+        // If a key is written in several cases, Go assigns them in byte order, so the last in that order
+        // wins.
         named.max_by_key(|(key, _)| key.text()).map(|(_, value)| *value).filter(|value| !value.is_null())
     }
 

@@ -33,7 +33,8 @@ fn path_class(chars: &mut Peekable<Chars<'_>>) -> Option<String> {
         '\\' => chars.next(),
         c => Some(c),
     };
-    // No path holds a NUL, which keeps the class valid when every range is backwards.
+    // A backwards range such as `z-a` is left out, and an empty class is not a valid regex. So start with
+    // NUL, which no path contains.
     let mut class = String::from(if chars.next_if_eq(&'^').is_some() { r"[^\x00" } else { r"[\x00" });
     loop {
         let low = member(chars)?;

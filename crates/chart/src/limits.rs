@@ -11,7 +11,7 @@ pub(crate) const MAX_FOLDER_DEPTH: usize = 64;
 pub(crate) const MAX_SUBCHART_DEPTH: usize = 16;
 pub(crate) const MAX_VALUES_DEPTH: usize = 120;
 
-/// An amount that runs out.
+/// What is left of a limit, and the message for passing it.
 pub(crate) struct Budget {
     left: usize,
     problem: &'static str,

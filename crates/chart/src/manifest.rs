@@ -9,17 +9,27 @@ use crate::{Error, install_rank};
 
 const MAX_DOCUMENTS: usize = 100_000;
 
+/// When a hook runs: a value of the `helm.sh/hook` annotation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HookEvent {
+    /// Before an install creates the release's objects.
     PreInstall,
+    /// After an install has created them.
     PostInstall,
+    /// Before an upgrade changes the release's objects.
     PreUpgrade,
+    /// After an upgrade has changed them.
     PostUpgrade,
+    /// Before a rollback restores an earlier revision's objects.
     PreRollback,
+    /// After a rollback has restored them.
     PostRollback,
+    /// Before an uninstall deletes the release's objects.
     PreDelete,
+    /// After an uninstall has deleted them.
     PostDelete,
+    /// On `helm test`. The older spelling `test-success` is read as this too.
     #[serde(alias = "test-success")]
     Test,
 }
@@ -28,15 +38,22 @@ pub enum HookEvent {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Hook {
+    /// The object's `metadata.name`.
     pub name: String,
+    /// The object's `kind`.
     pub kind: String,
     /// The template that it came from.
     pub path: String,
+    /// The rendered YAML document.
     pub manifest: String,
+    /// The events in `helm.sh/hook`.
     pub events: Vec<HookEvent>,
+    /// `helm.sh/hook-weight`; lower weights run first. Zero if it is missing or not an integer.
     pub weight: i64,
-    /// In lower case, but otherwise unchecked, as in Helm. Empty means `before-hook-creation`.
+    /// `helm.sh/hook-delete-policy`, in lower case but otherwise unchecked, as in Helm. Empty means
+    /// `before-hook-creation`.
     pub delete_policies: Vec<String>,
+    /// `helm.sh/hook-output-log-policy`, in lower case: when Helm prints the logs of the hook's pods.
     pub output_log_policies: Vec<String>,
 }
 
@@ -55,7 +72,8 @@ fn documents(text: &str) -> impl Iterator<Item = &str> {
     let parts = std::iter::from_fn(move || {
         let text = rest.take()?;
         let Some(at) = finder.find(text.as_bytes()) else { return Some(text) };
-        // The separator swallows the newline of a `---` right behind it, which then stays in the document.
+        // As in Helm, white space after `---` belongs to the separator. So a second `---` on the next line
+        // has no newline before it, and stays in the document.
         rest = Some(text[at + 4..].trim_start_matches(BLANKS));
         Some(text[..at].trim_end_matches(BLANKS))
     });

@@ -11,78 +11,115 @@ use crate::fields::Fields;
 use crate::semver::Version;
 use crate::values::into_floats;
 
+/// `Chart.yaml`, as Helm's `chart.Metadata`. A key that the file leaves out is empty here.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Metadata {
+    /// The chart's name. Never empty, and never a path.
     pub name: String,
+    /// The URL of the project's home page.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub home: String,
+    /// URLs of the project's source code.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<String>,
+    /// The chart's own version, as written. It always parses as a [`Version`].
     pub version: String,
+    /// A one-sentence description.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
+    /// Words for repository search.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub keywords: Vec<String>,
+    /// Who maintains the chart.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub maintainers: Vec<Maintainer>,
+    /// The URL of an icon.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub icon: String,
+    /// The chart format: `v1`, which is the default, or `v2`.
     pub api_version: String,
+    /// Only shown to templates. [`Dependency::condition`] is what enables a subchart.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub condition: String,
+    /// Only shown to templates. [`Dependency::tags`] is what enables a subchart.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub tags: String,
+    /// The version of the packaged application, which need not be semver.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub app_version: String,
+    /// Rendering a deprecated chart gives a warning.
     #[serde(skip_serializing_if = "Not::not")]
     pub deprecated: bool,
+    /// Free-form keys, which templates see as `.Chart.Annotations`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
+    /// The range of Kubernetes versions that the chart accepts; empty for any.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub kube_version: String,
-    /// Helm evaluates the conditions of deeper subcharts only when this is present, even if empty.
+    /// The declared subcharts. `None` differs from an empty list: Helm evaluates the conditions of deeper
+    /// subcharts only when the key is present.
     #[serde(skip_serializing_if = "has_none")]
     pub dependencies: Option<Vec<Dependency>>,
+    /// The `type` key: `application`, `library`, or empty, which means `application`.
     #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
     pub kind: String,
 }
 
+/// An entry of `maintainers` in `Chart.yaml`. Any field may be empty.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Maintainer {
+    /// A person's or an organisation's name.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
+    /// An email address, which is not checked.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub email: String,
+    /// A web address, which is not checked.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub url: String,
 }
 
+/// An entry of `dependencies` in `Chart.yaml` or `Chart.lock`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Dependency {
+    /// The `name` in the subchart's own `Chart.yaml`.
     pub name: String,
+    /// The range that the subchart's version must be in for this entry to apply to it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub version: String,
+    /// Where `helm dependency build` gets the subchart. This crate downloads nothing.
     pub repository: String,
+    /// Comma-separated values paths. The first that holds a boolean enables or disables the subchart.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub condition: String,
+    /// Keys under `tags` in the values, which enable or disable the subchart if no condition does.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
+    /// Set on enabled subcharts in `.Chart` and the release record. As in Helm, writing it in the file has no
+    /// effect on the render.
     #[serde(skip_serializing_if = "Not::not")]
     pub enabled: bool,
+    /// Subchart values to copy to the parent: each a key under `exports`, or a map of `child` and `parent`
+    /// paths.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub import_values: Vec<Value>,
+    /// Another name for the subchart, in values and paths; empty for none.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub alias: String,
 }
 
+/// `Chart.lock`, which `helm dependency update` writes. It is only copied into the release record.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Lock {
+    /// When the file was written, in RFC 3339. Go's zero time if the key is missing.
     pub generated: String,
+    /// Helm's hash of the dependencies, which is not verified here.
     pub digest: String,
+    /// The dependencies with their exact versions; `None` if the key is missing.
     pub dependencies: Option<Vec<Dependency>>,
 }
 
@@ -210,7 +247,8 @@ impl Lock {
             Some(_) => fields.text("generated")?,
             None => "0001-01-01T00:00:00Z".into(),
         };
-        // Helm could not read a release record that held anything else.
+        // This goes into the release record, where Helm parses it as RFC 3339. Any other text would make the
+        // record unreadable to Helm.
         if generated.as_bytes().get(10) != Some(&b'T') || generated.parse::<jiff::Timestamp>().is_err() {
             return Err("generated must be a time, such as 2006-01-02T15:04:05Z".into());
         }

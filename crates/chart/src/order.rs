@@ -49,7 +49,8 @@ pub fn install_rank(kind: &str) -> (usize, &str) {
 /// A key for a stable sort into uninstall order: the reverse, except that Services go before the
 /// workloads and unknown kinds still go last.
 pub fn uninstall_rank(kind: &str) -> (usize, &str) {
-    // Service shares IngressClass's place, and follows it by name.
+    // Helm deletes Services right after IngressClasses. Giving both one rank does that, because ties are
+    // sorted by name.
     let place = if kind == "Service" { "IngressClass" } else { kind };
     (INSTALL_ORDER.iter().rev().position(|known| *known == place).unwrap_or(usize::MAX), kind)
 }

@@ -1,4 +1,4 @@
-//! `values.schema.json`. A schema can refer to nothing outside itself.
+//! Checks values against `values.schema.json`. A schema cannot refer to files or the network.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,8 @@ use crate::table::{Item, Table};
 const LOCATION: &str = "file:///values.schema.json";
 const MAX_REPORTED: usize = 20;
 const MAX_NESTING: usize = 1_000;
-/// Enough for `MAX_NESTING` levels of the validator, unoptimised. Untouched pages cost nothing.
+/// Enough stack for `MAX_NESTING` levels of the validator in a debug build. Only the pages that are used take
+/// memory.
 const STACK_BYTES: usize = 64 << 20;
 
 pub(crate) fn check(root: &Instance<'_>, values: &Table<'_>, memory: &mut Budget) -> Result<(), Error> {

@@ -71,7 +71,7 @@ impl<'a> Table<'a> {
 
     /// The table's address, if it has several owners.
     pub(crate) fn shared_address(&self) -> Option<usize> {
-        // The snapshot through which it was reached is one more owner.
+        // Two owners are normal: the parent table, and the `entries` snapshot that the caller holds.
         (Rc::strong_count(&self.0) > 2).then(|| Rc::as_ptr(&self.0).addr())
     }
 
@@ -152,7 +152,7 @@ impl<'a> FromIterator<(&'a str, Item<'a>)> for Table<'a> {
     }
 }
 
-/// Pays for a table of `entries`.
+/// Charges the budget for a table with this many entries, and checks its depth.
 pub(crate) fn charge(entries: usize, budget: &mut Budget, depth: usize) -> Result<(), Error> {
     check_values_depth(depth)?;
     budget.spend(entries * ENTRY_BYTES + if entries == 0 { ENTRY_BYTES } else { TABLE_BYTES })

@@ -26,11 +26,14 @@ impl Error {
 /// Why a function or method failed. The evaluator adds the location.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Fault {
+    /// An ordinary error, reported with the calls that led to it.
     #[error("{0}")]
     Message(String),
-    /// The chart's own words, from `fail` or `required`.
+    /// A message that the chart gave to `fail` or `required`. As in Helm, only the outermost location is
+    /// reported with it.
     #[error("{0}")]
     Refusal(String),
+    /// A limit was passed. Functions that swallow errors, such as `toYaml`, never swallow this one.
     #[error(transparent)]
     Limit(#[from] Limit),
 }

@@ -9,13 +9,17 @@ pub(crate) type CallResult = Result<Value, Fault>;
 /// The Go type of a parameter. The evaluator refuses an argument of any other type, as Go does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Param {
+    /// `interface {}`, which accepts every value.
     Any,
+    /// `bool`
     Bool,
     /// Go's `int`, which an `int64` or a `float64` is not.
     Int,
     /// Any other integer type.
     Integer(IntType),
+    /// `float64`. An integer literal is converted, but a computed integer is refused.
     Float,
+    /// `string`
     Str,
     /// `[]interface {}`
     List,
@@ -57,6 +61,7 @@ pub struct Function {
 }
 
 impl Function {
+    /// Declares a function. `call` runs only if the arguments match `params` in number and type.
     pub const fn new(name: &'static str, params: &'static [Param], call: fn(Args) -> CallResult) -> Self {
         Self { signature: Signature { name, params, rest: None }, call }
     }
@@ -81,6 +86,7 @@ impl<'a> Args<'a> {
         self.receiver
     }
 
+    /// The argument at `index`, counted from 0; nil if there is none. A piped value comes last.
     pub fn value(self, index: usize) -> &'a Value {
         self.values.get(index).unwrap_or(&Value::Nil)
     }
@@ -90,6 +96,7 @@ impl<'a> Args<'a> {
         self.values.get(index..).unwrap_or_default()
     }
 
+    /// The content of a string or `[]byte` argument.
     pub fn bytes(self, index: usize) -> &'a [u8] {
         self.value(index).as_bytes().unwrap_or_default()
     }
@@ -99,6 +106,7 @@ impl<'a> Args<'a> {
         String::from_utf8_lossy(self.bytes(index))
     }
 
+    /// An integer argument of any Go integer type.
     pub fn int(self, index: usize) -> i64 {
         match self.value(index) {
             Value::Int(number, _) => *number,
@@ -106,10 +114,12 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// A map argument. It is shared with the template, which sees any change.
     pub fn map(self, index: usize) -> Map {
         self.value(index).as_map().cloned().unwrap_or_else(Map::nil)
     }
 
+    /// A list argument, shared and not copied.
     pub fn list(self, index: usize) -> List {
         self.value(index).as_list().cloned().unwrap_or_else(List::nil)
     }

@@ -1,13 +1,13 @@
 //! The bounds on a render, and the meter that enforces them.
 //!
-//! Values never leave their thread, so the meter is thread-local: a value can give its memory back when it
-//! is dropped, and a function needs no context to pay for its work.
+//! Values never leave their thread, so the meter is thread-local. That lets a value subtract its memory when
+//! it is dropped, and a function count its steps, without being passed a context.
 
 use std::cell::Cell;
 
 const MIB: usize = 1 << 20;
 
-/// Steps in all executions of one template set. A step is one command, loop turn or value visited; bulk
+/// Steps in all executions of one template set. A step is one command, loop iteration or value visited; bulk
 /// work and key generation count as the steps that would take as long.
 pub const MAX_STEPS: u64 = 20_000_000;
 /// Bytes of output from all executions of one template set.
@@ -30,22 +30,31 @@ pub(crate) const VALUE_BYTES: usize = 24;
 /// The limit that a template passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Limit {
+    /// [`MAX_STEPS`]
     #[error("the limit of {MAX_STEPS} template steps was exceeded; look for a runaway loop")]
     Steps,
+    /// [`MAX_OUTPUT`]
     #[error("the limit of {} MiB on template output was exceeded", MAX_OUTPUT / MIB)]
     Output,
+    /// [`MAX_STRING`]
     #[error("the limit of {} MiB on the size of a template string was exceeded", MAX_STRING / MIB)]
     String,
+    /// [`MAX_MEMORY`]
     #[error("the limit of {} MiB on template memory was exceeded", MAX_MEMORY / MIB)]
     Memory,
+    /// [`MAX_EXECUTION_DEPTH`]
     #[error("the template depth limit of {MAX_EXECUTION_DEPTH} was exceeded; look for endless recursion")]
     ExecutionDepth,
+    /// [`MAX_SYNTAX_DEPTH`]
     #[error("the depth limit of {MAX_SYNTAX_DEPTH} nested blocks and parentheses was exceeded")]
     SyntaxDepth,
+    /// [`MAX_VALUE_DEPTH`]
     #[error("the value depth limit of {MAX_VALUE_DEPTH} was exceeded; look for a map that contains itself")]
     ValueDepth,
+    /// A regular expression is over 64 KiB as text, or 4 MiB once compiled.
     #[error("the size limit on a regular expression was exceeded")]
     Regex,
+    /// One of `gco_yaml`'s limits, while reading or writing YAML.
     #[error("a YAML limit on depth, aliases or size was exceeded")]
     Yaml,
 }
@@ -60,7 +69,8 @@ pub(crate) fn swap_steps(steps: u64) -> u64 {
     STEPS.replace(steps)
 }
 
-/// Pays for work. Host functions and methods whose work grows with their input should call this.
+/// Counts `steps` against [`MAX_STEPS`]. Added functions and methods whose work grows with their input should
+/// call this.
 #[inline]
 pub fn spend(steps: usize) -> Result<(), Limit> {
     let total = STEPS.get().saturating_add(steps as u64);
@@ -127,7 +137,8 @@ impl Drop for Reservation {
 /// Runs `work` at recursion level `depth`, on a new stack segment if this one is nearly full.
 #[inline]
 pub(crate) fn with_stack<T>(depth: usize, work: impl FnOnce() -> T) -> T {
-    // The margin covers four levels plus the hungriest library call: compiling a regex, unoptimised.
+    // The stack is checked at every fourth level. 1 MiB is enough for four levels plus the deepest library
+    // call, which is compiling a regex in a debug build.
     if depth.is_multiple_of(4) { stacker::maybe_grow(MIB, 4 * MIB, work) } else { work() }
 }
 

@@ -18,6 +18,7 @@ pub struct Templates<'host> {
 }
 
 impl<'host> Templates<'host> {
+    /// An empty set, with all of Helm's functions. Its `lookup` finds nothing until it is replaced.
     pub fn new() -> Self {
         Self::default()
     }

@@ -1,5 +1,6 @@
-//! Go's parser descends from an older libyaml than ours. It takes `\'` in double quotes, and a plain
-//! scalar that ends in a colon inside brackets, as in `[a:, b]`.
+//! Where Go's YAML libraries differ from libyaml, and from each other. Go's parser was ported from an older
+//! libyaml than ours, and accepts two things more: `\'` in double quotes, and a plain scalar that ends in a
+//! colon inside brackets, as in `[a:, b]`.
 
 use std::borrow::Cow;
 
@@ -8,13 +9,14 @@ use crate::Error;
 /// Which of the two Go libraries in Helm the output must match.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
-    /// `sigs.k8s.io/yaml`: JSON, read back and written by go-yaml 2.
+    /// `toYaml` uses `sigs.k8s.io/yaml`, which encodes JSON, reads that back, and writes it with go-yaml 2.
     Compact,
-    /// go-yaml 3 with an indent of two.
+    /// `toYamlPretty` uses go-yaml 3 with an indent of two.
     Pretty,
 }
 
-/// A private-use character that keeps a colon from the bracket after it. The reader removes it.
+/// A private-use character that we insert after the colon in `[a:]`, so that libyaml reads the colon as text.
+/// The reader removes it from the scalar.
 pub(crate) const SPACER: char = '\u{10FFFD}';
 
 /// If `error` is about something that Go accepts, rewrites `text` so that libyaml accepts it too.

@@ -48,6 +48,7 @@ pub struct Document {
 }
 
 impl Document {
+    /// The top-level node, which is null if the document is empty.
     pub fn root(&self) -> Node<'_> {
         Node { document: self, index: 0 }
     }
@@ -64,10 +65,14 @@ const EMPTY: RawNode = RawNode {
     column: 1,
 };
 
+/// The three kinds of YAML node. An alias has the kind of the node that it names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
+    /// A string, number, boolean or null.
     Scalar,
+    /// A list.
     Sequence,
+    /// A map.
     Mapping,
 }
 
@@ -113,16 +118,17 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Counted from 1.
+    /// The line where the node starts, counted from 1. For an alias, that is where the alias is written.
     pub fn line(self) -> usize {
         self.raw().line as usize
     }
 
-    /// Counted from 1.
+    /// The column where the node starts, counted from 1.
     pub fn column(self) -> usize {
         self.raw().column as usize
     }
 
+    /// Whether this is a scalar, a list or a map.
     pub fn kind(self) -> Kind {
         match self.resolved().raw().content {
             Content::Sequence { .. } => Kind::Sequence,
@@ -145,10 +151,12 @@ impl<'a> Node<'a> {
         self.scalar_parts().map(|(text, ..)| text)
     }
 
+    /// How a scalar was written; `None` for a list or a map.
     pub fn style(self) -> Option<Style> {
         self.scalar_parts().map(|(_, style, _)| style)
     }
 
+    /// Whether Go reads this as null: `null`, `~` or no value at all.
     pub fn is_null(self) -> bool {
         matches!(self.typed(), Ok(Some(Scalar::Null)))
     }
@@ -165,8 +173,9 @@ impl<'a> Node<'a> {
         self.children().take_while(move |_| is_list)
     }
 
-    /// The keys and values of a map, in order; nothing for other nodes. A key written twice appears
-    /// twice. `<<` merges are expanded, without the entries that lose to a merge or in one.
+    /// The keys and values of a map, in order; nothing for other nodes. A key written twice appears twice.
+    /// `<<` merges are expanded. Where a merged key is also set elsewhere in the map, only the entry that Go
+    /// would keep is returned.
     pub fn entries(self) -> Vec<(Node<'a>, Node<'a>)> {
         if !self.pairs().any(|(key, _)| key.is_merge()) {
             return self.pairs().collect();
@@ -208,7 +217,8 @@ impl<'a> Node<'a> {
         visited.ok().and(found)
     }
 
-    /// The node as Go would turn it into JSON.
+    /// The node as Go would turn it into JSON. Fails on what JSON cannot hold, such as NaN or a list as a
+    /// key, and if the result would take over 48 MiB.
     pub fn to_json(self) -> Result<Value, Error> {
         self.to_json_within(&mut Budget { left: MAX_DOCUMENT_MEMORY, limit: MAX_DOCUMENT_MEMORY })
     }

@@ -1,5 +1,5 @@
-//! Block-style output. libyaml's emitter is not used because it leaves emoji unescaped, which also
-//! moves the places where long lines fold.
+//! Writes YAML in block style, byte for byte as Helm does. libyaml's emitter is not used because it leaves
+//! emoji unescaped, which also moves the places where long lines fold.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -200,7 +200,9 @@ impl Emitter {
         }
     }
 
-    /// Replaces the space at `at` with a line break, if Go would fold there.
+    /// Replaces the space at `at` with a line break, if Go would fold there. Go folds at the first space
+    /// after column 80, so lines overrun the width. A wrapping library breaks before the width, and so cannot
+    /// be used.
     fn fold(&mut self, text: &str, at: usize, indent: Option<usize>) -> bool {
         let Some(indent) = indent.filter(|_| self.dialect == Dialect::Compact) else { return false };
         let line = &self.out[self.line_start..];
@@ -232,7 +234,8 @@ impl Emitter {
     }
 
     fn double_quoted(&mut self, text: &str, indent: Option<usize>) {
-        // Go looks for a byte order mark at the start only, whichever character it is writing.
+        // go-yaml tests the start of the string, not the current character, for a byte order mark. So it
+        // escapes every character of a string that starts with one.
         let escape_all = text.starts_with('\u{FEFF}');
         self.out.push('"');
         for (at, c) in text.char_indices() {

@@ -1,3 +1,5 @@
+//! The error type, which can also be worded as Helm words it.
+
 use std::fmt;
 
 /// Text that is not YAML, or is past a limit. The message never quotes a value.

@@ -1,4 +1,4 @@
-//! A safe face for libyaml's parser. All of the crate's unsafe code is here.
+//! A safe wrapper around libyaml's parser. All of the crate's unsafe code is here.
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
@@ -161,6 +161,6 @@ fn style(style: sys::yaml_scalar_style_t) -> Style {
 /// # Safety
 /// `pointer` is null, or a C string that lives for `'a`.
 unsafe fn c_bytes<'a>(pointer: *const u8) -> Option<&'a [u8]> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is not null here, so the caller guarantees a C string that lives for `'a`.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer.cast()) }.to_bytes())
 }

@@ -2,7 +2,7 @@
 
 use crate::dialect::Dialect;
 
-/// Go's comparison is not transitive, so the standard sort, which may panic on that, is not used.
+/// A merge sort. Go's comparison of keys is not transitive, and Rust's own sort may panic on such an order.
 pub(crate) fn sort<T: Copy>(entries: &mut [(&str, T)], dialect: Dialect) {
     if entries.len() < 2 {
         return;

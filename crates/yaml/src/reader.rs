@@ -1,5 +1,5 @@
-//! Parser events, gathered into a flat list of nodes. An alias stays a reference, so the limits
-//! are checked before anything is expanded.
+//! Builds a document's flat list of nodes from parser events. An alias stays a reference, so the limits are
+//! checked before anything is expanded.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -40,13 +40,14 @@ pub(crate) fn read<T>(text: &str, consume: impl Fn(Reader<'_>) -> Result<T, Erro
     }
 }
 
-/// What a node amounts to once its aliases are expanded.
+/// The size and depth of a node once its aliases are expanded.
 #[derive(Clone, Copy)]
 struct Expanded {
     nodes: u64,
     depth: usize,
 }
 
+/// A list or map whose end has not been read yet.
 struct Unclosed {
     index: usize,
     anchor: Option<Vec<u8>>,
@@ -67,7 +68,7 @@ pub(crate) struct Reader<'input> {
     parser: Parser<'input>,
     nodes: usize,
     documents: usize,
-    /// Whether to refuse what only Go refuses.
+    /// Whether to refuse `\/`, and `?` within brackets. libyaml accepts them, but Go does not.
     strict: bool,
     has_spacers: bool,
 }

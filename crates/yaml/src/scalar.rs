@@ -8,10 +8,15 @@ use base64::Engine;
 /// How a scalar was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Style {
+    /// Without quotes. Only this style can be a number, a boolean or null without a tag.
     Plain,
+    /// `'text'`
     SingleQuoted,
+    /// `"text"`, with backslash escapes.
     DoubleQuoted,
+    /// A block after `|`, which keeps its line breaks.
     Literal,
+    /// A block after `>`, whose lines are joined with spaces.
     Folded,
 }
 
@@ -138,7 +143,7 @@ fn number(text: &str) -> Option<Scalar<'static>> {
         }
         digits = text.replace('_', "").into();
     }
-    // Rust's float grammar is YAML's, but for words such as `inf`, which are not finite.
+    // Rust parses the same floats as YAML, and also words such as `inf`, which the filter rejects.
     integer(&digits)
         .or_else(|| digits.parse().ok().filter(|value: &f64| value.is_finite()).map(Scalar::Float))
 }
@@ -163,7 +168,7 @@ fn integer(text: &str) -> Option<Scalar<'static>> {
     }
 }
 
-/// Whether Go would quote this string, lest a reader take it for something else.
+/// Whether Go quotes this string because, unquoted, it would be read as another type.
 pub(crate) fn looks_typed(text: &str) -> bool {
     !matches!(plain(text), Scalar::Text(_)) || is_timestamp(text) || is_base_60(text)
 }

@@ -1,4 +1,4 @@
-//! The Kubernetes objects of the base and post-Helm passes.
+//! Parses `manifests/` into the objects to apply before the charts (base) and after them (post-Helm).
 
 mod placeholders;
 mod substitute;
@@ -34,18 +34,22 @@ pub fn parse_replacements(file: &str, bytes: &[u8]) -> Result<Replacements, Erro
 
 const POST_HELM_PREFIX: &str = "post-helm-";
 
-/// Both passes, planned together so that a mistake in either stops the first write.
+/// The objects of both passes. They are parsed together, so that a mistake in either is found before anything
+/// is applied.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifests {
+    /// The files that are applied before the charts.
     pub base: Pass,
-    /// The files named `post-helm-*`.
+    /// The files named `post-helm-*`, which are applied after the charts.
     pub post_helm: Pass,
 }
 
+/// The manifests that are applied together, either before or after the charts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pass {
     /// By file name, then in file order.
     pub objects: Vec<Manifest>,
+    /// The files that were left out, by name.
     pub skipped: Vec<Skipped>,
 }
 
@@ -54,7 +58,9 @@ pub struct Pass {
 pub struct Manifest {
     /// The file's name, without its folder.
     pub file: String,
+    /// The line where the object starts, counted from 1.
     pub line: usize,
+    /// The object, with its placeholders replaced.
     pub object: Value,
 }
 
@@ -68,13 +74,15 @@ impl fmt::Debug for Manifest {
 /// A file that is left out because some of its placeholders have no replacement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skipped {
+    /// The file's name, without its folder.
     pub file: String,
     /// Those placeholders, with their braces, in the order that the file has them. Never empty.
     pub placeholders: Vec<String>,
 }
 
 impl Manifests {
-    /// Plans `files`, each a name and its bytes.
+    /// Parses `files`, each a name and its bytes. Fails on invalid YAML, a misspelt placeholder, or an object
+    /// that is defined twice.
     pub fn parse<'a>(
         files: impl IntoIterator<Item = (&'a str, &'a [u8])>,
         replacements: &Replacements,

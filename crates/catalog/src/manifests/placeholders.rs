@@ -28,7 +28,8 @@ fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.')
 }
 
-/// Only upper-case names gate a file; `{{gpu}}` in a dashboard is content.
+/// Whether a file is skipped when this placeholder has no replacement. That holds only for upper-case names,
+/// because text such as `{{gpu}}` in a Grafana dashboard is ordinary content.
 fn is_required(name: &str) -> bool {
     name.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_')
 }
@@ -62,7 +63,8 @@ impl<'a> Supplied<'a> {
         self.values.get(name).copied()
     }
 
-    /// The placeholders that gate this file. A misspelling is an error: skipping would prune its objects.
+    /// The required placeholders in this file that have no replacement. One that looks misspelt is an error,
+    /// because skipping the file would delete its objects from the cluster.
     pub fn missing(&self, file: &str, text: &str) -> Result<Vec<String>, Error> {
         let mut missing = IndexSet::new();
         for (range, name) in find(text).filter(|(_, name)| !self.values.contains_key(name)) {
@@ -86,7 +88,7 @@ impl<'a> Supplied<'a> {
     }
 }
 
-/// Whether `name` and `key` are one slip apart, rather than siblings such as MAX_CPU and MAX_GPU.
+/// Whether `name` looks like a typo of `key`, and not a related name such as MAX_CPU beside MAX_GPU.
 fn misspells(name: &str, key: &str, key_is_unused: bool) -> bool {
     let key = key.to_ascii_uppercase().replace(['-', '.'], "_");
     if name.replace('_', "") == key.replace('_', "") {
@@ -99,15 +101,17 @@ fn misspells(name: &str, key: &str, key_is_unused: bool) -> bool {
     let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
     let letters = |word: &str| word.replace(|c: char| c.is_ascii_digit(), "");
     if letters(a) == letters(b) || name.split('_').count() != key.split('_').count() {
-        // SUBNET_1 and SUBNET_2, IPV4 and IPV6.
+        // Names that differ only in digits are both real: SUBNET_1 and SUBNET_2, IPV4 and IPV6.
         false
     } else if short.len() == long.len() {
         let swapped = a.bytes().zip(b.bytes()).filter(|(a, b)| a != b).count() == 2;
         let variant = long.len() > 1 && a.as_bytes()[..a.len() - 1] == b.as_bytes()[..b.len() - 1];
-        // Acronyms differ by one letter (CPU, GPU), and so do the ends of series (ZONEA, ZONEB).
+        // Two swapped letters are a typo. One changed letter is not, in a short word (CPU, GPU), or at the
+        // end of a word (ZONEA, ZONEB) if some manifest uses the key.
         swapped || (long.len() > 3 && (key_is_unused || !variant))
     } else {
-        // ID and IDS, or CPU and VCPU, can both be real; then both are in use.
+        // One extra letter is a typo if no manifest uses the key. Otherwise a short word (CPU, VCPU) or a
+        // plural (ZONE, ZONES) is taken for a second real name.
         key_is_unused || (short.len() > 3 && long.strip_suffix('S') != Some(short))
     }
 }

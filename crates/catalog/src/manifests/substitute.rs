@@ -14,7 +14,7 @@ use crate::tree::{self, Body, Node};
 pub(super) struct Document {
     pub line: usize,
     pub object: Value,
-    /// `Kind/name` with its placeholders unreplaced, and so fit for a message.
+    /// `Kind/name` with its placeholders unreplaced. Messages use this, because a replacement may be secret.
     pub written_name: Option<String>,
 }
 
@@ -111,13 +111,14 @@ impl<'a> TokenizedFile<'a> {
     }
 
     fn insert_blocks(&mut self) -> Result<(), Error> {
-        // As comments, lone tokens vanish, except inside a block or quoted scalar: there they are text.
+        // Find the lone placeholders that are inside a block or quoted scalar, and so are text. To do that,
+        // parse the file with each one commented out: only those inside a scalar survive.
         let commented = |line: &Line| match line.alone {
             Some((_, column)) => format!("{}#{}", &line.text[..column], &line.text[column..]),
             None => line.text.clone(),
         };
         let mut in_text = HashSet::new();
-        // If this does not parse, the real text has the same fault, or needs its blocks to be whole.
+        // An error is ignored here. Either the real parse reports it later, or inserting the blocks cures it.
         let probe = tree::documents(self.file, &self.lines.iter().map(commented).collect::<String>());
         for document in probe.unwrap_or_default() {
             document.walk(&mut |node| in_text.extend(self.tokens(node.text()).map(|(token, _)| token)));
@@ -259,11 +260,12 @@ fn block(value: &str, column: usize) -> Insertion {
     let value = value.replace("\r\n", "\n").replace(['\r', '\u{85}', '\u{2028}', '\u{2029}'], "\n");
     let margin = " ".repeat(column);
     let indented: String = value.lines().map(|line| format!("{margin}{line}\n")).collect();
-    // The later lines may already carry the manifest's indentation, as plain replacement would need.
+    // The value's later lines may already be indented to fit the manifest, as they must be for a tool that
+    // replaces text blindly. So try the value both as it is and indented.
     let aligned = value.lines().skip(1).all(|line| line.trim().is_empty() || line.starts_with(&margin));
     let as_it_is = aligned.then(|| format!("{margin}{value}\n"));
 
-    // Where both readings parse, the wrong one leaves a key without its value.
+    // If both forms parse, take the one with fewer nulls: wrong indentation leaves a key without a value.
     let readings = as_it_is.into_iter().chain([indented]).filter_map(|text| {
         let documents = tree::documents("", &text).ok()?;
         let mut nulls = 0;

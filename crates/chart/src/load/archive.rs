@@ -9,9 +9,11 @@ use tar::EntryType;
 use super::{Loader, contained_path};
 use crate::{Error, File};
 
-/// What the tar reader may consume on its way to the next entry. It holds long names in memory.
+/// The most that the tar reader may read to reach the next entry. It holds long names in memory, so an
+/// unbounded header could exhaust that.
 const MAX_HEADER_BYTES: u64 = 64 << 10;
 
+/// A reader that fails after `remaining` bytes. The caller resets that count for each entry.
 struct LimitedReader<'a, R> {
     source: R,
     remaining: &'a Cell<u64>,
@@ -41,7 +43,8 @@ impl Loader {
         for entry in archive.entries().map_err(damaged)? {
             let entry = entry.map_err(damaged)?;
             self.entries.spend(1)?;
-            // Headers count as unpacked bytes, beyond the blocks that every entry needs.
+            // Header bytes count towards the unpacked size, except for the first 2 KiB, which ordinary
+            // entries need.
             self.bytes.spend(
                 (MAX_HEADER_BYTES - remaining.get().min(MAX_HEADER_BYTES)).saturating_sub(2048) as usize,
             )?;

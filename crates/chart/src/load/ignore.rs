@@ -1,4 +1,4 @@
-//! `.helmignore`.
+//! Parses `.helmignore`, and says which paths it leaves out.
 
 use regex::RegexSet;
 

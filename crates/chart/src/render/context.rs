@@ -47,7 +47,8 @@ pub(super) fn sources<'a>(
     Ok(builder.sources)
 }
 
-/// Maps that were shared while merging stay shared.
+/// Converts merged values to template values. A map that is reachable by two paths stays one map, so that
+/// `set` through one path shows through the other, as in Helm.
 fn convert(
     table: &Table<'_>,
     shared: &mut HashMap<usize, Map>,
@@ -88,7 +89,7 @@ impl<'a> Builder<'a, '_> {
         self.memory.spend(chart.metadata_size)?;
         let subcharts = Map::new();
         for child in &instance.children {
-            // Helm takes the name for a path, so a subchart with a dot in its name finds no values.
+            // Helm treats the name as a dotted path, so a subchart with a dot in its name finds no values.
             let own =
                 child.name.split('.').try_fold(values.clone(), |map, key| map.get(key)?.as_map().cloned());
             let dot = self.add(child, &format!("{path}/charts/{}", child.name), own.unwrap_or_default())?;

@@ -9,7 +9,7 @@ use crate::table::{Item, Table};
 const SMALLEST_WITH_EXPONENT: f64 = 1e6;
 const MAX_WARNINGS: usize = 20;
 
-/// Names the keys, never the numbers: warnings are logged.
+/// The warnings name the keys but never the numbers, because warnings are logged and values may be secret.
 pub(super) fn warnings(files: &BTreeMap<String, String>, values: &Table<'_>) -> Vec<String> {
     let mut printed = HashMap::new();
     for (path, text) in files {

@@ -1,4 +1,4 @@
-//! `.Files`.
+//! The `.Files` object, through which templates read a chart's other files.
 
 use base64::Engine;
 use gco_gotemplate::{
@@ -8,7 +8,7 @@ use gco_gotemplate::{
 use crate::chart::base_name;
 use crate::{File, glob};
 
-/// The template steps that compiling a pattern is worth, before its length is counted.
+/// The fixed cost of compiling a pattern, in template steps.
 const GLOB_STEPS: usize = 500;
 
 static FILES: CollectionType = CollectionType {

@@ -20,14 +20,20 @@ use crate::{Capabilities, Chart, Error, File, Hook, Values, check_release_name, 
 
 const NOTES: &str = "NOTES.txt";
 
+/// What a render needs to know about the release and the cluster.
 #[derive(Debug, Clone)]
 pub struct RenderOptions {
+    /// `.Release.Name`. It must pass [`check_release_name`].
     pub name: String,
+    /// `.Release.Namespace`.
     pub namespace: String,
+    /// `.Release.Revision`, which is 1 for an install.
     pub revision: u32,
     /// Sets `.Release.IsUpgrade` instead of `.Release.IsInstall`.
     pub is_upgrade: bool,
+    /// `.Capabilities`. The chart's `kubeVersion` is checked against it too.
     pub capabilities: Capabilities,
+    /// Do not check the values against `values.schema.json`, as with Helm's `--skip-schema-validation`.
     pub skip_schema_validation: bool,
 }
 
@@ -45,6 +51,7 @@ impl RenderOptions {
     }
 }
 
+/// The result of [`render()`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Rendered {
@@ -52,10 +59,11 @@ pub struct Rendered {
     pub manifest: String,
     /// In the install order of their kinds. They run by weight, then by name.
     pub hooks: Vec<Hook>,
+    /// The top-level chart's rendered `NOTES.txt`; empty if it has none.
     pub notes: String,
     /// As [`crds`] gives them.
     pub crds: Vec<File>,
-    /// For the user. They hold no values.
+    /// Messages for the user. They never quote a chart value, so they are safe to log.
     pub warnings: Vec<String>,
 }
 

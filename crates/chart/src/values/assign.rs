@@ -165,7 +165,8 @@ fn typed(text: String) -> Value {
     }
 }
 
-/// `unfinished` is an empty value at the very end, for which Helm creates no map in a list.
+/// Sets the value at `path`. `unfinished` is true if the text ends right after `=`, as in `a[0].b=`. Helm
+/// then does not add the map to the list.
 fn assign(map: &mut Values, path: &[Segment], value: Value, unfinished: bool) -> Result<(), String> {
     let [Segment::Key(key), rest @ ..] = path else { return Ok(()) };
     if key.is_empty() {

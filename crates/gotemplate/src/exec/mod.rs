@@ -17,8 +17,9 @@ use crate::{Element, Fault, IntType, Str, Value, format, text};
 
 type Exec<T> = Result<T, Box<Trace>>;
 
-/// A value, and whether Go would still hold it in an `interface {}`. That is so from reading an element until
-/// the end of the command, and is why `.a.b` fails on a missing `a` while `(.a).b` does not.
+/// A value, and whether Go would still hold it in an `interface {}`. Go does so from reading a map or list
+/// element until the end of the command. A boxed nil is an error to read a field of, and a bare nil is not,
+/// which is why `.a.b` fails on a missing `a` while `(.a).b` does not.
 #[derive(Clone, Default)]
 struct Slot {
     value: Value,
@@ -80,7 +81,7 @@ enum Flow {
     Continue,
 }
 
-/// What lasts from one execution to the next.
+/// What carries over from one execution to the next: the steps and bytes of output used so far, and a cache.
 #[derive(Default)]
 pub(crate) struct Usage {
     pub steps: u64,
@@ -173,7 +174,8 @@ impl<'a> Executor<'a> {
                 return self.block(frame, dot, otherwise);
             }
             Node::Range { each, otherwise } => {
-                // Go lets a loop catch a `break` in its own `else`, but not a `continue`.
+                // In a loop's `else` block, Go applies `break` to that loop, but `continue` to the enclosing
+                // one.
                 if !self.range(frame, dot, each)? && self.block(frame, dot, otherwise)? == Flow::Continue {
                     return Ok(Flow::Continue);
                 }

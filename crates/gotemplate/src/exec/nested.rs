@@ -17,7 +17,7 @@ const MAX_CACHED_TPLS: usize = 1024;
 const MAX_CACHED_TPL_BYTES: usize = 16 << 10;
 
 impl Executor<'_> {
-    /// A definition in a running `tpl` string hides the others, unless it is blank.
+    /// Finds a template by name. One defined in a running `tpl` string takes precedence, unless it is blank.
     pub(super) fn find(&self, name: &[u8]) -> Result<Option<Rc<Tree>>, Limit> {
         limits::spend((1 + self.overlays.len()) * (1 + name.len() / 64))?;
         let mut found = self.namespace.trees.get(name);

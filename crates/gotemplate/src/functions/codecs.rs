@@ -1,4 +1,5 @@
-//! Base64 and base32. A failed decode yields Go's error as the result, so its byte offset matters.
+//! Base64 and base32. On bad input Sprig returns Go's error text as the result, byte offset included, so we
+//! decode by hand to report the same offset.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 

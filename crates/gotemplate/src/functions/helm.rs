@@ -14,7 +14,7 @@ pub(super) static FUNCTIONS: &[F] = &[
         Value::Str(text) if text.is_empty() => Err(refusal(a)),
         present => Ok(present.clone()),
     }),
-    // A host with a cluster replaces this.
+    // Finds nothing, as in `helm template`. A caller with a cluster replaces it with `add_function`.
     F::new("lookup", &[Str; 4], |_| Ok(Map::new().into())),
     // Helm resolves nothing either, unless run with --enable-dns.
     F::new("getHostByName", &[Str], |_| Ok("".into())),

@@ -130,7 +130,8 @@ fn slice(args: Args) -> CallResult {
 fn chunk(args: Args) -> CallResult {
     let list = as_list(args.value(1), "chunk")?;
     let size = args.int(0);
-    // Sprig's count of chunks, which for a size below one is zero only by luck.
+    // Sprig's formula for the number of chunks. With a size below one it panics, unless this happens to be
+    // zero.
     let count = ((list.len() as f64 - 1.0) / size as f64).floor() + 1.0;
     if size < 1 && count != 0.0 {
         bail!("runtime error: makeslice: len out of range");

@@ -1,6 +1,7 @@
 //! Every function that Helm offers: Go's, Sprig's and its own.
 //!
-//! Each module has a table. Where Sprig panics, we return an error, which is what a template sees of a panic.
+//! Each module has a table of its functions. Where Sprig panics we return an error, because Go's evaluator
+//! turns such a panic into one.
 
 mod builtins;
 mod case;

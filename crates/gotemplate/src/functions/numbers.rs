@@ -33,7 +33,7 @@ pub(super) static FUNCTIONS: &[F] = &[
     F::new("seq", &[], seq).variadic(Int),
 ];
 
-/// Text this long is not worth reading as a number, and reading it is not charged.
+/// Text over 1,024 bytes counts as not a number, because parsing it is not charged against the step limit.
 fn numeric_text(text: &[u8]) -> &str {
     if text.len() > 1024 { "" } else { str::from_utf8(text).unwrap_or_default() }
 }
@@ -90,7 +90,8 @@ fn divide(args: Args, operation: fn(i64, i64) -> i64) -> CallResult {
     reduce(args, operation)
 }
 
-/// The largest number, or with a `direction` of -1 the smallest. Only infinity beats NaN.
+/// The largest number, or with a `direction` of -1 the smallest. As in Go's `math.Max`, any NaN makes the
+/// result NaN, unless another argument is infinite in that direction.
 fn largest(args: Args, direction: f64) -> f64 {
     let numbers = args.rest(0).iter().map(|value| to_float(value) * direction);
     let larger = |a: f64, b: f64| match a.max(b) {

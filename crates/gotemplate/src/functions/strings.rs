@@ -140,6 +140,8 @@ fn no_space(text: &[u8]) -> CallResult {
     Ok(text.iter().copied().filter(|&byte| !is_space(byte)).map(char::from).collect::<String>().into())
 }
 
+/// Sprig's `wrap` and `wrapWith`. They count bytes, may cut a character in two, and treat a newline as an
+/// ordinary character, so a wrapping library would give other results.
 fn wrap(mut rest: &[u8], width: i64, separator: &[u8], break_words: bool) -> CallResult {
     let width = width.max(1) as usize;
     let separator = if separator.is_empty() { b"\n" } else { separator };

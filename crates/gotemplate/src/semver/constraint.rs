@@ -60,6 +60,7 @@ struct Comparison {
 }
 
 impl Constraints {
+    /// Reads a range. Fails if it is malformed or empty, over 512 bytes, or has over 32 groups between `||`.
     pub fn parse(text: &str) -> Result<Self, Error> {
         if text.len() > MAX_LENGTH {
             return Err(Error::ConstraintTooLong);
@@ -93,7 +94,8 @@ fn skip_spaces(text: &str) -> &str {
     text.trim_ascii_start()
 }
 
-/// Helm's pattern for a number also lets `|` in, and only later refuses it.
+/// Reads a version that may have wildcards. Helm's regex also matches `|` in a number, and rejects it only
+/// when it parses that number.
 fn scan_pattern(text: &str) -> Option<(Parts<'_>, &str)> {
     Parts::scan(text, |byte| byte.is_ascii_digit() || b"xX*|".contains(&byte))
 }

@@ -11,10 +11,15 @@ pub(super) const MAX_LENGTH: usize = 256;
 /// A version such as `v1.34.3-eks-1+build`. Build metadata counts for neither order nor equality.
 #[derive(Clone, Debug, Default)]
 pub struct Version {
+    /// The first number.
     pub major: u64,
+    /// The second number; 0 if it was left out.
     pub minor: u64,
+    /// The third number; 0 if it was left out.
     pub patch: u64,
+    /// The text after `-`; empty for none. A prerelease sorts before the same version without one.
     pub prerelease: String,
+    /// The text after `+`; empty for none.
     pub metadata: String,
 }
 

@@ -114,7 +114,7 @@ impl Parser<'_> {
             if is_constant(&operand) {
                 return Err(self.error(format!("unexpected . after term {}", quoted(self.text(token)))));
             }
-            // Go locates a chain at its second link.
+            // Go reports an error in `.a.b.c` at the position of `.b`.
             operand.place.anchor = end;
         }
         while self.at_field() {

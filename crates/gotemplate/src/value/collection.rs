@@ -13,16 +13,20 @@ use crate::{Function, limits};
 pub struct CollectionType {
     /// As `typeOf` prints it.
     pub name: &'static str,
+    /// The type of the slice's items, or of the map's values.
     pub element: Element,
+    /// The methods that templates can call, such as `Get` on `.Files`.
     pub methods: &'static [Function],
 }
 
 /// The type of a collection's elements. It decides what a missing key yields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
-    /// `interface {}`
+    /// `interface {}`. A missing key yields nil.
     Any,
+    /// `string`. A missing key yields the empty string.
     Str,
+    /// `[]byte`. A missing key yields no bytes.
     Bytes,
     /// Any other concrete type.
     Other,
@@ -46,8 +50,10 @@ impl CollectionType {
 
 pub(crate) static ANY_LIST: CollectionType = CollectionType::plain("[]interface {}", Element::Any);
 pub(crate) static INT_LIST: CollectionType = CollectionType::plain("[]int", Element::Other);
+/// Go's `[]string`.
 pub static STRING_LIST: CollectionType = CollectionType::plain("[]string", Element::Str);
 pub(crate) static ANY_MAP: CollectionType = CollectionType::plain("map[string]interface {}", Element::Any);
+/// Go's `map[string]string`.
 pub static STRING_MAP: CollectionType = CollectionType::plain("map[string]string", Element::Str);
 
 /// A Go slice; `[]interface {}` unless given another type.
@@ -67,6 +73,7 @@ fn list_bytes(items: &Vec<Value>) -> usize {
 }
 
 impl List {
+    /// A `[]interface {}` of these items.
     pub fn new(items: Vec<Value>) -> Self {
         Self::with_storage(items, false)
     }
@@ -91,22 +98,27 @@ impl List {
         Self { storage: self.storage, ty }
     }
 
+    /// The type that `typeOf` shows, and whose methods templates can call.
     pub fn go_type(&self) -> &'static CollectionType {
         self.ty
     }
 
+    /// Borrows the items. Drop the borrow before running a template, which may sort them in place.
     pub fn items(&self) -> Ref<'_, [Value]> {
         Ref::map(self.storage.items.borrow(), Vec::as_slice)
     }
 
+    /// The item at `index`; `None` past the end.
     pub fn get(&self, index: usize) -> Option<Value> {
         self.items().get(index).cloned()
     }
 
+    /// The number of items.
     pub fn len(&self) -> usize {
         self.items().len()
     }
 
+    /// Whether there are no items, which is true of a nil slice too.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -142,11 +154,12 @@ struct MapStorage {
     watched: Cell<bool>,
 }
 
-/// A map's first tree node, and an entry in a half-full one.
+/// Estimates for the memory limit: the bytes of a map's first B-tree node, and of each entry.
 const MAP_BYTES: usize = 600;
 const ENTRY_BYTES: usize = 96;
 
 impl Map {
+    /// An empty `map[string]interface {}`.
     pub fn new() -> Self {
         Self::with_storage(BTreeMap::new(), false)
     }
@@ -167,19 +180,22 @@ impl Map {
         Self { storage: self.storage, ty }
     }
 
+    /// The type that `typeOf` shows, and whose methods templates can call.
     pub fn go_type(&self) -> &'static CollectionType {
         self.ty
     }
 
-    /// The entries in key order. Let go of them before changing the map.
+    /// Borrows the entries, in key order. Changing the map while they are borrowed panics.
     pub fn entries(&self) -> Ref<'_, BTreeMap<Str, Value>> {
         self.storage.entries.borrow()
     }
 
+    /// The value of `key`; `None` if it is missing, whatever the element type.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value> {
         self.entries().get(key.as_ref()).cloned()
     }
 
+    /// Sets `key`, in every clone of this map too.
     pub fn insert(&self, key: impl Into<Str>, value: impl Into<Value>) {
         let replaced = self.storage.entries.borrow_mut().insert(key.into(), value.into());
         if replaced.is_none() {
@@ -187,15 +203,18 @@ impl Map {
         }
     }
 
+    /// Removes `key`, from every clone of this map too, and returns its value.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Option<Value> {
         let removed = self.storage.entries.borrow_mut().remove(key.as_ref());
         removed.inspect(|_| limits::free(ENTRY_BYTES))
     }
 
+    /// The number of entries.
     pub fn len(&self) -> usize {
         self.entries().len()
     }
 
+    /// Whether there are no entries, which is true of a nil map too.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -214,7 +233,8 @@ impl Map {
         self.entries().iter().map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
-    /// Inserts on behalf of a template, which may be closing a cycle.
+    /// Inserts for a template's `set` or `merge`. That can make a map contain itself, so the map is recorded
+    /// for [`Cycles`] to empty later.
     pub(crate) fn assign(&self, key: Str, value: Value) {
         if matches!(value, Value::Map(_) | Value::List(_)) && !self.storage.watched.replace(true) {
             WATCHED.with_borrow_mut(|watched| {

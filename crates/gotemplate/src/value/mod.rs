@@ -17,20 +17,29 @@ pub use string::Str;
 
 use crate::Function;
 
+/// A Go value. Clones of a list, a map or an object share it.
 #[derive(Clone, Debug, Default)]
 pub enum Value {
+    /// Go's untyped `nil`, which a missing key or a YAML null gives.
     #[default]
     Nil,
+    /// `bool`
     Bool(bool),
-    /// A `uint64` keeps its bits in the `i64`.
+    /// An integer and its Go type. A `uint64` keeps its bits in the `i64`.
     Int(i64, IntType),
+    /// `float64`, the type of every number in a values file.
     Float(f64),
+    /// `complex128`, as its real and imaginary parts.
     Complex(f64, f64),
+    /// `string`
     Str(Str),
     /// `[]byte`
     Bytes(Rc<Str>),
+    /// Any other slice.
     List(List),
+    /// A map with string keys.
     Map(Map),
+    /// A struct, or a pointer to one.
     Object(Rc<dyn Object>),
 }
 
@@ -39,13 +48,21 @@ const _: () = assert!(size_of::<Value>() == crate::limits::VALUE_BYTES);
 /// The Go integer types that can reach a template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IntType {
+    /// `int`, the type of an integer literal and of `len`.
     Int,
+    /// `int64`, the type of Sprig's arithmetic and of `--set` numbers.
     Int64,
+    /// `uint8`, a byte of a string or a `[]byte`.
     Uint8,
+    /// `uint32`, the counter of `derivePassword`.
     Uint32,
+    /// `uint64`, the type of a semantic version's numbers.
     Uint64,
+    /// `time.Duration`, in nanoseconds.
     Duration,
+    /// `time.Month`; January is 1.
     Month,
+    /// `time.Weekday`; Sunday is 0.
     Weekday,
 }
 
@@ -90,10 +107,12 @@ impl Value {
         Self::Bytes(Rc::new(bytes.into()))
     }
 
+    /// Wraps a Rust type that stands for a Go struct. [`Value::downcast`] gets it back.
     pub fn object(object: impl Object) -> Self {
         Self::Object(Rc::new(object))
     }
 
+    /// Whether this is [`Value::Nil`]. A nil map or slice is not.
     pub fn is_nil(&self) -> bool {
         matches!(self, Self::Nil)
     }
@@ -107,6 +126,7 @@ impl Value {
         }
     }
 
+    /// The slice, if this is one other than a `[]byte`.
     pub fn as_list(&self) -> Option<&List> {
         match self {
             Self::List(list) => Some(list),
@@ -114,6 +134,7 @@ impl Value {
         }
     }
 
+    /// The map, if this is one of any Go type.
     pub fn as_map(&self) -> Option<&Map> {
         match self {
             Self::Map(map) => Some(map),
@@ -121,6 +142,7 @@ impl Value {
         }
     }
 
+    /// The Rust value inside a [`Value::Object`], if it is a `T`.
     pub fn downcast<T: Object>(&self) -> Option<&T> {
         match self {
             Self::Object(object) => (&**object as &dyn Any).downcast_ref(),

@@ -16,6 +16,7 @@ pub trait Object: Any {
         &[]
     }
 
+    /// The methods that templates can call; none by default.
     fn methods(&self) -> &'static [Function] {
         &[]
     }
@@ -31,7 +32,7 @@ pub trait Object: Any {
         None
     }
 
-    /// What `deepCopy` makes of it, if that is not its equal: Sprig copies only exported fields.
+    /// What `deepCopy` returns, if that differs from the original because Sprig copies only exported fields.
     fn lossy_copy(&self) -> Option<Value> {
         None
     }
@@ -57,13 +58,16 @@ impl fmt::Debug for dyn Object {
 /// A struct field. One whose name starts in lower case is unexported.
 #[derive(Clone, Debug)]
 pub struct Field {
+    /// The Go name, as a template spells it.
     pub name: &'static str,
+    /// What a template gets from reading the field.
     pub value: Value,
     json_name: &'static str,
     omit_empty: bool,
 }
 
 impl Field {
+    /// A field whose JSON key is its name.
     pub fn new(name: &'static str, value: impl Into<Value>) -> Self {
         Self { name, value: value.into(), json_name: name, omit_empty: false }
     }
@@ -87,7 +91,9 @@ impl Field {
 /// An [`Object`] that is only data.
 #[derive(Debug)]
 pub struct Struct {
+    /// As `typeOf` prints it; a leading `*` makes the object a pointer.
     pub type_name: &'static str,
+    /// The fields, in the order in which Go declares and prints them.
     pub fields: Vec<Field>,
 }
 

@@ -9,11 +9,12 @@ use std::rc::Rc;
 
 use crate::limits;
 
-/// Most keys and scalars fit, and so are never allocated.
+/// Strings up to this many bytes are stored without allocating, which covers most keys and scalars.
 const INLINE: usize = 22;
 /// The reference counts and the allocator's header.
 const OVERHEAD: usize = 32;
 
+/// A Go string: immutable bytes that need not be UTF-8. Cloning one is cheap.
 #[derive(Clone)]
 pub struct Str(Repr);
 

@@ -19,11 +19,12 @@ const SMALL_KEY_STEPS: usize = 20_000;
 /// PKCS#8 up to an Ed25519 seed.
 const ED25519_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-/// DSA keys may share their group, and making one takes many seconds. From `openssl genpkey -genparam`.
+/// Fixed DSA parameters, from `openssl genpkey -genparam`. They are public, so keys may share them, and
+/// generating new ones takes many seconds.
 const DSA_PARAMETERS: &str = include_str!("dsa-parameters.pem");
 
 thread_local! {
-    /// A certificate's key that is being made ahead. It is handed out once.
+    /// A certificate key that another thread is generating in advance. Each is used only once.
     static NEXT_KEY: Cell<Option<JoinHandle<Result<KeyPair, rcgen::Error>>>> = const { Cell::new(None) };
 }
 
@@ -49,7 +50,8 @@ impl Key {
         Self::from_pkcs8(ahead.unwrap_or_else(certificate_pair)?)
     }
 
-    /// An authority nearly always goes on to sign a certificate, so that one's key is made meanwhile.
+    /// Generates a CA's key. Charts nearly always sign a certificate next, so if there is a second core, that
+    /// certificate's key is generated at the same time.
     pub(super) fn generate_for_authority() -> Result<Self, Fault> {
         limits::spend(RSA_2048_STEPS)?;
         let has_spare_core = thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
@@ -70,7 +72,8 @@ impl Key {
     }
 }
 
-/// Reads a key's envelope only, so it passes DSA and short RSA keys, with which we cannot sign.
+/// Checks only a key's PEM label and outer DER structure, so it accepts DSA and short RSA keys, although we
+/// cannot sign with them.
 pub(super) fn read_pem(text: &[u8]) -> Result<pem::Pem, Fault> {
     limits::spend(SMALL_KEY_STEPS + text.len())?;
     let Ok(block) = pem::parse(text) else { bail!("parsing private key: no PEM data in input") };

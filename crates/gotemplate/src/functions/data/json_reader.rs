@@ -1,5 +1,5 @@
-//! JSON as Go reads it. `fromJson` hands Go's error text to the template, and Go mends bad strings that
-//! `serde_json` refuses.
+//! JSON as Go reads it. `serde_json` will not do, because templates see Go's error text from `fromJson`, and
+//! because Go replaces invalid characters in strings where `serde_json` fails.
 
 use crate::error::bail;
 use crate::function::CallResult;
@@ -18,7 +18,8 @@ pub(super) fn read(text: &[u8]) -> CallResult {
 }
 
 impl Reader<'_> {
-    /// The next byte is wrong. At the end of the input Go complains of a space, if a token is unfinished.
+    /// Go's error for an unexpected next byte. If the input ends within a number, a literal or an escape, Go
+    /// reports an unexpected space.
     fn invalid(&self, context: &str) -> Fault {
         let in_token =
             context.starts_with("in ") && context != "in string literal" || context.contains("numeric");

@@ -1,4 +1,5 @@
-//! YAML, JSON and TOML. Helm's plain forms swallow errors, but never a passed limit.
+//! Functions that read and write YAML, JSON and TOML. As in Helm, most forms without `must` return an empty
+//! string or the error's text in place of failing. A passed limit always fails the render.
 
 mod json_reader;
 mod json_writer;
@@ -77,7 +78,8 @@ fn or_error_list(result: CallResult) -> CallResult {
     recover(result, |message| vec![Value::from(message)].into())
 }
 
-/// Pays for a parser that builds its own tree, going by the punctuation that starts a node.
+/// Charges in advance for a YAML or TOML parse, whose memory we cannot meter as it runs. The number of nodes
+/// is estimated from the punctuation.
 fn pay_for_parse(args: Args) -> Result<(), Fault> {
     let text = args.bytes(0);
     let weight = |byte: &u8| match byte {
@@ -100,7 +102,7 @@ fn read_yaml(args: Args, if_null: Value) -> CallResult {
         .map_err(|message| format!("error unmarshaling JSON: while decoding JSON: {message}").into())
 }
 
-/// Aliases make a document larger than its text.
+/// Charges for the parsed document, which aliases can make much larger than its text.
 fn pay_for_aliases(root: &serde_json::Value) -> Result<(), Limit> {
     let mut bytes = 0;
     let mut pending = vec![root];

@@ -32,7 +32,8 @@ struct Size {
 struct Translator<'a> {
     rest: &'a str,
     out: String,
-    /// Held back, because Go lets a repetition reach over `(?i)` to the atom before it.
+    /// Flags such as `(?i)` that are not written yet. In Go, a repetition after them applies to the atom
+    /// before them, so it has to be written first.
     flags: String,
     names: Vec<String>,
     group: Size,
