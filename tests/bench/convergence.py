@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+import measuring
 from bed import Bed, lifecycle, paths, wait_for
 from bed.aws import Aws
 from bed.commands import Command
@@ -17,7 +18,6 @@ from bed.provider import sam_deploy
 from bed.runtime import Function
 from bed.scenario import REAL
 from bed.stacks import Stacks
-import measuring
 from measuring import report, report_gain, report_growth, timed
 from rendering import measure, write_chart
 

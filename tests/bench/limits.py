@@ -4,10 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import measuring
 from bed import paths
 from bed.commands import Command
 from hostile import HOSTILE, render_hostile
-import measuring
 from measuring import report
 
 FOREVER = "{{ range 9000000000 }}%s{{ end }}"

@@ -10,9 +10,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import measuring
 from bed import paths
 from bed.commands import Command
-import measuring
 from measuring import report_gain, report_growth
 from rendering import Run, corpus_cases, measure, write_chart
 
