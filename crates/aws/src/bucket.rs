@@ -7,7 +7,7 @@ use aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder;
 use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use bytes::Bytes;
 
-use crate::{Aws, During, Error};
+use crate::{Aws, During, Error, NoneIf};
 
 /// `s3://bucket/key`. The key may be empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -90,15 +90,12 @@ impl Bucket {
     /// As [`Bucket::get`], refusing an object of more than `limit` bytes.
     pub async fn get_within(&self, key: &str, limit: usize) -> Result<Option<Stored>, Error> {
         let call = self.client.get_object().bucket(&self.name).key(key);
-        let mut object = match Box::pin(call.send()).await.during("s3:GetObject") {
-            Ok(object) => object,
-            Err(error) if error.has_code("NoSuchKey") => return Ok(None),
-            Err(error) => return Err(error.about(self.url(key))),
-        };
+        let about = |error: Error| error.about(self.url(key));
+        let answer = Box::pin(call.send()).await.during("s3:GetObject").map_err(about);
+        let Some(mut object) = answer.none_if("NoSuchKey")? else { return Ok(None) };
         let mut body = Vec::new();
         while let Some(chunk) = object.body.next().await {
-            let chunk =
-                chunk.map_err(|error| Error::interrupted("s3:GetObject", &error).about(self.url(key)))?;
+            let chunk = chunk.map_err(|error| about(Error::interrupted("s3:GetObject", &error)))?;
             if body.len() + chunk.len() > limit {
                 return Err(Error::invalid(format!("{} is larger than {limit} bytes", self.url(key))));
             }

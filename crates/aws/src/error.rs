@@ -97,10 +97,6 @@ impl Error {
         Self { message, code: None, class }
     }
 
-    pub(crate) fn credentials(error: &CredentialsError) -> Self {
-        Self::unanswered("getting AWS credentials", error, Class::Transient)
-    }
-
     pub(crate) fn interrupted(operation: &str, error: &(dyn StdError + 'static)) -> Self {
         Self::unanswered(operation, error, Class::Transient)
     }
@@ -148,5 +144,17 @@ where
 {
     fn during(self, operation: &str) -> Result<T, Error> {
         self.map_err(|error| Error::from_sdk(operation, error))
+    }
+}
+
+/// Treats one error code as an answer, such as "no such parameter" or "it exists already".
+pub trait NoneIf<T> {
+    /// `None` if the call failed with `code`. Any other error stays an error.
+    fn none_if(self, code: &str) -> Result<Option<T>, Error>;
+}
+
+impl<T> NoneIf<T> for Result<T, Error> {
+    fn none_if(self, code: &str) -> Result<Option<T>, Error> {
+        self.map(Some).or_else(|error| if error.has_code(code) { Ok(None) } else { Err(error) })
     }
 }

@@ -11,7 +11,7 @@ mod token;
 
 pub use arn::Arn;
 pub use bucket::{Bucket, Condition, S3Url, Stored};
-pub use error::{During, Error};
+pub use error::{During, Error, NoneIf};
 pub use partition::Partition;
 pub use secrets::Redactor;
 pub use session::{Aws, install_crypto_provider};

@@ -7,7 +7,7 @@ use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, si
 use aws_sigv4::sign::v4::SigningParams;
 use aws_smithy_xml::decode::{Document, try_data};
 
-use crate::{Aws, Error};
+use crate::{Aws, Error, NoneIf};
 
 const CONTENT_TYPE: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,10 +26,7 @@ pub async fn find(aws: &Aws, vpc_id: &str, name: &str) -> Result<Option<String>,
 
 /// Succeeds too if the group has gone.
 pub async fn delete(aws: &Aws, id: &str) -> Result<(), Error> {
-    match call(aws, "DeleteSecurityGroup", &[("GroupId", id)]).await {
-        Err(error) if !error.has_code("InvalidGroup.NotFound") => Err(error),
-        _ => Ok(()),
-    }
+    call(aws, "DeleteSecurityGroup", &[("GroupId", id)]).await.none_if("InvalidGroup.NotFound").map(drop)
 }
 
 async fn call(aws: &Aws, action: &str, parameters: &[(&str, &str)]) -> Result<String, Error> {

@@ -95,9 +95,10 @@ impl Aws {
     pub(crate) async fn credentials(&self) -> Result<Credentials, Error> {
         let provider = self.config.credentials_provider();
         let provider = provider.ok_or_else(|| Error::invalid("no AWS credentials are configured"))?;
+        let failed = |error| Error::interrupted("getting AWS credentials", &error);
         provider.provide_credentials().await.map_err(|error| match self.assumed_role() {
-            Some(role) => Error::credentials(&error).about(format_args!("assuming {role}")),
-            None => Error::credentials(&error),
+            Some(role) => failed(error).about(format_args!("assuming {role}")),
+            None => failed(error),
         })
     }
 

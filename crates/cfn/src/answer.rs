@@ -1,14 +1,16 @@
 //! Builds an answer that CloudFormation accepts, and delivers it.
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use gco_resume::{Backoff, clock};
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::event::Envelope;
-use crate::{Attributes, Error, Request};
+use crate::{Error, Request};
 
 const MAX_BODY: usize = 4096;
 const MAX_PHYSICAL_ID: usize = 1024;
@@ -16,6 +18,36 @@ const ATTEMPTS: u32 = 8;
 /// The id of a resource whose Create was refused before any work.
 const NEVER_CREATED: &str = "gco:never-created";
 const NEVER_CREATED_BY_CDK: &str = "AWSCDK::CustomResourceProviderFramework::CREATE_FAILED";
+
+/// What `Fn::GetAtt` can read. Return every advertised name, even if its value is empty.
+#[derive(Clone, Default, PartialEq)]
+pub struct Attributes {
+    pub data: BTreeMap<String, Value>,
+    /// Masks the values in the console and the API.
+    pub no_echo: bool,
+}
+
+impl Attributes {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    #[must_use]
+    pub fn with(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.data.insert(name.into(), value.into());
+        self
+    }
+
+    #[must_use]
+    pub fn no_echo(mut self, no_echo: bool) -> Self {
+        self.no_echo = no_echo;
+        self
+    }
+
+    pub fn encoded_len(&self) -> usize {
+        serde_json::to_vec(&self.data).map_or(0, |json| json.len())
+    }
+}
 
 pub(crate) fn is_never_created(physical_id: &str) -> bool {
     [NEVER_CREATED, NEVER_CREATED_BY_CDK].contains(&physical_id)
@@ -143,43 +175,36 @@ fn escaped_char_len(character: char) -> usize {
     }
 }
 
-/// PUTs answers, through the proxy that the environment names, if any.
-#[derive(Default)]
-pub(crate) struct Courier {
-    client: OnceLock<Result<reqwest::Client, String>>,
+/// PUTs the answer, through the proxy that the environment names, if any. Retries until `end`.
+pub(crate) async fn deliver(url: &str, body: &str, end: Instant) -> Result<(), Error> {
+    let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(16));
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
+        let left = end.saturating_duration_since(Instant::now());
+        // One stalled connection must not use up the time of the attempts after it.
+        let timeout = (left / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
+        let Err(problem) = put(url, body, timeout).await else { return Ok(()) };
+        tracing::warn!(attempt, problem, "the answer was not delivered");
+        let left = end.saturating_duration_since(Instant::now());
+        if attempt == ATTEMPTS || left < Duration::from_millis(100) {
+            let message = format!("CloudFormation's response URL did not take the answer: {problem}");
+            return Err(Error::typed("AnswerUndelivered", message));
+        }
+        backoff.pause(clock::after(left / 4)).await;
+    }
 }
 
-impl Courier {
-    pub async fn deliver(&self, url: &str, body: &str, end: Instant) -> Result<(), Error> {
-        let mut attempt = 0;
-        loop {
-            attempt += 1;
-            let left = end.saturating_duration_since(Instant::now());
-            // One stalled connection must not use up the time of the attempts after it.
-            let patience = (left / 2).clamp(Duration::from_secs(1), Duration::from_secs(10));
-            let Err(problem) = self.put(url, body, patience).await else { return Ok(()) };
-            tracing::warn!(attempt, problem, "the answer was not delivered");
-            let left = end.saturating_duration_since(Instant::now());
-            if attempt == ATTEMPTS || left < Duration::from_millis(100) {
-                let message = format!("CloudFormation's response URL did not take the answer: {problem}");
-                return Err(Error::typed("AnswerUndelivered", message));
-            }
-            let backoff = Duration::from_millis(125 << attempt).min(left / 4);
-            sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        }
-    }
-
-    async fn put(&self, url: &str, body: &str, patience: Duration) -> Result<(), String> {
-        let client = self.client.get_or_init(|| {
-            // A connection kept while Lambda freezes the process is usually dead on waking.
-            let builder = reqwest::Client::builder().pool_max_idle_per_host(0);
-            builder.redirect(reqwest::redirect::Policy::none()).build().map_err(describe)
-        });
-        // The URL is signed for an empty content type.
-        let request = client.clone()?.put(url).header(CONTENT_TYPE, "").body(body.to_owned());
-        let status = request.timeout(patience).send().await.map_err(describe)?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("HTTP {status}")) }
-    }
+async fn put(url: &str, body: &str, timeout: Duration) -> Result<(), String> {
+    static CLIENT: LazyLock<Result<reqwest::Client, String>> = LazyLock::new(|| {
+        // A connection kept while Lambda freezes the process is usually dead on waking.
+        let builder = reqwest::Client::builder().pool_max_idle_per_host(0);
+        builder.redirect(reqwest::redirect::Policy::none()).build().map_err(describe)
+    });
+    // The URL is signed for an empty content type.
+    let request = CLIENT.clone()?.put(url).header(CONTENT_TYPE, "").body(body.to_owned());
+    let status = request.timeout(timeout).send().await.map_err(describe)?.status();
+    if status.is_success() { Ok(()) } else { Err(format!("HTTP {status}")) }
 }
 
 fn describe(error: reqwest::Error) -> String {

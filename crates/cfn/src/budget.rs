@@ -30,7 +30,7 @@ pub(crate) fn give_up_at(received: SystemTime, timeout: Duration) -> SystemTime 
 }
 
 pub(crate) fn to_instant(time: SystemTime) -> Instant {
-    Instant::now() + time.duration_since(SystemTime::now()).unwrap_or_default()
+    gco_resume::clock::after(time.duration_since(SystemTime::now()).unwrap_or_default())
 }
 
 fn share(from: Instant, to: Instant, divisor: u32, at_most_seconds: u64) -> Duration {

@@ -7,7 +7,7 @@ use gco_aws::Aws;
 
 use crate::{Error, Stack};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// What a stack is doing. Needs `cloudformation:DescribeStacks` and `DescribeStackEvents`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum Direction {
 
 impl Direction {
     pub async fn of(aws: &Aws, stack_id: &str) -> Result<Self, Error> {
-        let cause = match tokio::time::timeout(PATIENCE, Box::pin(Self::ask(aws, stack_id))).await {
+        let cause = match tokio::time::timeout(TIMEOUT, Box::pin(Self::ask(aws, stack_id))).await {
             Ok(Ok(direction)) => return Ok(direction),
             Ok(Err(error)) => error.to_string(),
             Err(_) => "CloudFormation did not answer".into(),

@@ -40,10 +40,6 @@ impl Resource for EmptyBucket {
         Ok(Outcome::done())
     }
 
-    async fn update(&self, _: Call<Self>) -> Result<Outcome<()>, Error> {
-        Ok(Outcome::done())
-    }
-
     async fn delete(&self, call: Call<Self>) -> Result<Outcome<()>, Error> {
         self.validate(&call.request, &call.properties)?;
         // An update that renames this resource deletes it too, while the bucket is still in use.

@@ -18,7 +18,7 @@
 mod answer;
 mod budget;
 mod direction;
-mod edge;
+mod dispatcher;
 mod empty_bucket;
 mod error;
 mod event;
@@ -30,12 +30,17 @@ mod stack;
 mod supervisor;
 mod waiter;
 
+pub use answer::Attributes;
 pub use direction::Direction;
-pub use edge::{Edge, Invocation, serve};
+pub use dispatcher::{Dispatcher, Invocation, serve};
 pub use empty_bucket::EmptyBucket;
 pub use error::Error;
 pub use event::{Request, RequestType};
 pub use provider::{Provider, Task};
-pub use resource::{Attributes, Call, Outcome, Resource};
+pub use resource::{Call, Outcome, Resource};
 pub use stack::Stack;
 pub use waiter::Waiter;
+
+/// The former name of [`Dispatcher`].
+#[deprecated(note = "renamed to `Dispatcher`")]
+pub type Edge = Dispatcher;

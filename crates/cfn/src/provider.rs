@@ -73,7 +73,7 @@ impl Provider {
 }
 
 /// The arguments of one turn that do not come from the event.
-pub(crate) struct Turn {
+pub(crate) struct CallArguments {
     pub physical_id: String,
     pub state: Option<Value>,
     pub deadline: Instant,
@@ -85,7 +85,11 @@ pub(crate) trait Handler: Send + Sync {
     /// Checks the properties and chooses the physical id, without side effects.
     fn admit<'a>(&'a self, event: &'a Event) -> BoxFuture<'a, Result<String, Error>>;
 
-    fn run<'a>(&'a self, event: &'a Event, turn: Turn) -> BoxFuture<'a, Result<Outcome<Value>, Error>>;
+    fn run<'a>(
+        &'a self,
+        event: &'a Event,
+        arguments: CallArguments,
+    ) -> BoxFuture<'a, Result<Outcome<Value>, Error>>;
 }
 
 impl<R: Resource> Handler for R {
@@ -111,19 +115,23 @@ impl<R: Resource> Handler for R {
         })
     }
 
-    fn run<'a>(&'a self, event: &'a Event, turn: Turn) -> BoxFuture<'a, Result<Outcome<Value>, Error>> {
+    fn run<'a>(
+        &'a self,
+        event: &'a Event,
+        arguments: CallArguments,
+    ) -> BoxFuture<'a, Result<Outcome<Value>, Error>> {
         Box::pin(async move {
-            let state = turn.state.map(serde_json::from_value).transpose().map_err(|_| {
+            let state = arguments.state.map(serde_json::from_value).transpose().map_err(|_| {
                 Error::new("the provider changed while this request was pending; deploy the stack again")
             })?;
             let mut call = Call::<R> {
                 request: event.request.clone(),
-                physical_id: turn.physical_id,
+                physical_id: arguments.physical_id,
                 properties: decode_properties::<R>(event)?,
                 old_properties: old_properties(self, event),
                 state,
-                deadline: turn.deadline,
-                give_up_at: turn.give_up_at,
+                deadline: arguments.deadline,
+                give_up_at: arguments.give_up_at,
             };
             // With rollback disabled, a refused Create is retried as an Update.
             if call.request.physical_id.as_deref().is_some_and(answer::is_never_created) {

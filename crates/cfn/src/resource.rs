@@ -1,12 +1,11 @@
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::{Error, Request, answer};
+use crate::answer::{self, Attributes};
+use crate::{Error, Request};
 
 /// A custom resource type. Each call must be safe to repeat, since events can arrive twice and a
 /// crashed call is made again with the state it had.
@@ -52,7 +51,9 @@ pub trait Resource: Send + Sync + Sized + 'static {
     fn create(&self, call: Call<Self>) -> impl Future<Output = Result<Outcome<Self::State>, Error>> + Send;
 
     /// Also called for a replacement: see [`Call::is_replacement`].
-    fn update(&self, call: Call<Self>) -> impl Future<Output = Result<Outcome<Self::State>, Error>> + Send;
+    fn update(&self, call: Call<Self>) -> impl Future<Output = Result<Outcome<Self::State>, Error>> + Send {
+        self.create(call)
+    }
 
     fn delete(&self, call: Call<Self>) -> impl Future<Output = Result<Outcome<Self::State>, Error>> + Send;
 }
@@ -81,36 +82,6 @@ impl<R: Resource> Call<R> {
     /// How many bytes of [`Attributes::encoded_len`] fit in the answer.
     pub fn room_for_attributes(&self) -> usize {
         answer::room_for_attributes(&self.request, &self.physical_id)
-    }
-}
-
-/// What `Fn::GetAtt` can read. Return every advertised name, even if its value is empty.
-#[derive(Clone, Default, PartialEq)]
-pub struct Attributes {
-    pub data: BTreeMap<String, Value>,
-    /// Masks the values in the console and the API.
-    pub no_echo: bool,
-}
-
-impl Attributes {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    #[must_use]
-    pub fn with(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.data.insert(name.into(), value.into());
-        self
-    }
-
-    #[must_use]
-    pub fn no_echo(mut self, no_echo: bool) -> Self {
-        self.no_echo = no_echo;
-        self
-    }
-
-    pub fn encoded_len(&self) -> usize {
-        serde_json::to_vec(&self.data).map_or(0, |json| json.len())
     }
 }
 

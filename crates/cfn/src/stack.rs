@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use gco_aws::{Aws, During};
+use gco_aws::{Aws, During, NoneIf};
 
 /// The stack that sent a request, as it is now. Needs `cloudformation:DescribeStacks`.
 #[derive(Clone, Debug, Default)]
@@ -16,11 +16,9 @@ pub struct Stack {
 impl Stack {
     pub async fn describe(aws: &Aws, stack_id: &str) -> Result<Self, gco_aws::Error> {
         let call = aws_sdk_cloudformation::Client::new(aws.config()).describe_stacks().stack_name(stack_id);
-        let answer = match Box::pin(call.send()).await.during("cloudformation:DescribeStacks") {
-            // CloudFormation's word for a stack that does not exist.
-            Err(error) if error.has_code("ValidationError") => return Ok(Self::default()),
-            answer => answer?,
-        };
+        let answer = Box::pin(call.send()).await.during("cloudformation:DescribeStacks");
+        // CloudFormation reports a stack that does not exist as a `ValidationError`.
+        let Some(answer) = answer.none_if("ValidationError")? else { return Ok(Self::default()) };
         let stack = answer.stacks.into_iter().flatten().next().map(|stack| Self {
             status: stack.stack_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
             tags: stack.tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value?))).collect(),
@@ -48,11 +46,12 @@ impl Stack {
             Some(root) => &Self::describe(aws, root).await?,
             None => self,
         };
-        Ok(root.is_rolling_back() || (root.status == "DELETE_IN_PROGRESS" && root.never_stood(aws).await?))
+        Ok(root.is_rolling_back()
+            || (root.status == "DELETE_IN_PROGRESS" && root.create_never_completed(aws).await?))
     }
 
     /// Whether the delete follows a failed create, as with `--on-failure DELETE`. Only the events tell.
-    async fn never_stood(&self, aws: &Aws) -> Result<bool, gco_aws::Error> {
+    async fn create_never_completed(&self, aws: &Aws) -> Result<bool, gco_aws::Error> {
         let call = aws_sdk_cloudformation::Client::new(aws.config()).describe_stack_events();
         let mut newest_first = call.stack_name(&self.id).into_paginator().items().send();
         let mut create_began = false;

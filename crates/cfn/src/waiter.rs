@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use gco_aws::{Aws, Bucket, Condition, During};
+use gco_aws::{Aws, Bucket, Condition, During, NoneIf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,11 +21,11 @@ pub(crate) struct Record {
     pub event: Value,
     pub physical_id: String,
     pub give_up_at: SystemTime,
-    pub progress: Option<Progress>,
+    pub progress: Option<PendingOutcome>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Progress {
+pub(crate) struct PendingOutcome {
     pub state: Value,
     pub waiting_for: String,
     pub interval: Duration,
@@ -123,10 +123,8 @@ impl Waiter {
         });
         let call = self.machines.start_execution().state_machine_arn(&self.machine_arn);
         let call = call.name(format!("{key}-{:08x}", record.nonce)).input(input.to_string());
-        match Box::pin(call.send()).await.during("states:StartExecution") {
-            Err(error) if !error.has_code("ExecutionAlreadyExists") => Err(error.into()),
-            _ => Ok(()),
-        }
+        Box::pin(call.send()).await.during("states:StartExecution").none_if("ExecutionAlreadyExists")?;
+        Ok(())
     }
 
     /// Deletes the record with its older versions, which hold the response URL too.

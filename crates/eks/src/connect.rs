@@ -5,15 +5,16 @@ use std::time::Duration;
 use aws_sdk_eks::types::{AuthenticationMode, Cluster as Record, ClusterStatus};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use gco_aws::{Aws, During};
+use gco_aws::{Aws, During, NoneIf};
 use gco_k8s::{Cluster, ObjectRef, TokenSource};
-use tokio::time::{Instant, sleep_until};
+use gco_resume::Backoff;
+use tokio::time::Instant;
 
 use crate::Error;
 use crate::tokens::IamTokens;
 
 /// How long a new endpoint, network rule or access entry may take to work.
-const PATIENCE: Duration = Duration::from_secs(75);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(75);
 /// How long an access policy may lag behind its entry.
 const POLICY_LAG: Duration = Duration::from_secs(8);
 
@@ -31,11 +32,9 @@ struct Connection {
 /// `None` if there is no such cluster.
 pub async fn describe(aws: &Aws, name: &str) -> Result<Option<Record>, gco_aws::Error> {
     let call = aws_sdk_eks::Client::new(aws.config()).describe_cluster().name(name);
-    match Box::pin(call.send()).await.during("eks:DescribeCluster") {
-        Ok(answer) => Ok(answer.cluster),
-        Err(error) if error.has_code("ResourceNotFoundException") => Ok(None),
-        Err(error) => Err(error.about(format_args!("the EKS cluster {name}"))),
-    }
+    let answer = Box::pin(call.send()).await.during("eks:DescribeCluster");
+    let answer = answer.map_err(|error| error.about(format_args!("the EKS cluster {name}")));
+    Ok(answer.none_if("ResourceNotFoundException")?.and_then(|found| found.cluster))
 }
 
 /// Whether the cluster is missing or being deleted. Asks EKS only, and never dials the cluster.
@@ -53,7 +52,7 @@ pub async fn connect(aws: &Aws, name: &str, deadline: Instant) -> Result<Cluster
 
 /// As [`connect`], for an `identity` that may not call `DescribeCluster`: `aws` does that.
 pub async fn connect_as(aws: &Aws, identity: &Aws, name: &str, deadline: Instant) -> Result<Cluster, Error> {
-    let give_up = deadline.min(Instant::now() + PATIENCE);
+    let give_up = deadline.min(Instant::now() + CONNECT_TIMEOUT);
     let key = [aws.region(), name, identity.assumed_role().unwrap_or_default()].map(str::to_owned);
     let connections = || CONNECTIONS.lock().unwrap_or_else(PoisonError::into_inner);
     let record = serving(aws, name).await?;
@@ -64,9 +63,9 @@ pub async fn connect_as(aws: &Aws, identity: &Aws, name: &str, deadline: Instant
 
     // A handle whose deadline has passed makes one short try.
     let probe = connection.cluster.with_deadline(Instant::now());
-    let mut pause = Pause::default();
+    let (mut backoff, mut has_waited) = (new_backoff(), false);
     while let Err(cause) = probe.version().await {
-        if !(cause.is_transient() || cause.is_denied()) || !pause.wait(give_up).await {
+        if !(cause.is_transient() || cause.is_denied()) || !backoff.pause(give_up).await {
             // The cluster may have gone in the meantime.
             return Err(match serving(aws, name).await {
                 Err(gone) if gone.is_gone() => gone,
@@ -74,9 +73,10 @@ pub async fn connect_as(aws: &Aws, identity: &Aws, name: &str, deadline: Instant
             });
         }
         tracing::info!(cluster = name, %cause, "the API server is not usable yet");
+        has_waited = true;
     }
     if is_new {
-        let give_up = if pause.has_waited() { give_up } else { give_up.min(Instant::now() + POLICY_LAG) };
+        let give_up = if has_waited { give_up } else { give_up.min(Instant::now() + POLICY_LAG) };
         await_access_policy(&probe, give_up).await;
         connections().insert(key, connection.clone());
     }
@@ -119,9 +119,9 @@ fn open(aws: &Aws, name: &str, address: (String, String)) -> Result<Connection, 
 /// Any identity with an access entry may read the version, before its policy has arrived. A role
 /// that is confined to a namespace never passes this check, so it only delays and never fails.
 async fn await_access_policy(probe: &Cluster, give_up: Instant) {
-    let canary = ObjectRef::new("v1", "Namespace", None, "kube-system");
-    let mut pause = Pause::default();
-    while probe.get(&canary).await.is_err_and(|error| error.is_denied()) && pause.wait(give_up).await {}
+    let namespace = ObjectRef::new("v1", "Namespace", None, "kube-system");
+    let mut backoff = new_backoff();
+    while probe.get(&namespace).await.is_err_and(|error| error.is_denied()) && backoff.pause(give_up).await {}
 }
 
 async fn explain(name: &str, record: &Record, cause: gco_k8s::Error, tokens: &IamTokens) -> Error {
@@ -137,24 +137,6 @@ async fn explain(name: &str, record: &Record, cause: gco_k8s::Error, tokens: &Ia
     }
 }
 
-/// Waits that grow from a quarter of a second to four.
-#[derive(Default)]
-struct Pause {
-    waits: u32,
-}
-
-impl Pause {
-    /// False, without waiting, if the wait would pass `give_up`.
-    async fn wait(&mut self, give_up: Instant) -> bool {
-        let until = Instant::now() + Duration::from_millis(250 << self.waits.min(4));
-        self.waits += 1;
-        if until < give_up {
-            sleep_until(until).await;
-        }
-        until < give_up
-    }
-
-    fn has_waited(&self) -> bool {
-        self.waits > 0
-    }
+fn new_backoff() -> Backoff {
+    Backoff::new(Duration::from_millis(250), Duration::from_secs(4))
 }

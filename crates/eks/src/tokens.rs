@@ -6,7 +6,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 /// An isolated VPC may have no route to STS, and a refusal must be reported all the same.
-const IDENTITY_PATIENCE: Duration = Duration::from_secs(3);
+const IDENTITY_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct IamTokens {
     aws: Aws,
@@ -21,7 +21,7 @@ impl IamTokens {
 
     async fn caller(&self) -> Option<String> {
         let call = aws_sdk_sts::Client::new(self.aws.config()).get_caller_identity().send();
-        let arn = timeout(IDENTITY_PATIENCE, Box::pin(call)).await.ok()?.ok()?.arn?;
+        let arn = timeout(IDENTITY_TIMEOUT, Box::pin(call)).await.ok()?.ok()?.arn?;
         Some(role_of_session(&arn).unwrap_or(arn))
     }
 }

@@ -5,9 +5,8 @@ use aws_sdk_globalaccelerator::types::{
     AcceleratorStatus, EndpointConfiguration, EndpointDescription, EndpointGroup, EndpointIdentifier,
     HealthCheckProtocol,
 };
-use gco_aws::{Aws, During};
+use gco_aws::{Aws, During, NoneIf};
 
-use crate::error::unless_missing;
 use crate::plan::{Change, HEALTH_CHECK_PORT};
 use crate::{Error, HealthCheck};
 
@@ -32,16 +31,15 @@ impl<'a> Group<'a> {
             Box::pin(self.client.describe_endpoint_group().endpoint_group_arn(self.arn).send()).await;
         let answer =
             answer.during("globalaccelerator:DescribeEndpointGroup").map_err(|error| error.about(self.arn));
-        Ok(unless_missing(answer, GROUP_NOT_FOUND)?.and_then(|found| found.endpoint_group))
+        Ok(answer.none_if(GROUP_NOT_FOUND)?.and_then(|found| found.endpoint_group))
     }
 
     /// Whether the accelerator has finished deploying, or is gone.
-    pub(crate) async fn is_settled(&self) -> Result<bool, Error> {
+    pub(crate) async fn is_deployed(&self) -> Result<bool, Error> {
         let arn = self.accelerator();
         let answer = Box::pin(self.client.describe_accelerator().accelerator_arn(arn).send()).await;
         let answer = answer.during("globalaccelerator:DescribeAccelerator").map_err(|error| error.about(arn));
-        let accelerator =
-            unless_missing(answer, "AcceleratorNotFoundException")?.and_then(|found| found.accelerator);
+        let accelerator = answer.none_if("AcceleratorNotFoundException")?.and_then(|found| found.accelerator);
         Ok(accelerator.is_none_or(|accelerator| accelerator.status == Some(AcceleratorStatus::Deployed)))
     }
 
@@ -56,7 +54,7 @@ impl<'a> Group<'a> {
             Change::Remove(endpoints) => self.remove(endpoints).await,
             Change::SetHealthCheck(check) => self.set_health_check(check, seen).await,
         };
-        unless_missing(answer.map_err(|error| error.about(self.arn)), GROUP_NOT_FOUND).map(drop)
+        Ok(answer.map_err(|error| error.about(self.arn)).none_if(GROUP_NOT_FOUND).map(drop)?)
     }
 
     async fn add(&self, load_balancer: &str) -> Result<(), gco_aws::Error> {

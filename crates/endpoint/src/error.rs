@@ -33,12 +33,3 @@ impl Error {
 }
 
 gco_resume::retryable!(Error);
-
-/// Turns the error that says "no such thing" into `None`.
-pub(crate) fn unless_missing<T>(answer: Result<T, gco_aws::Error>, code: &str) -> Result<Option<T>, Error> {
-    match answer {
-        Ok(found) => Ok(Some(found)),
-        Err(error) if error.has_code(code) => Ok(None),
-        Err(error) => Err(error.into()),
-    }
-}

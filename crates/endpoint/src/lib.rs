@@ -15,5 +15,6 @@ mod steps;
 
 pub use error::Error;
 pub use gco_resume::Progress;
+pub use load_balancer::Published;
 pub use settings::{Gateway, HealthCheck, Target};
-pub use steps::{Published, cleanup, forget, load_balancers_left, publish};
+pub use steps::{cleanup, forget, load_balancers_left, publish};

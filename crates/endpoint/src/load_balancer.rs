@@ -7,12 +7,22 @@ use aws_sdk_elasticloadbalancingv2::types::{
     LoadBalancer, LoadBalancerSchemeEnum, LoadBalancerStateEnum, LoadBalancerTypeEnum, TagDescription,
 };
 use gco_aws::{Aws, During};
+use gco_resume::{Resumable, Stop};
+use serde::Serialize;
 
-use crate::{Error, Gateway, Progress, Published};
+use crate::{Error, Gateway};
 
 const GATEWAY_TAG: &str = "gco.aws/gateway";
 const CLUSTER_TAG: &str = "elbv2.k8s.aws/cluster";
 const ARNS_PER_TAGS_CALL: usize = 20;
+
+/// The load balancer that is published. Serialises as `AlbArn` and `AlbHostname`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Published {
+    pub alb_arn: String,
+    pub alb_hostname: String,
+}
 
 /// The application load balancers that carry both ownership tags and, if given, have this address.
 pub(crate) async fn owned(
@@ -54,33 +64,27 @@ fn is_owner(gateway: &Gateway, tags: &TagDescription) -> bool {
 }
 
 /// The Gateway's one load balancer, once it is active.
-pub(crate) async fn find(aws: &Aws, gateway: &Gateway) -> Result<Progress<Published>, Error> {
+pub(crate) async fn find(aws: &Aws, gateway: &Gateway) -> Resumable<Published, Error> {
     let address = gateway.address.as_deref().map(|text| text.trim().trim_end_matches('.'));
     let address = address.filter(|text| !text.is_empty());
     choose(&owned(aws, gateway, address).await?, gateway, address)
 }
 
-fn choose(
-    matches: &[LoadBalancer],
-    gateway: &Gateway,
-    address: Option<&str>,
-) -> Result<Progress<Published>, Error> {
+fn choose(matches: &[LoadBalancer], gateway: &Gateway, address: Option<&str>) -> Resumable<Published, Error> {
     let only = match matches {
         [only] => only,
         [] => {
             let Gateway { name, cluster, .. } = gateway;
             let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
             let tags = format!("{GATEWAY_TAG}={name} and {CLUSTER_TAG}={cluster}");
-            return Ok(Progress::Pending(format!("an application load balancer{at} with the tags {tags}")));
+            return Err(Stop::Pending(format!("an application load balancer{at} with the tags {tags}")));
         }
         _ => {
-            return Err(Error::Ambiguous {
-                gateway: gateway.name.clone(),
-                arns: matches.iter().map(arn).collect(),
-            });
+            let arns = matches.iter().map(arn).collect();
+            return Err(Error::Ambiguous { gateway: gateway.name.clone(), arns }.into());
         }
     };
-    let unusable = |problem| Err(Error::Unusable { arn: arn(only), problem });
+    let unusable = |problem| Err(Error::Unusable { arn: arn(only), problem }.into());
     if only.scheme() != Some(&LoadBalancerSchemeEnum::Internal) {
         return unusable(
             "it is not internal; set `scheme: internal` in its LoadBalancerConfiguration".into(),
@@ -88,7 +92,7 @@ fn choose(
     }
     match (only.state().and_then(|state| state.code()), only.dns_name()) {
         (Some(LoadBalancerStateEnum::Active), Some(hostname)) => {
-            Ok(Progress::Done(Published { alb_arn: arn(only), alb_hostname: hostname.to_owned() }))
+            Ok(Published { alb_arn: arn(only), alb_hostname: hostname.to_owned() })
         }
         (Some(LoadBalancerStateEnum::Failed), _) => {
             let reason = only.state().and_then(|state| state.reason()).unwrap_or("no reason given");
@@ -98,7 +102,7 @@ fn choose(
         }
         (state, _) => {
             let state = state.map_or("unknown", LoadBalancerStateEnum::as_str);
-            Ok(Progress::Pending(format!("load balancer {} to be active; it is {state}", arn(only))))
+            Err(Stop::Pending(format!("load balancer {} to be active; it is {state}", arn(only))))
         }
     }
 }
@@ -109,7 +113,7 @@ mod tests {
 
     use super::*;
 
-    fn outcome(scheme: &str, state: &str) -> Result<Progress<Published>, Error> {
+    fn outcome(scheme: &str, state: &str) -> Resumable<Published, Error> {
         let state = LoadBalancerState::builder().code(state.into()).build();
         let found = LoadBalancer::builder()
             .load_balancer_arn("alb")
@@ -121,11 +125,11 @@ mod tests {
 
     #[test]
     fn only_an_active_internal_load_balancer_is_published() {
-        assert!(matches!(outcome("internal", "active"), Ok(Progress::Done(_))));
+        assert!(outcome("internal", "active").is_ok());
         assert!(
-            matches!(outcome("internal", "provisioning"), Ok(Progress::Pending(why)) if why.contains("provisioning"))
+            matches!(outcome("internal", "provisioning"), Err(Stop::Pending(why)) if why.contains("provisioning"))
         );
-        assert!(matches!(outcome("internal", "failed"), Err(Error::Unusable { .. })));
-        assert!(matches!(outcome("internet-facing", "active"), Err(Error::Unusable { .. })));
+        assert!(matches!(outcome("internal", "failed"), Err(Stop::Failed(Error::Unusable { .. }))));
+        assert!(matches!(outcome("internet-facing", "active"), Err(Stop::Failed(Error::Unusable { .. }))));
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use gco_resume::Progress;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use gco_resume::{Backoff, Progress, Resumable};
+use tokio::time::{Instant, timeout_at};
 
 use crate::Error;
 
@@ -13,17 +13,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// leads to. So a refusal counts only once fresh reads have led to it this often.
 const REFUSALS: u32 = 4;
 
-pub(crate) async fn until<T, F>(
+pub(crate) async fn until<T, F: Future<Output = Resumable<T, Error>>>(
     deadline: Instant,
     mut attempt: impl FnMut() -> F,
-) -> Result<Progress<T>, Error>
-where
-    F: Future<Output = Result<Progress<T>, Error>>,
-{
-    let (mut awaited, mut pause, mut refusals) = ("an answer from AWS".to_owned(), FIRST_PAUSE, 0);
+) -> Result<Progress<T>, Error> {
+    let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
+    let (mut awaited, mut refusals) = ("an answer from AWS".to_owned(), 0);
     while Instant::now() < deadline {
         let Ok(outcome) = timeout_at(deadline, Box::pin(attempt())).await else { break };
-        awaited = match outcome {
+        awaited = match Progress::of(outcome) {
             Ok(Progress::Pending(awaited)) => awaited,
             Err(error) if error.is_transient() => format!("a retry: {error}"),
             Err(Error::Aws(error))
@@ -34,8 +32,7 @@ where
             }
             settled => return settled,
         };
-        sleep_until(deadline.min(Instant::now() + pause)).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
+        backoff.pause(deadline).await;
     }
     Ok(Progress::Pending(format!("waiting for {awaited}")))
 }

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_ssm::Client;
 use aws_sdk_ssm::types::{ParameterTier, ParameterType};
-use gco_aws::{Aws, During};
+use gco_aws::{Aws, During, NoneIf};
 use serde::{Deserialize, Serialize};
 
-use crate::error::unless_missing;
 use crate::{Error, Target};
 
 const VERSION: u64 = 1;
@@ -60,7 +59,7 @@ impl Parameter {
     pub(crate) async fn get(&self) -> Result<Option<String>, Error> {
         let answer = Box::pin(self.client.get_parameter().name(&self.name).send()).await;
         let answer = answer.during("ssm:GetParameter").map_err(|error| error.about(&self.name));
-        Ok(unless_missing(answer, "ParameterNotFound")?.and_then(|found| found.parameter?.value))
+        Ok(answer.none_if("ParameterNotFound")?.and_then(|found| found.parameter?.value))
     }
 
     pub(crate) async fn put(&self, value: &str) -> Result<(), Error> {
@@ -73,7 +72,7 @@ impl Parameter {
     pub(crate) async fn delete(&self) -> Result<(), Error> {
         let answer = Box::pin(self.client.delete_parameter().name(&self.name).send()).await;
         let answer = answer.during("ssm:DeleteParameter").map_err(|error| error.about(&self.name));
-        unless_missing(answer, "ParameterNotFound").map(drop)
+        Ok(answer.none_if("ParameterNotFound").map(drop)?)
     }
 
     pub(crate) async fn read(&self) -> Result<Record, Error> {

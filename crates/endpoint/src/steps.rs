@@ -3,21 +3,14 @@
 use std::collections::BTreeSet;
 
 use gco_aws::Aws;
-use serde::Serialize;
+use gco_resume::{Resumable, Stop};
 use tokio::time::Instant;
 
 use crate::accelerator::Group;
+use crate::load_balancer::{self, Published};
 use crate::plan::{Wanted, next_change};
 use crate::record::{Parameter, Record};
-use crate::{Error, Gateway, Progress, Target, load_balancer, poll};
-
-/// The load balancer that is published. Serialises as `AlbArn` and `AlbHostname`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Published {
-    pub alb_arn: String,
-    pub alb_hostname: String,
-}
+use crate::{Error, Gateway, Progress, Target, poll};
 
 /// Publishes the Gateway's load balancer, and withdraws whatever was published before it.
 ///
@@ -34,7 +27,7 @@ pub async fn publish(
     };
     let home = aws.in_region(&target.region);
     match poll::until(deadline, || load_balancer::find(&home, gateway)).await? {
-        Progress::Done(found) => poll::until(deadline, || announce(aws, target, &found)).await,
+        Progress::Done(found) => poll::until(deadline, || publish_found(aws, target, &found)).await,
         Progress::Pending(awaited) => Ok(Progress::Pending(awaited)),
     }
 }
@@ -48,11 +41,8 @@ pub async fn cleanup(aws: &Aws, target: &Target, deadline: Instant) -> Result<Pr
 /// Runs [`cleanup`], and only once that has succeeded deletes the record of our endpoints.
 pub async fn forget(aws: &Aws, target: &Target, deadline: Instant) -> Result<Progress<()>, Error> {
     let attempt = || async {
-        let progress = withdraw_all(aws, target).await?;
-        if progress == Progress::Done(()) {
-            Parameter::record(aws, target).delete().await?;
-        }
-        Ok(progress)
+        withdraw_all(aws, target).await?;
+        Ok(Parameter::record(aws, target).delete().await?)
     };
     poll::until(deadline, attempt).await
 }
@@ -67,19 +57,17 @@ pub async fn load_balancers_left(
     let attempt = || async {
         let left: Vec<String> =
             load_balancer::owned(aws, gateway, None).await?.iter().map(load_balancer::arn).collect();
-        Ok(match left.is_empty() {
-            true => Progress::Done(()),
-            false => Progress::Pending(format!("the load balancer controller to delete {}", left.join(", "))),
-        })
+        match left.is_empty() {
+            true => Ok(()),
+            false => {
+                Err(Stop::Pending(format!("the load balancer controller to delete {}", left.join(", "))))
+            }
+        }
     };
     poll::until(deadline, attempt).await
 }
 
-async fn announce(
-    aws: &Aws,
-    target: &Target,
-    found: &Published,
-) -> Result<Progress<Option<Published>>, Error> {
+async fn publish_found(aws: &Aws, target: &Target, found: &Published) -> Resumable<Option<Published>, Error> {
     let store = Parameter::record(aws, target);
     let mut record = store.read().await?;
 
@@ -99,7 +87,7 @@ async fn announce(
         let seen = seen.ok_or_else(|| Error::invalid("EndpointGroupArn", format!("{arn} does not exist")))?;
         if let Some(region) = seen.endpoint_group_region().filter(|region| *region != target.region) {
             let problem = format!("{arn} is for {region}; give the listener's group for {}", target.region);
-            return Err(Error::invalid("EndpointGroupArn", problem));
+            return Err(Error::invalid("EndpointGroupArn", problem).into());
         }
         let mut grown = record.clone();
         let ours = grown.groups.entry(arn.to_owned()).or_default();
@@ -111,7 +99,7 @@ async fn announce(
         if let Some(change) = next_change(&seen, &Wanted { member, ours: &ours, exclusive: target.exclusive })
         {
             group.apply(&change, &seen).await?;
-            return Ok(Progress::Pending(format!("endpoint group {arn} to show the last change")));
+            return Err(Stop::Pending(format!("endpoint group {arn} to show the last change")));
         }
         settled.groups.insert(arn.to_owned(), BTreeSet::from([found.alb_arn.clone()]));
     }
@@ -119,50 +107,44 @@ async fn announce(
     let mut former = record.clone();
     former.registry_regions.remove(&target.registry_region);
     former.groups.retain(|arn, _| Some(arn.as_str()) != target.group());
-    if let Some(awaited) = withdraw(aws, target, &former, None).await? {
-        return Ok(Progress::Pending(awaited));
-    }
-    if let Some(awaited) = deploying(aws, &settled).await? {
-        return Ok(Progress::Pending(awaited));
-    }
+    withdraw(aws, target, &former, None).await?;
+    check_deployed(aws, &settled).await?;
     store.update(&mut record, settled).await?;
-    Ok(Progress::Done(Some(found.clone())))
+    Ok(Some(found.clone()))
 }
 
-async fn withdraw_recorded(aws: &Aws, target: &Target) -> Result<Progress<Option<Published>>, Error> {
+async fn withdraw_recorded(aws: &Aws, target: &Target) -> Resumable<Option<Published>, Error> {
     let store = Parameter::record(aws, target);
     let mut record = store.read().await?;
-    if let Some(awaited) = withdraw(aws, target, &record, None).await? {
-        return Ok(Progress::Pending(awaited));
-    }
+    withdraw(aws, target, &record, None).await?;
     store.update(&mut record, Record::default()).await?;
-    Ok(Progress::Done(None))
+    Ok(None)
 }
 
-async fn withdraw_all(aws: &Aws, target: &Target) -> Result<Progress<()>, Error> {
+async fn withdraw_all(aws: &Aws, target: &Target) -> Resumable<(), Error> {
     let mut record = Parameter::record(aws, target).read().await?;
     record.registry_regions.insert(target.registry_region.clone());
-    let owned_whole = target.group().filter(|_| target.exclusive);
-    if let Some(arn) = owned_whole {
+    let exclusive_group = target.group().filter(|_| target.exclusive);
+    if let Some(arn) = exclusive_group {
         record.groups.entry(arn.to_owned()).or_default();
     }
-    Ok(withdraw(aws, target, &record, owned_whole).await?.map_or(Progress::Done(()), Progress::Pending))
+    withdraw(aws, target, &record, exclusive_group).await
 }
 
-/// Takes back all that `record` lists, and empties the group `owned_whole`. Says what is still awaited.
+/// Takes back all that `record` lists, and empties the group `exclusive_group`. Says what is still awaited.
 async fn withdraw(
     aws: &Aws,
     target: &Target,
     record: &Record,
-    owned_whole: Option<&str>,
-) -> Result<Option<String>, Error> {
+    exclusive_group: Option<&str>,
+) -> Resumable<(), Error> {
     for region in &record.registry_regions {
         Parameter::hostname(aws, target, region).delete().await?;
     }
     let mut awaited = None;
     for (arn, ours) in &record.groups {
         let group = Group::new(aws, arn);
-        let wanted = Wanted { member: None, ours, exclusive: owned_whole == Some(arn) };
+        let wanted = Wanted { member: None, ours, exclusive: exclusive_group == Some(arn) };
         if let Some(seen) = group.describe().await?
             && let Some(change) = next_change(&seen, &wanted)
         {
@@ -171,18 +153,18 @@ async fn withdraw(
         }
     }
     match awaited {
-        Some(_) => Ok(awaited),
-        None => deploying(aws, record).await,
+        Some(awaited) => Err(Stop::Pending(awaited)),
+        None => check_deployed(aws, record).await,
     }
 }
 
 /// Until it is deployed, an accelerator keeps network interfaces in a removed endpoint's subnets.
-async fn deploying(aws: &Aws, record: &Record) -> Result<Option<String>, Error> {
+async fn check_deployed(aws: &Aws, record: &Record) -> Resumable<(), Error> {
     for arn in record.groups.keys() {
         let group = Group::new(aws, arn);
-        if !group.is_settled().await? {
-            return Ok(Some(format!("accelerator {} to be DEPLOYED", group.accelerator())));
+        if !group.is_deployed().await? {
+            return Err(Stop::Pending(format!("accelerator {} to be DEPLOYED", group.accelerator())));
         }
     }
-    Ok(None)
+    Ok(())
 }

@@ -10,9 +10,9 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::error::shown;
-use crate::limits::Limit;
+use crate::limits::{self, Limit};
 use crate::location::decoded;
-use crate::{Access, Credentials, Error, retry};
+use crate::{Access, Credentials, Error};
 
 /// An AWS identity that is loaded only when needed, so that other sources work without one.
 #[derive(Clone)]
@@ -85,7 +85,7 @@ impl Cloud {
             }
             Ok(Ok(body))
         };
-        retry::transient(attempt).await?
+        limits::retry(attempt).await?
     }
 }
 

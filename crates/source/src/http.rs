@@ -10,7 +10,7 @@ use url::{Origin, Url};
 
 use crate::error::shown;
 use crate::limits::{self, Limit};
-use crate::{Credentials, Error, retry};
+use crate::{Credentials, Error};
 
 const USER_AGENT: &str = concat!("gco/", env!("CARGO_PKG_VERSION"));
 const MAX_REDIRECTS: usize = 10;
@@ -32,6 +32,13 @@ pub(crate) struct Request<'a> {
     pub login: Option<&'a Login>,
     pub limit: Limit,
     pub accept: &'static str,
+}
+
+impl<'a> Request<'a> {
+    /// A request that accepts any media type.
+    pub(crate) fn new(url: &'a Url, login: Option<&'a Login>, limit: Limit) -> Self {
+        Self { url, login, limit, accept: "*/*" }
+    }
 }
 
 pub(crate) struct Reply {
@@ -60,12 +67,12 @@ impl Http {
     }
 
     pub(crate) async fn get(&self, request: &Request<'_>) -> Result<Reply, Error> {
-        retry::transient(|| self.get_once(request)).await
+        limits::retry(|| self.get_once(request)).await
     }
 
     /// The answer's headers, whatever its status, unless that says to try again.
     pub(crate) async fn headers(&self, request: &Request<'_>) -> Result<HeaderMap, Error> {
-        retry::transient(|| async {
+        limits::retry(|| async {
             let mut response = self.follow(request).await?;
             match status_error(request.url, &response) {
                 error if error.is_transient() => Err(error),

@@ -16,7 +16,6 @@ mod location;
 mod mirror;
 mod reference;
 mod registry;
-mod retry;
 mod session;
 mod token;
 mod version;

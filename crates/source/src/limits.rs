@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gco_resume::Backoff;
 use url::Url;
 
 use crate::Error;
@@ -41,4 +42,11 @@ impl Limit {
         body.extend_from_slice(chunk);
         Ok(())
     }
+}
+
+/// Retries a transient failure three times, over about four seconds. The caller waits out longer outages.
+pub(crate) async fn retry<T, F: Future<Output = Result<T, Error>>>(
+    attempt: impl FnMut() -> F,
+) -> Result<T, Error> {
+    Backoff::new(Duration::from_millis(600), Duration::from_secs(3)).retry(3, attempt).await
 }

@@ -194,10 +194,7 @@ fn endpoint(reference: &Reference, plain_http: bool, path: &str) -> Result<Url, 
 /// Asks without credentials. A TLS server answers plain text with 400, or hangs up.
 async fn speaks_plain_http(http: &Http, reference: &Reference) -> bool {
     let Ok(url) = endpoint(reference, true, "") else { return false };
-    match http
-        .get_once(&Request { url: &url, login: None, limit: limits::REGISTRY_REPLY, accept: "*/*" })
-        .await
-    {
+    match http.get_once(&Request::new(&url, None, limits::REGISTRY_REPLY)).await {
         Ok(_) => true,
         Err(error) => matches!(error, Error::Status { status, .. } if status != 400),
     }

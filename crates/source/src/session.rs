@@ -31,11 +31,7 @@ impl<'a> Session<'a> {
             "https" | "http" => {
                 let secret = self.access.credentials.clone().map(Secret::Basic);
                 let login = secret.map(|secret| Login { origin: self.site.origin(), secret });
-                Ok(self
-                    .http()?
-                    .get(&Request { url, login: login.as_ref(), limit, accept: "*/*" })
-                    .await?
-                    .body)
+                Ok(self.http()?.get(&Request::new(url, login.as_ref(), limit)).await?.body)
             }
             // A web server must not be able to have the AWS role read a bucket of its choosing.
             "s3" if self.site.scheme() == "s3" => self.cloud.object(url, limit).await,

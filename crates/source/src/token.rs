@@ -22,13 +22,13 @@ pub(crate) async fn for_pull(
     reference: &Reference,
     credentials: Option<&Credentials>,
 ) -> Result<Option<String>, Error> {
-    let probe = Request { url: root, login: None, limit: limits::REGISTRY_REPLY, accept: "*/*" };
+    let probe = Request::new(root, None, limits::REGISTRY_REPLY);
     let Some(url) = service_url(&http.headers(&probe).await?, &reference.repository) else { return Ok(None) };
     if credentials.is_some() && url.scheme() != "https" && root.scheme() == "https" {
         return Err(Error::malformed(root, "its token service is not HTTPS, so it gets no password"));
     }
     let login = credentials.map(|user| Login { origin: url.origin(), secret: Secret::Basic(user.clone()) });
-    let request = Request { url: &url, login: login.as_ref(), limit: limits::TOKEN_REPLY, accept: "*/*" };
+    let request = Request::new(&url, login.as_ref(), limits::TOKEN_REPLY);
     let grant = match http.get(&request).await {
         Ok(reply) => serde_json::from_slice::<Grant>(&reply.body).ok(),
         Err(error @ Error::Status { .. }) if !error.is_transient() => None,

@@ -58,10 +58,6 @@ impl Resource for AcceleratorGroup {
         Ok(Outcome::done())
     }
 
-    async fn update(&self, _: Call<Self>) -> Result<Outcome<()>, Error> {
-        Ok(Outcome::done())
-    }
-
     async fn delete(&self, call: Call<Self>) -> Result<Outcome<()>, Error> {
         self.validate(&call.request, &call.properties)?;
         match self.remove(&call.properties.vpc_id).await {

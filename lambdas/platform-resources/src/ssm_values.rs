@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ssm::Client;
 use aws_sdk_ssm::types::ParameterType;
-use gco_aws::{Aws, During};
+use gco_aws::{Aws, During, NoneIf};
 use gco_cfn::{Attributes, Call, Error, Outcome, Request, Resource};
 use serde::Deserialize;
 
@@ -56,10 +56,6 @@ impl Resource for SsmValues {
         Ok(Outcome::Done(attributes))
     }
 
-    async fn update(&self, call: Call<Self>) -> Result<Outcome<()>, Error> {
-        self.create(call).await
-    }
-
     async fn delete(&self, _: Call<Self>) -> Result<Outcome<()>, Error> {
         Ok(Outcome::done())
     }
@@ -67,11 +63,8 @@ impl Resource for SsmValues {
 
 /// A missing parameter is an error: as an empty value it would gate a manifest off, and prune its objects.
 async fn read(client: &Client, name: &str) -> Result<String, Error> {
-    let parameter = match Box::pin(client.get_parameter().name(name).send()).await.during("ssm:GetParameter")
-    {
-        Err(error) if error.has_code("ParameterNotFound") => None,
-        answer => answer?.parameter,
-    };
+    let answer = Box::pin(client.get_parameter().name(name).send()).await.during("ssm:GetParameter");
+    let parameter = answer.none_if("ParameterNotFound")?.and_then(|found| found.parameter);
     if parameter.as_ref().is_some_and(|found| found.r#type() == Some(&ParameterType::SecureString)) {
         return Err(Error::new("it is a SecureString, and attributes are not secret; store it as a String"));
     }

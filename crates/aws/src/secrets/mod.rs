@@ -60,7 +60,7 @@ pub async fn resolve(aws: &Aws, value: &mut Value) -> Result<Redactor, Error> {
         redactor.add(&secret);
         resolved.insert(reference, secret);
     }
-    substitute(value, &resolved);
+    redactor::edit_strings(value, &|text| *text = substitute(text, &resolved));
     Ok(redactor)
 }
 
@@ -94,21 +94,12 @@ fn references(value: &Value) -> Result<BTreeSet<Reference>, Error> {
     Ok(found)
 }
 
-fn substitute(value: &mut Value, resolved: &BTreeMap<Reference, String>) {
-    match value {
-        Value::String(text) if text_has_references(text) => {
-            *text = pieces(text)
-                .flatten()
-                .map(|piece| match piece {
-                    Piece::Text(text) => text,
-                    Piece::Reference(reference) => resolved.get(&reference).map_or("", String::as_str),
-                })
-                .collect();
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| substitute(item, resolved)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| substitute(field, resolved)),
-        _ => {}
-    }
+fn substitute(text: &str, resolved: &BTreeMap<Reference, String>) -> String {
+    let parts = pieces(text).flatten().map(|piece| match piece {
+        Piece::Text(text) => text,
+        Piece::Reference(reference) => resolved.get(&reference).map_or("", String::as_str),
+    });
+    parts.collect()
 }
 
 async fn read(aws: &Aws, store: Store, id: &str) -> Result<String, Error> {

@@ -69,12 +69,17 @@ impl Redactor {
 
     /// Redacts every string in `value`; keys are left alone.
     pub fn redact_value(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.redact(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_value(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.redact_value(field)),
-            _ => {}
-        }
+        edit_strings(value, &|text| *text = self.redact(text));
+    }
+}
+
+/// Calls `edit` on every string in `value`, at any depth. Keys are left alone.
+pub(super) fn edit_strings(value: &mut Value, edit: &impl Fn(&mut String)) {
+    match value {
+        Value::String(text) => edit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_strings(item, edit)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| edit_strings(field, edit)),
+        _ => {}
     }
 }
 

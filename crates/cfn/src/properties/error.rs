@@ -1,35 +1,16 @@
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::de::{self, Expected, Unexpected};
 
 /// A property that does not fit its type.
-#[derive(Debug)]
-pub struct Error {
-    path: Option<String>,
-    problem: String,
-}
-
-impl Error {
-    pub(super) fn at(self, path: Option<String>) -> Self {
-        Self { path, ..self }
-    }
-}
-
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.path {
-            Some(path) => write!(f, "{path}: {}", self.problem),
-            None => f.write_str(&self.problem),
-        }
-    }
-}
-
-impl std::error::Error for Error {}
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(super) String);
 
 /// Serde's own wording of these quotes the value.
 impl de::Error for Error {
     fn custom<T: Display>(problem: T) -> Self {
-        Self { path: None, problem: problem.to_string() }
+        Self(problem.to_string())
     }
 
     fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {

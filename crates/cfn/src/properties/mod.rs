@@ -27,7 +27,9 @@ pub use self::types::{Document, Flag, Integer, List, Timeout};
 /// An error names the field's path and never quotes a value, which may be secret.
 pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
     serde_path_to_error::deserialize(coerce::Coerce(value)).map_err(|error| {
-        let path = error.path().iter().next().map(|_| error.path().to_string());
-        error.into_inner().at(path)
+        match error.path().iter().next() {
+            Some(_) => Error(format!("{}: {}", error.path(), error.inner())),
+            None => error.into_inner(),
+        }
     })
 }

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gco_cfn::{Attributes, Call, Edge, Error, Invocation, Outcome, Provider, Request, Resource, Waiter};
+use gco_cfn::{
+    Attributes, Call, Dispatcher, Error, Invocation, Outcome, Provider, Request, Resource, Waiter,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -82,7 +84,7 @@ impl Resource for Probe {
 }
 
 pub struct Rig {
-    edge: Edge,
+    dispatcher: Dispatcher,
     probe: Probe,
     pub responses: Server,
     pub seconds: u64,
@@ -102,7 +104,12 @@ impl Rig {
         });
         let responses =
             Server::start(move |_, earlier| (if earlier < failures { 500 } else { 200 }, "".into()));
-        Self { edge: Edge::new(provider, waiter, Handle::current()), probe, responses, seconds: 120 }
+        Self {
+            dispatcher: Dispatcher::new(provider, waiter, Handle::current()),
+            probe,
+            responses,
+            seconds: 120,
+        }
     }
 
     pub fn event(&self, request_type: &str, physical_id: Option<&str>, properties: Value) -> Value {
@@ -125,7 +132,7 @@ impl Rig {
     pub async fn invoke(&self, event: Value) -> Result<Value, Error> {
         let deadline = Instant::now() + Duration::from_secs(self.seconds);
         let invocation = Invocation { deadline, function_arn: "arn:function".into(), log: "the log".into() };
-        self.edge.handle(event, &invocation).await
+        self.dispatcher.handle(event, &invocation).await
     }
 
     /// Sends `event`, which must get exactly one answer, and a valid one.

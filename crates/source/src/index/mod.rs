@@ -54,8 +54,8 @@ fn text<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::
 
 /// The entries of `chart`, none if it is not listed; or what is wrong with the index.
 pub(crate) fn entries(index: &[u8], chart: &str) -> Result<Vec<Entry>, String> {
-    let index = index.strip_prefix(b"\xef\xbb\xbf").unwrap_or(index);
-    let quick = str::from_utf8(index).ok().and_then(|text| match text.trim_ascii_start().starts_with('{') {
+    let text = gco_yaml::decode_text(index).ok();
+    let quick = text.as_deref().and_then(|text| match text.trim_ascii_start().starts_with('{') {
         true => json::entries(text, chart),
         false => block::entries(text, chart),
     });

@@ -10,12 +10,12 @@ use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Instrument, Span, field};
 
-use crate::answer::{self, Courier};
+use crate::answer;
 use crate::budget::{self, Budget};
 use crate::event::{Envelope, Event, salvage};
-use crate::provider::Turn;
+use crate::provider::CallArguments;
 use crate::supervisor::{Fault, supervise};
-use crate::waiter::{Poll, Progress, Record};
+use crate::waiter::{PendingOutcome, Poll, Record};
 use crate::{Attributes, Error, Outcome, Provider, RequestType, Task, Waiter, logging, properties};
 
 const HANDLER_STACK_BYTES: usize = 16 << 20;
@@ -44,7 +44,7 @@ fn run(build: impl FnOnce(Aws) -> Provider) -> Result<(), lambda_runtime::Error>
     let aws = workers.block_on(Aws::load(None, None))?;
     let waiter = Waiter::from_env(&aws);
     let provider = workers.block_on(async { build(aws) });
-    let edge = Edge::new(provider, waiter, workers.handle().clone());
+    let dispatcher = Dispatcher::new(provider, waiter, workers.handle().clone());
 
     let service = service_fn(async |LambdaEvent { payload, context }: LambdaEvent<Box<RawValue>>| {
         let config = &context.env_config;
@@ -60,7 +60,7 @@ fn run(build: impl FnOnce(Aws) -> Provider) -> Result<(), lambda_runtime::Error>
             stack = field::Empty,
             resource = field::Empty,
         );
-        let handled = async { edge.handle(salvage(&payload)?, &invocation).await };
+        let handled = async { dispatcher.handle(salvage(&payload)?, &invocation).await };
         handled.instrument(span).await.map_err(|error| Diagnostic {
             error_message: answer::shorten(&error.message, MAX_TASK_ERROR),
             error_type: error.error_type,
@@ -80,23 +80,22 @@ pub struct Invocation {
 }
 
 /// Turns events into calls of a [`Provider`]'s handlers, and their results into answers.
-pub struct Edge {
+pub struct Dispatcher {
     provider: Provider,
     waiter: Option<Waiter>,
     workers: Handle,
-    courier: Courier,
 }
 
 /// Where a request stands after a turn.
-enum Standing {
+enum RequestStatus {
     Finished(Result<Attributes, Error>),
     ResumeAfter(Duration),
 }
 
-impl Edge {
+impl Dispatcher {
     /// Handlers run on `workers`.
     pub fn new(provider: Provider, waiter: Option<Waiter>, workers: Handle) -> Self {
-        Self { provider, waiter, workers, courier: Courier::default() }
+        Self { provider, waiter, workers }
     }
 
     /// For a custom-resource event, an error means that no answer was delivered and Lambda should retry.
@@ -127,8 +126,8 @@ impl Edge {
         let received = SystemTime::now();
         let (event, physical_id) = match self.admit(envelope, &raw, invocation).await {
             Ok(Some(admitted)) => admitted,
-            Ok(None) => return self.answer(envelope, None, Ok(Attributes::new()), invocation).await,
-            Err(error) => return self.answer(envelope, None, Err(error), invocation).await,
+            Ok(None) => return send_answer(envelope, None, Ok(Attributes::new()), invocation).await,
+            Err(error) => return send_answer(envelope, None, Err(error), invocation).await,
         };
         let mut record = Record::new(raw, physical_id, budget::give_up_at(received, event.service_timeout));
         let give_up_at = budget::to_instant(record.give_up_at);
@@ -138,16 +137,16 @@ impl Edge {
             return Ok(());
         }
         let result = loop {
-            let pause = match self.turn(&event, &mut record, budget).await {
-                Standing::Finished(result) => break result,
-                Standing::ResumeAfter(pause) => pause,
+            let pause = match self.call_handler(&event, &mut record, budget).await {
+                RequestStatus::Finished(result) => break result,
+                RequestStatus::ResumeAfter(pause) => pause,
             };
             match &self.waiter {
                 Some(waiter) => {
                     let handed_over = waiter.hand_over(&key, &record, &invocation.function_arn);
                     let Err(error) = with_time_to_answer(budget, handed_over).await else { return Ok(()) };
                     let error = Error::new(format_args!("the waiter could not take over: {error}"));
-                    self.answer(envelope, Some(&record.physical_id), Err(error), invocation).await?;
+                    send_answer(envelope, Some(&record.physical_id), Err(error), invocation).await?;
                     let _ = timeout_at(budget.end - Duration::from_millis(200), waiter.forget(&key)).await;
                     return Ok(());
                 }
@@ -155,7 +154,7 @@ impl Edge {
                 None => break Err(unfinished("the function's time ran out, and it has no waiter", &record)),
             }
         };
-        self.answer(envelope, Some(&record.physical_id), result, invocation).await
+        send_answer(envelope, Some(&record.physical_id), result, invocation).await
     }
 
     /// The decoded event and its physical id, or `None` for the Delete of what was never created.
@@ -188,9 +187,8 @@ impl Edge {
             let record = waiter.load(key).await.ok()??;
             waiter.start(key, &record, &invocation.function_arn).await.ok()
         };
-        let patience =
-            (budget.work.saturating_duration_since(Instant::now()) / 4).min(Duration::from_secs(5));
-        let joined = matches!(tokio::time::timeout(patience, join).await, Ok(Some(())));
+        let timeout = (budget.work.saturating_duration_since(Instant::now()) / 4).min(Duration::from_secs(5));
+        let joined = matches!(tokio::time::timeout(timeout, join).await, Ok(Some(())));
         if joined {
             tracing::info!("joined the waiter of an earlier delivery");
         }
@@ -210,20 +208,20 @@ impl Edge {
         let give_up_at = budget::to_instant(record.give_up_at);
         let budget = Budget::new(Instant::now(), invocation.deadline, Some(give_up_at));
         let before = record.progress.clone();
-        let standing = match (event, poll.give_up) {
-            (Err(error), _) => Standing::Finished(Err(error)),
-            (Ok(_), Some(why)) => Standing::Finished(Err(unfinished(&why, &record))),
-            (Ok(event), None) => self.turn(&event, &mut record, budget).await,
+        let status = match (event, poll.give_up) {
+            (Err(error), _) => RequestStatus::Finished(Err(error)),
+            (Ok(_), Some(why)) => RequestStatus::Finished(Err(unfinished(&why, &record))),
+            (Ok(event), None) => self.call_handler(&event, &mut record, budget).await,
         };
-        match standing {
-            Standing::ResumeAfter(pause) => {
+        match status {
+            RequestStatus::ResumeAfter(pause) => {
                 if record.progress != before {
                     waiter.save(&poll.key, &record).await?;
                 }
                 Ok(json!({ "Done": false, "WaitSeconds": pause.as_secs() }))
             }
-            Standing::Finished(result) => {
-                self.answer(&envelope, Some(&record.physical_id), result, invocation).await?;
+            RequestStatus::Finished(result) => {
+                send_answer(&envelope, Some(&record.physical_id), result, invocation).await?;
                 let _ = timeout_at(budget.end - Duration::from_millis(200), waiter.forget(&poll.key)).await;
                 Ok(done)
             }
@@ -231,51 +229,52 @@ impl Edge {
     }
 
     /// Calls the handler once, and notes its progress in `record`.
-    async fn turn(&self, event: &Arc<Event>, record: &mut Record, budget: Budget) -> Standing {
+    async fn call_handler(&self, event: &Arc<Event>, record: &mut Record, budget: Budget) -> RequestStatus {
         let handler = match self.provider.handler(&event.request.resource_type) {
             Ok(handler) => handler,
-            Err(error) => return Standing::Finished(Err(error)),
+            Err(error) => return RequestStatus::Finished(Err(error)),
         };
-        let turn = Turn {
+        let arguments = CallArguments {
             physical_id: record.physical_id.clone(),
             state: record.progress.as_ref().map(|progress| progress.state.clone()),
             deadline: budget.work,
             give_up_at: budget::to_instant(record.give_up_at),
         };
         let shared = event.clone();
-        match supervise(&self.workers, budget.cutoff, async move { handler.run(&shared, turn).await }).await {
+        match supervise(&self.workers, budget.cutoff, async move { handler.run(&shared, arguments).await })
+            .await
+        {
             Ok(Ok(Outcome::Pending { state, waiting_for, interval })) => {
                 tracing::info!(waitingFor = waiting_for, "pending");
-                record.progress = Some(Progress { state, waiting_for, interval });
+                record.progress = Some(PendingOutcome { state, waiting_for, interval });
             }
             // Work that has been pending before is resumable, so one slow turn does not end it.
             Err(Fault::Overran) if record.progress.is_some() => {
                 tracing::warn!("the turn did not end in time")
             }
             Ok(Ok(Outcome::Done(_))) if event.request.request_type == RequestType::Delete => {
-                return Standing::Finished(Ok(Attributes::new()));
+                return RequestStatus::Finished(Ok(Attributes::new()));
             }
-            Ok(Ok(Outcome::Done(attributes))) => return Standing::Finished(Ok(attributes)),
-            Ok(Err(error)) => return Standing::Finished(Err(error)),
-            Err(fault) => return Standing::Finished(Err(fault.into_error())),
+            Ok(Ok(Outcome::Done(attributes))) => return RequestStatus::Finished(Ok(attributes)),
+            Ok(Err(error)) => return RequestStatus::Finished(Err(error)),
+            Err(fault) => return RequestStatus::Finished(Err(fault.into_error())),
         }
-        record.next_pause().map(Standing::ResumeAfter).unwrap_or_else(|| {
+        record.next_pause().map(RequestStatus::ResumeAfter).unwrap_or_else(|| {
             let why =
                 format!("not finished within the ServiceTimeout of {} s", event.service_timeout.as_secs());
-            Standing::Finished(Err(unfinished(&why, record)))
+            RequestStatus::Finished(Err(unfinished(&why, record)))
         })
     }
+}
 
-    async fn answer(
-        &self,
-        envelope: &Envelope,
-        chosen_id: Option<&str>,
-        result: Result<Attributes, Error>,
-        invocation: &Invocation,
-    ) -> Result<(), Error> {
-        let body = answer::body(envelope, chosen_id, result, &invocation.log);
-        self.courier.deliver(&envelope.response_url, &body, invocation.deadline).await
-    }
+async fn send_answer(
+    envelope: &Envelope,
+    chosen_id: Option<&str>,
+    result: Result<Attributes, Error>,
+    invocation: &Invocation,
+) -> Result<(), Error> {
+    let body = answer::body(envelope, chosen_id, result, &invocation.log);
+    answer::deliver(&envelope.response_url, &body, invocation.deadline).await
 }
 
 fn decode(envelope: &Envelope, raw: &Value) -> Result<Arc<Event>, Error> {
