@@ -10,7 +10,7 @@ use crate::tags;
 const TRUNCATED: &str = "TRUNCATED:";
 const LONGEST_MESSAGES: usize = 1024;
 /// Shortened in this order until the answer fits: first what the template's author knows already.
-const EXPENDABLE: [&str; 9] = [
+const TRUNCATION_ORDER: [&str; 9] = [
     "Tags",
     "KubernetesObjects",
     "ResourcesVpcConfig.PublicAccessCidrs",
@@ -39,7 +39,7 @@ pub fn of(cluster: Option<&Cluster>, extras: &Extras<'_>, room: usize) -> Attrib
     let nothing = Cluster::builder().build();
     flatten("", &tree(cluster.unwrap_or(&nothing), extras), &mut attributes);
     shorten(&mut attributes, "ValidationMessages", |length| length.saturating_sub(LONGEST_MESSAGES));
-    for name in EXPENDABLE {
+    for name in TRUNCATION_ORDER {
         let excess = attributes.encoded_len().saturating_sub(room);
         shorten(&mut attributes, name, |_| excess);
     }

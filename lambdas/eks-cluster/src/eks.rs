@@ -9,7 +9,7 @@ use aws_sdk_eks::types::{
     KubernetesNetworkConfigRequest, LogSetup, Logging, StorageConfigRequest, Update,
     UpdateAccessConfigRequest, UpgradePolicyRequest, VpcConfigRequest,
 };
-use gco_aws::{Aws, During, Error};
+use gco_aws::{Aws, During, Error, NoneIf};
 
 use crate::live::AutoMode;
 use crate::plan::Change;
@@ -27,13 +27,11 @@ pub struct NewCluster<'a> {
     pub tags: Tags,
 }
 
-pub enum Refusal {
-    /// A subnet is in a zone that EKS does not serve. These are the zones that it does.
-    Zone {
-        usable: Vec<String>,
-        cause: Error,
-    },
-    Other(Error),
+/// Why `CreateCluster` failed.
+pub struct Refusal {
+    /// The zones that EKS serves, if the cause is a subnet in another zone.
+    pub usable_zones: Option<Vec<String>>,
+    pub cause: Error,
 }
 
 impl Eks {
@@ -80,17 +78,13 @@ impl Eks {
             .set_deletion_protection(properties.deletion_protection)
             .set_tags(Some(tags.into_iter().collect()));
         let Err(error) = Box::pin(call.send()).await else { return Ok(()) };
-        let usable = match error.as_service_error() {
+        let usable_zones = match error.as_service_error() {
             Some(CreateClusterError::UnsupportedAvailabilityZoneException(zones)) => {
                 Some(zones.valid_zones().to_vec())
             }
             _ => None,
         };
-        let cause = Error::from_sdk("eks:CreateCluster", error);
-        Err(match usable {
-            Some(usable) => Refusal::Zone { usable, cause },
-            None => Refusal::Other(cause),
-        })
+        Err(Refusal { usable_zones, cause: Error::from_sdk("eks:CreateCluster", error) })
     }
 
     /// Returns the update's id.
@@ -135,7 +129,8 @@ impl Eks {
 
     pub async fn describe_update(&self, name: &str, id: &str) -> Result<Option<Update>, Error> {
         let call = self.0.describe_update().name(name).update_id(id);
-        Ok(Box::pin(call.send()).await.during("eks:DescribeUpdate")?.update)
+        let answer = Box::pin(call.send()).await.during("eks:DescribeUpdate");
+        Ok(answer.none_if("ResourceNotFoundException")?.and_then(|found| found.update))
     }
 
     /// Removes first, to stay within the limit of 50.
@@ -145,21 +140,16 @@ impl Eks {
             Box::pin(call.send()).await.during("eks:UntagResource")?;
         }
         if !edit.set.is_empty() {
-            let call = self
-                .0
-                .tag_resource()
-                .resource_arn(arn)
-                .set_tags(Some(edit.set.clone().into_iter().collect()));
+            let call = self.0.tag_resource().resource_arn(arn);
+            let call = call.set_tags(Some(edit.set.clone().into_iter().collect()));
             Box::pin(call.send()).await.during("eks:TagResource")?;
         }
         Ok(())
     }
 
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
-        match Box::pin(self.0.delete_cluster().name(name).send()).await.during("eks:DeleteCluster") {
-            Err(error) if !error.has_code("ResourceNotFoundException") => Err(error),
-            _ => Ok(()),
-        }
+        let answer = Box::pin(self.0.delete_cluster().name(name).send()).await;
+        answer.during("eks:DeleteCluster").none_if("ResourceNotFoundException").map(drop)
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each turn reads the live cluster, starts at most one EKS update, and returns. Nothing depends
 //! on the state passed between turns being complete, so a turn can be lost or repeated.
 
+mod apply;
 mod attributes;
 mod eks;
 mod live;
@@ -10,20 +11,19 @@ mod names;
 mod objects;
 mod plan;
 mod properties;
-mod reconcile;
+mod reconciler;
 mod remove;
 mod replace;
 mod roles;
 mod tags;
-mod turn;
 
 use gco_aws::Aws;
 use gco_cfn::{Call, Error, Outcome, Request, Resource};
 
 use crate::eks::Eks;
 use crate::properties::Properties;
+use crate::reconciler::{Reconciler, State};
 use crate::roles::Roles;
-use crate::turn::{State, Turn};
 
 pub struct EksCluster {
     aws: Aws,
@@ -59,20 +59,14 @@ impl Resource for EksCluster {
     }
 
     async fn create(&self, call: Call<Self>) -> Result<Outcome<State>, Error> {
-        self.update(call).await
+        let mut reconciler = Reconciler::new(self, &call);
+        let result = Box::pin(reconciler.reconcile()).await;
+        reconciler.conclude(result)
     }
 
-    async fn update(&self, mut call: Call<Self>) -> Result<Outcome<State>, Error> {
-        let state = call.state.take().unwrap_or_default();
-        let mut turn = Turn::new(self, &call, state);
-        let result = Box::pin(turn.reconcile()).await;
-        turn.conclude(result)
-    }
-
-    async fn delete(&self, mut call: Call<Self>) -> Result<Outcome<State>, Error> {
-        let state = call.state.take().unwrap_or_default();
-        let mut turn = Turn::new(self, &call, state);
-        let result = Box::pin(turn.remove(&call.physical_id, &call.properties)).await;
-        turn.conclude(result.map(|()| gco_cfn::Attributes::new()))
+    async fn delete(&self, call: Call<Self>) -> Result<Outcome<State>, Error> {
+        let mut reconciler = Reconciler::new(self, &call);
+        let result = Box::pin(reconciler.remove(&call.physical_id, &call.properties)).await;
+        reconciler.conclude(result.map(|()| gco_cfn::Attributes::new()))
     }
 }

@@ -3,10 +3,10 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use gco_cfn::Request;
 
-/// `STACK-RESOURCE-HASH`. `lineage` is empty at first, and sets a replacement apart.
-pub fn cluster(request: &Request, lineage: &str) -> String {
+/// `STACK-RESOURCE-HASH`. `replaced` is empty at first, and sets a replacement apart.
+pub fn cluster(request: &Request, replaced: &str) -> String {
     let (stack, resource) = (cut(request.stack_name(), 40), cut(&request.logical_id, 20));
-    format!("{stack}-{resource}-{}", hash(&[&request.resource_digest(), lineage], 8))
+    format!("{stack}-{resource}-{}", hash(&[&request.resource_digest(), replaced], 8))
 }
 
 /// IAM names are global and ignore case, hence the hash. The function's rights stop at this prefix.

@@ -1,20 +1,22 @@
 //! The Kubernetes objects that are bound to the cluster.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use gco_aws::{Redactor, secrets};
 use gco_cfn::Error;
 use gco_k8s::{Object, ObjectSet, Progress, Removal, Report, SetOptions};
+use gco_resume::{Failure, clock};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::reconciler::{Observed, PROPAGATION, Reconciler, Stop, fail};
 use crate::tags::{self, Edit};
-use crate::turn::{Observed, PROPAGATION, Stop, Turn};
 
 /// One set for each cluster, so that the objects follow the cluster through an adoption.
 const SET: &str = "eks-cluster";
 /// The waiter is cheaper than a function that sits and waits.
-const LONGEST_TURN: Duration = Duration::from_secs(90);
+const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 /// Reads YAML or JSON text, one object, or a list of either.
 pub fn parse(property: &Value) -> Result<Vec<Object>, Error> {
@@ -38,17 +40,15 @@ pub fn parse(property: &Value) -> Result<Vec<Object>, Error> {
             single => vec![single],
         });
         for (number, document) in (1..).zip(documents) {
-            secrets::check(&document).map_err(|error| invalid(format!("document {number}: {error}")))?;
-            objects.extend(
-                Object::from_document(document)
-                    .map_err(|error| invalid(format!("document {number}: {error}")))?,
-            );
+            let numbered = |error: &dyn Display| invalid(format!("document {number}: {error}"));
+            secrets::check(&document).map_err(|error| numbered(&error))?;
+            objects.extend(Object::from_document(document).map_err(|error| numbered(&error))?);
         }
     }
     Ok(objects)
 }
 
-impl Turn<'_> {
+impl Reconciler<'_> {
     /// Applies and prunes, and returns the objects' names.
     pub async fn apply_objects(&mut self, cluster: &Observed) -> Result<Vec<String>, Stop> {
         let (objects, redactor) = self.resolved_objects().await?;
@@ -58,12 +58,9 @@ impl Turn<'_> {
         }
         let set = self.object_set(cluster, "").await?;
         if !is_marked {
-            self.provider
-                .eks
-                .retag(cluster.arn(), &Edit::setting(tags::one(tags::BOUND_OBJECTS, "true")))
-                .await?;
+            self.provider.eks.retag(cluster.arn(), &Edit::setting(tags::BOUND_OBJECTS, "true")).await?;
         }
-        let report = finished(set.apply(&objects, &set_options(), self.turn_ends()).await, &redactor, "")?;
+        let report = finished(set.apply(&objects, &set_options(), self.deadline()).await, &redactor, "")?;
         if objects.is_empty() {
             self.provider.eks.retag(cluster.arn(), &Edit::removing(&[tags::BOUND_OBJECTS])).await?;
         }
@@ -75,29 +72,26 @@ impl Turn<'_> {
         if cluster.live.tag(tags::BOUND_OBJECTS).is_none() || self.state.objects_removed {
             return Ok(());
         }
-        let escape = format!(". To delete the cluster without them, remove its tag {}", tags::BOUND_OBJECTS);
-        let set = self.object_set(cluster, &escape).await?;
+        let advice = format!(". To delete the cluster without them, remove its tag {}", tags::BOUND_OBJECTS);
+        let set = self.object_set(cluster, &advice).await?;
         let removal = Removal { delete_data: true, keep_adopted: true, ..Removal::default() };
-        let _ = finished(set.delete(&removal, self.turn_ends()).await, &Redactor::default(), &escape)?;
+        let _ = finished(set.delete(&removal, self.deadline()).await, &Redactor::default(), &advice)?;
         self.state.objects_removed = true;
         Ok(())
     }
 
     async fn resolved_objects(&self) -> Result<(Vec<Object>, Redactor), Stop> {
         let (mut resolved, mut redactor) = (Vec::new(), Redactor::default());
-        for object in
-            parse(&self.call.properties.kubernetes_objects).map_err(|error| Stop::of(&error, false))?
-        {
+        for object in parse(&self.call.properties.kubernetes_objects).map_err(fail)? {
             let mut value = object.into_value();
             redactor.merge(secrets::resolve(&self.provider.aws, &mut value).await?);
-            resolved
-                .push(Object::new(value).map_err(|error| Stop::Fail(redactor.redact(&error.to_string())))?);
+            resolved.push(Object::new(value).map_err(|error| fail(redactor.redact(&error.to_string())))?);
         }
         Ok((resolved, redactor))
     }
 
     async fn object_set(&mut self, cluster: &Observed, advice: &str) -> Result<ObjectSet, Stop> {
-        match gco_eks::connect(&self.provider.aws, &cluster.name, self.turn_ends()).await {
+        match gco_eks::connect(&self.provider.aws, &cluster.name, self.deadline()).await {
             Ok(connection) => Ok(ObjectSet::new(&connection, SET)),
             Err(error) => {
                 let message = format!("KubernetesObjects: {error}{advice}");
@@ -106,14 +100,14 @@ impl Turn<'_> {
                 Err(if may_pass {
                     self.wait_at_most("endpoint", PROPAGATION, message)
                 } else {
-                    Stop::Fail(message)
+                    fail(message)
                 })
             }
         }
     }
 
-    fn turn_ends(&self) -> Instant {
-        self.call.deadline.min(Instant::now() + LONGEST_TURN)
+    fn deadline(&self) -> Instant {
+        self.call.deadline.min(clock::after(LONGEST_WAIT))
     }
 }
 
@@ -130,9 +124,12 @@ fn finished(
     let describe = |cause: &str| format!("KubernetesObjects: {}{advice}", redactor.redact(cause));
     match result {
         Ok(Progress::Done(report)) => {
-            report.failure().map_or(Ok(report), |cause| Err(Stop::Fail(describe(&cause))))
+            report.failure().map_or(Ok(report), |cause| Err(fail(describe(&cause))))
         }
-        Ok(Progress::Pending(awaited)) => Err(Stop::Wait(describe(&awaited))),
-        Err(error) => Err(Stop::of(&describe(&error.to_string()), error.is_transient())),
+        Ok(Progress::Pending(awaited)) => Err(Stop::Pending(describe(&awaited))),
+        Err(error) => Err(Stop::Failed(Failure {
+            message: describe(&error.to_string()),
+            transient: error.is_transient(),
+        })),
     }
 }

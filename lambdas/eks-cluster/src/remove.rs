@@ -4,11 +4,11 @@ use aws_sdk_eks::types::ClusterStatus;
 
 use crate::plan::Change;
 use crate::properties::Properties;
+use crate::reconciler::{OUTAGE, Observed, PROPAGATION, Reconciler, Stop, fail, role_failure};
 use crate::roles::{self, Role};
 use crate::tags::{self, Edit};
-use crate::turn::{OUTAGE, Observed, PROPAGATION, Stop, Turn};
 
-impl Turn<'_> {
+impl Reconciler<'_> {
     pub async fn remove(&mut self, name: &str, properties: &Properties) -> Result<(), Stop> {
         let Some(cluster) = Observed::read(self.provider, name).await? else {
             return self.delete_roles(name, properties, None).await;
@@ -31,7 +31,7 @@ impl Turn<'_> {
             return self.release(&cluster, None).await;
         }
         if cluster.live.deletion_protection && !properties.lift_deletion_protection {
-            return Err(Stop::Fail(format!(
+            return Err(fail(format!(
                 "{name} has deletion protection, and nothing was deleted. Set LiftDeletionProtection to true, \
                  or run `aws eks update-cluster-config --name {name} --no-deletion-protection` and delete again"
             )));
@@ -46,7 +46,7 @@ impl Turn<'_> {
             return Err(self.start(name, &Change::DeletionProtection(false), &[]).await);
         }
         Err(match self.provider.eks.delete(name).await {
-            Ok(()) => Stop::Wait(format!("the cluster {name} is DELETING")),
+            Ok(()) => Stop::Pending(format!("the cluster {name} is DELETING")),
             // An update that has just begun, or node groups and Fargate profiles, which EKS names.
             Err(error) if error.has_code("ResourceInUseException") => {
                 self.wait_at_most("delete", PROPAGATION, error)
@@ -55,22 +55,20 @@ impl Turn<'_> {
         })
     }
 
-    /// Leaves the cluster and its roles standing, for `heir` or for nobody.
-    async fn release(&mut self, cluster: &Observed, heir: Option<&str>) -> Result<(), Stop> {
-        let ownership = match heir {
-            Some(heir) => Edit::setting(tags::one(tags::OWNER, heir)),
+    /// Leaves the cluster and its roles standing, for `new_owner` or for nobody.
+    async fn release(&mut self, cluster: &Observed, new_owner: Option<&str>) -> Result<(), Stop> {
+        let ownership = match new_owner {
+            Some(new_owner) => Edit::setting(tags::OWNER, new_owner),
             None => Edit::removing(&[tags::OWNER]),
         };
         for role in self.own_roles(self.state.roles_in_use.clone()).await? {
-            self.provider.roles.retag(&role.name, &ownership).await?;
+            self.provider.roles.retag(&role.name, &ownership).await.map_err(role_failure)?;
         }
         // The owner first: a cluster that is ours and not marked as adopted would be deleted by a retry.
         self.provider.eks.retag(cluster.arn(), &ownership).await?;
-        self.provider
-            .eks
-            .retag(cluster.arn(), &Edit::removing(&[tags::ADOPTED_FROM, tags::REPLACES]))
-            .await?;
-        tracing::info!(cluster = cluster.name, heir, "released");
+        let records = Edit::removing(&[tags::ADOPTED_FROM, tags::REPLACES]);
+        self.provider.eks.retag(cluster.arn(), &records).await?;
+        tracing::info!(cluster = cluster.name, heir = new_owner, "released");
         Ok(())
     }
 
@@ -91,7 +89,7 @@ impl Turn<'_> {
                 Err(error) if error.has_code("DeleteConflict") => {
                     return Err(self.wait_at_most(&role.name, OUTAGE, error.about(&role.name)));
                 }
-                Err(error) => return Err(error.about(&role.name).into()),
+                Err(error) => return Err(role_failure(error.about(&role.name))),
             }
         }
         Ok(())
@@ -108,7 +106,7 @@ impl Turn<'_> {
                 Ok(role) => own.extend(role.filter(|role| role.owner() == Some(&self.owner))),
                 // A function without IAM rights has made no role.
                 Err(error) if error.is_denied() && !self.state.roles_in_use.contains(&name) => {}
-                Err(error) => return Err(error.into()),
+                Err(error) => return Err(role_failure(error)),
             }
         }
         Ok(own)

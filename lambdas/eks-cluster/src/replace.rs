@@ -4,7 +4,7 @@ use aws_sdk_eks::types::ClusterStatus;
 use gco_cfn::{Error, Request, Stack};
 
 use crate::properties::Properties;
-use crate::turn::{Observed, owner_of};
+use crate::reconciler::{Observed, owner_of};
 use crate::{EksCluster, names, plan, tags};
 
 const CREATOR_ADMIN: &str = "AccessConfig.BootstrapClusterCreatorAdminPermissions";
@@ -22,7 +22,7 @@ pub async fn choose(
 ) -> Result<Option<String>, Error> {
     let current = request.physical_id.as_deref().unwrap_or_default();
     let observed = Observed::read(provider, current).await?;
-    let mut reasons = observed.as_ref().map(|cluster| misfits(cluster, new)).unwrap_or_default();
+    let mut reasons = observed.as_ref().map(|cluster| replacement_reasons(cluster, new)).unwrap_or_default();
     if observed.is_none() && new.cluster_name.as_ref().is_some_and(|name| name != current) {
         reasons.push("ClusterName");
     }
@@ -41,7 +41,7 @@ pub async fn choose(
         let is_usable = |earlier: &Observed| {
             earlier.belongs_to(&owner_of(request))
                 && !earlier.is(&ClusterStatus::Deleting)
-                && misfits(earlier, new).is_empty()
+                && replacement_reasons(earlier, new).is_empty()
         };
         return Ok(Observed::read(provider, name).await?.filter(is_usable).map(|earlier| earlier.name));
     }
@@ -60,7 +60,7 @@ pub async fn choose(
     }
 }
 
-fn misfits(cluster: &Observed, properties: &Properties) -> Vec<&'static str> {
+fn replacement_reasons(cluster: &Observed, properties: &Properties) -> Vec<&'static str> {
     let mut fields = plan::conflicts(&cluster.live, properties);
     fields.extend(
         properties.cluster_name.as_ref().filter(|&name| *name != cluster.name).map(|_| "ClusterName"),

@@ -2,11 +2,13 @@
 
 use aws_sdk_iam::Client;
 use aws_sdk_iam::types::Tag;
-use gco_aws::{Aws, During, Error};
+use gco_aws::{Aws, During, Error, NoneIf};
 use serde_json::json;
 
 use crate::names;
 use crate::tags::{self, Edit, Tags};
+
+const NOT_FOUND: &str = "NoSuchEntity";
 
 /// What a role is for. `sam/eks-cluster.yaml` lets the function attach exactly these policies.
 pub struct Purpose {
@@ -63,9 +65,8 @@ impl Roles {
     }
 
     pub async fn find(&self, name: &str) -> Result<Option<Role>, Error> {
-        let answer =
-            unless_gone(Box::pin(self.iam.get_role().role_name(name).send()).await.during("iam:GetRole"))?;
-        Ok(answer.and_then(|answer| answer.role).map(|role| Role {
+        let answer = Box::pin(self.iam.get_role().role_name(name).send()).await.during("iam:GetRole");
+        Ok(answer.none_if(NOT_FOUND)?.and_then(|answer| answer.role).map(|role| Role {
             name: role.role_name,
             arn: role.arn,
             tags: role.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect(),
@@ -122,31 +123,24 @@ impl Roles {
 
     /// IAM deletes only a role without policies.
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
-        for arn in unless_gone(self.attached(name).await)?.unwrap_or_default() {
+        for arn in self.attached(name).await.none_if(NOT_FOUND)?.unwrap_or_default() {
             let call = self.iam.detach_role_policy().role_name(name).policy_arn(arn);
-            unless_gone(Box::pin(call.send()).await.during("iam:DetachRolePolicy"))?;
+            Box::pin(call.send()).await.during("iam:DetachRolePolicy").none_if(NOT_FOUND)?;
         }
         let inline =
             self.iam.list_role_policies().role_name(name).into_paginator().items().send().try_collect();
-        for policy in unless_gone(inline.await.during("iam:ListRolePolicies"))?.unwrap_or_default() {
+        for policy in inline.await.during("iam:ListRolePolicies").none_if(NOT_FOUND)?.unwrap_or_default() {
             let call = self.iam.delete_role_policy().role_name(name).policy_name(policy);
-            unless_gone(Box::pin(call.send()).await.during("iam:DeleteRolePolicy"))?;
+            Box::pin(call.send()).await.during("iam:DeleteRolePolicy").none_if(NOT_FOUND)?;
         }
-        unless_gone(Box::pin(self.iam.delete_role().role_name(name).send()).await.during("iam:DeleteRole"))
-            .map(drop)
+        let answer = Box::pin(self.iam.delete_role().role_name(name).send()).await;
+        answer.during("iam:DeleteRole").none_if(NOT_FOUND).map(drop)
     }
 
     async fn attached(&self, name: &str) -> Result<Vec<String>, Error> {
         let pages = self.iam.list_attached_role_policies().role_name(name).into_paginator();
         let policies = pages.items().send().try_collect().await.during("iam:ListAttachedRolePolicies")?;
         Ok(policies.into_iter().filter_map(|policy| policy.policy_arn).collect())
-    }
-}
-
-fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    match result {
-        Err(error) if error.has_code("NoSuchEntity") => Ok(None),
-        other => other.map(Some),
     }
 }
 

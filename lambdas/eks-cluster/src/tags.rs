@@ -22,10 +22,6 @@ pub fn is_reserved(key: &str) -> bool {
     key.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("aws:")) || RECORDS.contains(&key)
 }
 
-pub fn one(key: &str, value: &str) -> Tags {
-    Tags::from([(key.to_owned(), value.to_owned())])
-}
-
 pub fn unreserved(tags: &Tags) -> Tags {
     tags.iter()
         .filter(|(key, _)| !is_reserved(key))
@@ -54,8 +50,8 @@ impl Edit {
         Self { set, remove: unreserved(live).into_keys().filter(|key| !desired.contains_key(key)).collect() }
     }
 
-    pub fn setting(set: Tags) -> Self {
-        Self { set, remove: Vec::new() }
+    pub fn setting(key: &str, value: &str) -> Self {
+        Self { set: Tags::from([(key.to_owned(), value.to_owned())]), remove: Vec::new() }
     }
 
     pub fn removing(keys: &[&str]) -> Self {

@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use gco_cfn::{Attributes, Direction};
-use gco_k8s::{Progress, done};
 use gco_release::{CrdPolicy, ReleaseId, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec};
+use gco_resume::Failure;
 use gco_source::{Access, ChartSource, Credentials, Fetcher};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::failure::Failure;
+use crate::context::Context;
 use crate::handover::{self, Origin};
-use crate::lifecycle::{Kind, Step};
+use crate::kind::{Kind, Resumable};
 use crate::properties::Common;
-use crate::turn::Turn;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -41,7 +40,7 @@ pub struct HelmChart {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct SavedState {
     /// The version that the first turn chose, so that a new one cannot restart a wait.
     version: Option<String>,
     /// Set while the release is being returned to how it was found.
@@ -58,16 +57,16 @@ impl Kind for HelmChart {
         "Atomic", "SkipCrds", "UpgradeCrds", "CreateNamespace", "Overwrite", "TakeOwnership", "Username", "Password",
         "CaCertificate", "Digest",
     ];
-    type Memory = Memory;
+    type SavedState = SavedState;
 
     fn check(&self) -> Result<Value, Failure> {
         self.release_id().validate()?;
         self.source(None)?;
         if self.username.is_some() != self.password.is_some() {
-            return Err(Failure::new("Username and Password go together"));
+            return Err(Failure::permanent("Username and Password go together"));
         }
         if self.skip_crds == Some(true) && self.upgrade_crds == Some(true) {
-            return Err(Failure::new("SkipCrds and UpgradeCrds exclude each other"));
+            return Err(Failure::permanent("SkipCrds and UpgradeCrds exclude each other"));
         }
         Ok(json!([self.values()?, self.username, self.password]))
     }
@@ -81,23 +80,29 @@ impl Kind for HelmChart {
         None
     }
 
-    async fn converge(&self, old: Option<&Self>, turn: &Turn<'_>, memory: &mut Memory) -> Step<Attributes> {
-        let source = self.source(memory.version.as_deref())?.with_access(self.access(turn).await?);
+    async fn converge(
+        &self,
+        old: Option<&Self>,
+        context: &Context<'_>,
+        saved: &mut SavedState,
+    ) -> Resumable<Attributes> {
+        let source = self.source(saved.version.as_deref())?.with_access(self.access(context).await?);
+        let fetcher = Fetcher::new(Some(context.aws.clone()), None)?;
         // Sources retry by themselves, and a wrong address should not hold a stack for an hour.
-        let chart = Fetcher::new(Some(turn.aws.clone()), None)?.chart(&source).await.map_err(Failure::new)?;
-        memory.version =
-            source.is_floating().then(|| chart.metadata().version.clone()).or(memory.version.take());
-        let values =
-            gco_chart::values::from_json_value(turn.resolve(self.values()?).await?).map_err(Failure::new)?;
-        let current = gco_release::current(&turn.cluster, &self.release_id()).await?;
+        let chart = fetcher.chart(&source).await.map_err(Failure::permanent)?;
+        saved.version =
+            source.is_floating().then(|| chart.metadata().version.clone()).or(saved.version.take());
+        let values = gco_chart::values::from_json_value(context.resolve(self.values()?).await?)
+            .map_err(Failure::permanent)?;
+        let current = gco_release::current(&context.cluster, &self.release_id()).await?;
 
         let mut spec = ReleaseSpec::new(self.release_id(), chart, values);
-        spec.labels = handover::claim(turn, current.as_ref(), self.overwrite == Some(true))?;
-        spec.rollout = self.rollout(turn);
+        spec.labels = handover::claim(context, current.as_ref(), self.overwrite == Some(true))?;
+        spec.rollout = self.rollout(context);
         if old.is_some() && current.is_some_and(|release| release.has_adopted) {
-            memory.undoing |= turn.update_direction().await == Direction::RollingBack;
+            saved.undoing |= context.update_direction().await == Direction::RollingBack;
         }
-        spec.rollout.spare_adopted = memory.undoing;
+        spec.rollout.spare_adopted = saved.undoing;
         spec.create_namespace = self.create_namespace == Some(true);
         spec.atomic = self.atomic == Some(true);
         spec.crds = match (self.skip_crds, self.upgrade_crds) {
@@ -105,59 +110,54 @@ impl Kind for HelmChart {
             (_, Some(true)) => CrdPolicy::Upgrade,
             _ => CrdPolicy::Create,
         };
-        let outcome = done!(gco_release::upgrade_install(&turn.cluster, &spec, turn.deadline).await?);
+        let outcome =
+            gco_release::upgrade_install(&context.cluster, &spec, context.deadline).await?.done()?;
         for warning in &outcome.warnings {
-            tracing::warn!(warning = turn.redact(warning));
+            tracing::warn!(warning = context.redact(warning));
         }
         let release = outcome.release;
         let attributes = Attributes::new().with("Release", release.name).with("Namespace", release.namespace);
-        Ok(Progress::Done(
-            attributes.with("Revision", release.revision.to_string()).with("Version", release.chart_version),
-        ))
+        Ok(attributes.with("Revision", release.revision.to_string()).with("Version", release.chart_version))
     }
 
-    async fn remove(&self, turn: &Turn<'_>, memory: &mut Memory) -> Step<()> {
-        let id = turn
-            .id
-            .target
-            .split_once('/')
-            .map_or_else(|| self.release_id(), |(namespace, name)| ReleaseId::new(name, namespace));
-        let Some(release) = gco_release::current(&turn.cluster, &id).await? else {
-            return Ok(Progress::Done(()));
-        };
-        if memory.returning_to.is_none() {
-            if !handover::is_ours(turn, &release) {
-                return handover::renounce(turn, &release).await.map(Progress::Done);
+    async fn remove(&self, context: &Context<'_>, saved: &mut SavedState) -> Resumable<()> {
+        let target = context.id.target.split_once('/');
+        let id =
+            target.map_or_else(|| self.release_id(), |(namespace, name)| ReleaseId::new(name, namespace));
+        let Some(mut release) = gco_release::current(&context.cluster, &id).await? else { return Ok(()) };
+        if saved.returning_to.is_none() {
+            if !handover::is_ours(context, &release) {
+                return Ok(handover::forget_origin(context, &release).await?);
             }
-            if turn.common.retains() {
-                return handover::pass_on(turn, &release, None).await.map(Progress::Done);
+            if context.common.retains() {
+                return Ok(handover::pass_on(context, &release, None).await?);
             }
             if let Some(origin) = Origin::of(&release) {
-                memory.returning_to = match turn.direction().await? {
+                saved.returning_to = match context.direction().await? {
                     Direction::RollingBack => Some(origin),
                     Direction::Unknown if origin.resource.is_some() => Some(origin),
                     _ => None,
                 };
             }
         }
-        if let Some(origin) = &memory.returning_to {
+        if let Some(origin) = &saved.returning_to {
             if origin.revision.is_some_and(|revision| revision != release.revision) {
-                let rollout = Rollout { wait: false, spare_adopted: true, ..self.rollout(turn) };
+                let rollout = Rollout { wait: false, spare_adopted: true, ..self.rollout(context) };
                 let spec = RollbackSpec { id, revision: origin.revision, rollout };
-                let restored = done!(gco_release::rollback(&turn.cluster, &spec, turn.deadline).await?);
-                return handover::pass_on(turn, &restored.release, Some(origin)).await.map(Progress::Done);
+                release =
+                    gco_release::rollback(&context.cluster, &spec, context.deadline).await?.done()?.release;
             }
-            return handover::pass_on(turn, &release, Some(origin)).await.map(Progress::Done);
+            return Ok(handover::pass_on(context, &release, Some(origin)).await?);
         }
-        let Rollout { wait, timeout, .. } = self.rollout(turn);
+        let Rollout { wait, timeout, .. } = self.rollout(context);
         let spec = UninstallSpec {
             wait,
             timeout,
-            spare_adopted: release.has_adopted && turn.direction().await? == Direction::RollingBack,
-            required_labels: handover::ownership(turn),
+            spare_adopted: release.has_adopted && context.direction().await? == Direction::RollingBack,
+            required_labels: handover::ownership(context),
             ..UninstallSpec::new(id)
         };
-        Ok(gco_release::uninstall(&turn.cluster, &spec, turn.deadline).await?.map(drop))
+        Ok(gco_release::uninstall(&context.cluster, &spec, context.deadline).await?.map(drop).done()?)
     }
 }
 
@@ -171,14 +171,14 @@ impl HelmChart {
         let source = match (&self.chart_asset_url, repository, &self.chart) {
             (Some(url), None, None) if self.version.is_none() => ChartSource::new(None, url, None)?,
             (Some(_), ..) => {
-                return Err(Failure::new("ChartAssetURL excludes Chart, Repository and Version"));
+                return Err(Failure::permanent("ChartAssetURL excludes Chart, Repository and Version"));
             }
             // As in CDK, this is the chart's whole reference.
             (None, Some(reference), _) if reference.starts_with("oci://") => {
                 ChartSource::new(None, reference, version)?
             }
             (None, _, Some(chart)) => ChartSource::new(repository, chart, version)?,
-            (None, _, None) => return Err(Failure::new("set Chart or ChartAssetURL")),
+            (None, _, None) => return Err(Failure::permanent("set Chart or ChartAssetURL")),
         };
         Ok(match &self.digest {
             Some(digest) => source.with_digest(digest)?,
@@ -186,8 +186,8 @@ impl HelmChart {
         })
     }
 
-    async fn access(&self, turn: &Turn<'_>) -> Result<Access, Failure> {
-        let login = turn.resolve(json!([self.username, self.password])).await?;
+    async fn access(&self, context: &Context<'_>) -> Result<Access, Failure> {
+        let login = context.resolve(json!([self.username, self.password])).await?;
         let credentials = login[0].as_str().zip(login[1].as_str());
         Ok(Access {
             credentials: credentials.map(|(username, password)| Credentials {
@@ -207,21 +207,21 @@ impl HelmChart {
                 Err(_) => gco_chart::values::from_yaml(text),
             },
             Some(_) => {
-                return Err(Failure::new(
+                return Err(Failure::permanent(
                     "Values must be one YAML or JSON text (write `Values: |`), or false would become \"false\", which is true",
                 ));
             }
         };
-        values.map(Value::Object).map_err(|error| Failure::new(format_args!("Values: {error}")))
+        values.map(Value::Object).map_err(|error| Failure::permanent(format_args!("Values: {error}")))
     }
 
-    fn rollout(&self, turn: &Turn) -> Rollout {
+    fn rollout(&self, context: &Context) -> Rollout {
         let defaults = Rollout::default();
         Rollout {
             wait: self.wait == Some(true),
             wait_for_jobs: self.wait_for_jobs == Some(true),
             take_ownership: self.take_ownership == Some(true),
-            timeout: turn.common.timeout.map_or(defaults.timeout, |timeout| timeout.0),
+            timeout: context.common.timeout.map_or(defaults.timeout, |timeout| timeout.0),
             ..defaults
         }
     }

@@ -2,12 +2,12 @@
 
 use gco_k8s::{ObjectRef, Patch};
 use gco_release::{Labels, Revision, Status};
+use gco_resume::Failure;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::context::Context;
 use crate::digest;
-use crate::failure::Failure;
-use crate::turn::Turn;
 
 const RESOURCE: &str = "gco.io/resource";
 const STACK: &str = "gco.io/stack";
@@ -37,30 +37,30 @@ impl Origin {
     }
 }
 
-pub fn ownership(turn: &Turn) -> Labels {
-    [(RESOURCE.into(), turn.id.resource.clone())].into()
+pub fn ownership(context: &Context) -> Labels {
+    [(RESOURCE.into(), context.id.resource.clone())].into()
 }
 
-pub fn is_ours(turn: &Turn, release: &Revision) -> bool {
-    release.labels.get(RESOURCE) == Some(&turn.id.resource)
+pub fn is_ours(context: &Context, release: &Revision) -> bool {
+    release.labels.get(RESOURCE) == Some(&context.id.resource)
 }
 
 /// The labels that make a release this resource's. Another stack's release is refused without `overwrite`.
-pub fn claim(turn: &Turn, current: Option<&Revision>, overwrite: bool) -> Result<Labels, Failure> {
-    let stack = digest(turn.request.stack_name());
-    let mut labels = ownership(turn);
+pub fn claim(context: &Context, current: Option<&Revision>, overwrite: bool) -> Result<Labels, Failure> {
+    let stack = digest(context.request.stack_name());
+    let mut labels = ownership(context);
     if let Some(release) = current.filter(|release| release.status != Status::Uninstalled) {
         if !overwrite
             && release.labels.get(STACK).is_some_and(|other| *other != stack)
-            && !is_ours(turn, release)
+            && !is_ours(context, release)
         {
-            return Err(Failure::new(format_args!(
+            return Err(Failure::permanent(format_args!(
                 "the release {}/{} belongs to another stack. Choose another name, or set Overwrite to take it over",
                 release.namespace, release.name
             )));
         }
         let label = |key| release.labels.get(key).cloned();
-        if is_ours(turn, release) {
+        if is_ours(context, release) {
             labels.extend(
                 [TAKEN_FROM, TAKEN_FROM_STACK, TAKEN_AT]
                     .into_iter()
@@ -78,25 +78,24 @@ pub fn claim(turn: &Turn, current: Option<&Revision>, overwrite: bool) -> Result
 }
 
 /// Passes a release to the resource that it came from, or with `None` to nobody.
-pub async fn pass_on(turn: &Turn<'_>, release: &Revision, heir: Option<&Origin>) -> Result<(), Failure> {
-    let (resource, stack) =
-        heir.map(|heir| (heir.resource.as_ref(), heir.stack.as_ref())).unwrap_or_default();
+pub async fn pass_on(context: &Context<'_>, release: &Revision, to: Option<&Origin>) -> Result<(), Failure> {
+    let (resource, stack) = to.map(|to| (to.resource.as_ref(), to.stack.as_ref())).unwrap_or_default();
     let labels =
         json!({RESOURCE: resource, STACK: stack, TAKEN_FROM: null, TAKEN_FROM_STACK: null, TAKEN_AT: null});
-    relabel(turn, release, labels).await
+    relabel(context, release, labels).await
 }
 
 /// Notes that this resource, from which the release was taken, is gone and cannot have it back.
-pub async fn renounce(turn: &Turn<'_>, release: &Revision) -> Result<(), Failure> {
-    if release.labels.get(TAKEN_FROM) == Some(&turn.id.resource) {
-        relabel(turn, release, json!({TAKEN_FROM: NONE, TAKEN_FROM_STACK: NONE})).await?;
+pub async fn forget_origin(context: &Context<'_>, release: &Revision) -> Result<(), Failure> {
+    if release.labels.get(TAKEN_FROM) == Some(&context.id.resource) {
+        relabel(context, release, json!({TAKEN_FROM: NONE, TAKEN_FROM_STACK: NONE})).await?;
     }
     Ok(())
 }
 
-async fn relabel(turn: &Turn<'_>, release: &Revision, labels: serde_json::Value) -> Result<(), Failure> {
+async fn relabel(context: &Context<'_>, release: &Revision, labels: Value) -> Result<(), Failure> {
     let name = format!("sh.helm.release.v1.{}.v{}", release.name, release.revision);
     let record = ObjectRef::new("v1", "Secret", Some(&release.namespace), &name);
-    turn.cluster.patch(&record, &Patch::Merge(json!({"metadata": {"labels": labels}}))).await?;
+    context.cluster.patch(&record, &Patch::Merge(json!({"metadata": {"labels": labels}}))).await?;
     Ok(())
 }

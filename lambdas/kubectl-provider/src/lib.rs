@@ -1,14 +1,14 @@
 //! The four resources of CDK's kubectl provider, under CDK's type names and under short ones.
 
 mod chart;
-mod failure;
+mod context;
 mod handover;
 mod jsonpath;
+mod kind;
 mod lifecycle;
 mod manifest;
 mod patch;
 mod properties;
-mod turn;
 mod value;
 
 use gco_aws::Aws;

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use gco_cfn::{Attributes, Direction, RequestType};
 use gco_k8s::{
-    ApplyOptions, Cluster, Error, Level, Object, ObjectSet, Progress, RECREATE_ANNOTATION, Reason, Removal,
-    Report, SetOptions, done, owner_of,
+    ApplyOptions, Cluster, Error, Level, Object, ObjectSet, RECREATE_ANNOTATION, Reason, Removal, Report,
+    SetOptions, owner_of,
 };
+use gco_resume::Failure;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::failure::Failure;
-use crate::lifecycle::{Kind, Step};
+use crate::context::Context;
+use crate::kind::{Kind, Resumable};
 use crate::properties::{documents, is_cdk};
-use crate::turn::Turn;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -42,7 +42,7 @@ impl Kind for Manifest {
         "Wait",
     ];
     /// Whether the objects are applied, and only their readiness is awaited.
-    type Memory = bool;
+    type SavedState = bool;
 
     fn check(&self) -> Result<Value, Failure> {
         let parsed = self.parse()?;
@@ -54,21 +54,27 @@ impl Kind for Manifest {
         "manifest".into()
     }
 
-    async fn converge(&self, old: Option<&Self>, turn: &Turn<'_>, applied: &mut bool) -> Step<Attributes> {
-        let objects = objects(turn.resolve(self.parse()?).await?)?;
-        let cluster = self.cluster(turn);
+    async fn converge(
+        &self,
+        old: Option<&Self>,
+        context: &Context<'_>,
+        applied: &mut bool,
+    ) -> Resumable<Attributes> {
+        let objects = objects(context.resolve(self.parse()?).await?)?;
+        let cluster = self.cluster(context);
         if !*applied {
-            let set = self.set(turn, &cluster).await?;
-            let mut options = self.options(turn);
+            let set = self.set(context, &cluster).await?;
+            let mut options = self.options(context);
             if let Some(old) = old.filter(|old| old.recreates_more_than(self))
-                && matches!(turn.direction().await, Ok(Direction::RollingBack))
+                && matches!(context.direction().await, Ok(Direction::RollingBack))
             {
                 options.apply.recreate |= old.recreate == Some(true);
                 options.apply.undoing = true;
             }
-            checked(done!(set.apply(&objects, &options, turn.deadline).await?))?;
+            checked(set.apply(&objects, &options, context.deadline).await?.done()?)?;
             if set.members().await?.len() > objects.len() {
-                checked(done!(set.prune(&objects, &self.pruning(turn, &set).await?, turn.deadline).await?))?;
+                let removal = self.pruning(context, &set).await?;
+                checked(set.prune(&objects, &removal, context.deadline).await?.done()?)?;
             }
             *applied = true;
         }
@@ -78,21 +84,21 @@ impl Kind for Manifest {
             references.push(object.reference());
         }
         if self.wait == Some(true) {
-            done!(cluster.wait(&references, Level::Strict, turn.deadline).await?);
+            cluster.wait(&references, Level::Strict, context.deadline).await?.done()?;
         }
         let first = references.into_iter().next();
         let (name, namespace) =
             first.map(|first| (first.name, first.namespace.unwrap_or_default())).unwrap_or_default();
-        Ok(Progress::Done(Attributes::new().with("Name", name).with("Namespace", namespace)))
+        Ok(Attributes::new().with("Name", name).with("Namespace", namespace))
     }
 
-    async fn remove(&self, turn: &Turn<'_>, _: &mut bool) -> Step<()> {
-        let set = self.set(turn, &self.cluster(turn)).await?;
-        let orphan = turn.common.retains();
+    async fn remove(&self, context: &Context<'_>, _: &mut bool) -> Resumable<()> {
+        let set = self.set(context, &self.cluster(context)).await?;
+        let orphan = context.common.retains();
         let direction =
-            if !orphan && set.has_adopted().await? { turn.direction().await? } else { Direction::Forward };
-        let removal = Removal { orphan, delete_data: true, ..sparing(direction) };
-        checked(done!(set.delete(&removal, turn.deadline).await?)).map(Progress::Done)
+            if !orphan && set.has_adopted().await? { context.direction().await? } else { Direction::Forward };
+        let removal = Removal { orphan, delete_data: true, ..removal_for(direction) };
+        Ok(checked(set.delete(&removal, context.deadline).await?.done()?)?)
     }
 }
 
@@ -100,7 +106,7 @@ impl Manifest {
     /// Every document, with the items of top-level arrays as documents of their own.
     fn parse(&self) -> Result<Value, Failure> {
         let text = self.manifest.as_str().ok_or_else(|| {
-            Failure::new("Manifest must be one YAML or JSON text (write `Manifest: |`), or its numbers would become strings")
+            Failure::permanent("Manifest must be one YAML or JSON text (write `Manifest: |`), or its numbers would become strings")
         })?;
         let spread = documents("Manifest", text)?.into_iter().flat_map(|document| match document {
             Value::Array(items) => items,
@@ -115,13 +121,13 @@ impl Manifest {
         annotated || (self.recreate == Some(true) && other.recreate != Some(true))
     }
 
-    fn cluster(&self, turn: &Turn) -> Cluster {
-        turn.cluster.with_default_namespace(self.namespace.as_deref().unwrap_or("default"))
+    fn cluster(&self, context: &Context) -> Cluster {
+        context.cluster.with_default_namespace(self.namespace.as_deref().unwrap_or("default"))
     }
 
     /// A role that may not read kube-system keeps its inventory beside its first object.
-    async fn set(&self, turn: &Turn<'_>, cluster: &Cluster) -> Result<ObjectSet, Failure> {
-        let set = ObjectSet::new(cluster, &owner(turn));
+    async fn set(&self, context: &Context<'_>, cluster: &Cluster) -> Result<ObjectSet, Failure> {
+        let set = ObjectSet::new(cluster, &owner(context));
         let denial = match set.members().await {
             Err(error) if error.reason() == Some(&Reason::Forbidden) => error,
             other => return Ok(other.map(|_| set)?),
@@ -133,7 +139,7 @@ impl Manifest {
         if set.members().await?.is_empty() {
             for object in objects.iter().filter(|object| !object.name().is_empty()) {
                 let live = cluster.find(&object.reference()).await?;
-                if live.as_ref().and_then(owner_of) == Some(&owner(turn)) {
+                if live.as_ref().and_then(owner_of) == Some(&owner(context)) {
                     return Err(denial.into());
                 }
             }
@@ -141,14 +147,14 @@ impl Manifest {
         Ok(set)
     }
 
-    fn options(&self, turn: &Turn) -> SetOptions {
-        let (overwrite, stack) = (self.overwrite == Some(true), stack_prefix(turn));
+    fn options(&self, context: &Context) -> SetOptions {
+        let (overwrite, stack) = (self.overwrite == Some(true), stack_prefix(context));
         // CDK's updates are a `kubectl apply`, which takes whatever it finds.
-        let takes_strays = is_cdk(turn.request) && turn.request.request_type == RequestType::Update;
+        let adopts_unowned = is_cdk(context.request) && context.request.request_type == RequestType::Update;
         let may_adopt = move |live: &Object| {
             overwrite
                 || owner_of(live)
-                    .map_or_else(|| takes_strays || is_inheritable(live), |owner| owner.starts_with(&stack))
+                    .map_or_else(|| adopts_unowned || is_inheritable(live), |owner| owner.starts_with(&stack))
         };
         let defaults = SetOptions::default();
         let (strict, recreate) = (self.skip_validation != Some(true), self.recreate == Some(true));
@@ -160,26 +166,27 @@ impl Manifest {
         }
     }
 
-    async fn pruning(&self, turn: &Turn<'_>, set: &ObjectSet) -> Result<Removal, Failure> {
-        let prunes = self.prune.unwrap_or(self.prune_label.is_some() || !is_cdk(turn.request));
+    async fn pruning(&self, context: &Context<'_>, set: &ObjectSet) -> Result<Removal, Failure> {
+        let prunes = self.prune.unwrap_or(self.prune_label.is_some() || !is_cdk(context.request));
         let direction = match set.has_adopted().await? {
-            true => turn.update_direction().await,
+            true => context.update_direction().await,
             false => Direction::Forward,
         };
-        Ok(Removal { orphan: !prunes, delete_data: self.prune_data == Some(true), ..sparing(direction) })
+        Ok(Removal { orphan: !prunes, delete_data: self.prune_data == Some(true), ..removal_for(direction) })
     }
 }
 
 fn objects(parsed: Value) -> Result<Vec<Object>, Failure> {
     let mut objects = Vec::new();
     for (index, document) in parsed.as_array().into_iter().flatten().enumerate() {
-        let numbered = |error| Failure::new(format_args!("document {} of Manifest: {error}", index + 1));
+        let numbered =
+            |error| Failure::permanent(format_args!("document {} of Manifest: {error}", index + 1));
         objects.extend(Object::from_document(document.clone()).map_err(numbered)?);
     }
     Ok(objects)
 }
 
-fn sparing(direction: Direction) -> Removal {
+fn removal_for(direction: Direction) -> Removal {
     Removal {
         hand_back: direction != Direction::Forward,
         keep_adopted: direction == Direction::RollingBack,
@@ -190,15 +197,15 @@ fn sparing(direction: Direction) -> Removal {
 fn checked(report: Report) -> Result<(), Failure> {
     let taken = report.errors().any(|(_, error)| matches!(error, Error::NotOurs { .. }));
     let remedy = if taken { ". Choose another name, or set Overwrite to take it over" } else { "" };
-    report.failure().map_or(Ok(()), |failure| Err(Failure::new(format_args!("{failure}{remedy}"))))
+    report.failure().map_or(Ok(()), |failure| Err(Failure::permanent(format_args!("{failure}{remedy}"))))
 }
 
-fn stack_prefix(turn: &Turn) -> String {
-    format!("cloudformation/{}/", turn.request.stack_name())
+fn stack_prefix(context: &Context) -> String {
+    format!("cloudformation/{}/", context.request.stack_name())
 }
 
-fn owner(turn: &Turn) -> String {
-    format!("{}{}/{}", stack_prefix(turn), turn.request.logical_id, turn.id.resource)
+fn owner(context: &Context) -> String {
+    format!("{}{}/{}", stack_prefix(context), context.request.logical_id, context.id.resource)
 }
 
 /// Whether an object without an owner was made by CDK's provider, or given up by one of our resources.

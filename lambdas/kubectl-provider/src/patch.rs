@@ -4,15 +4,15 @@
 //! whether the patch is in effect, so it is never applied twice nor undone without having been applied.
 
 use gco_cfn::{Attributes, Direction};
-use gco_k8s::{Error, Object, ObjectRef, Patch, Progress, Reason, diff, done};
+use gco_k8s::{Error, Object, ObjectRef, Patch, Progress, Reason, diff};
+use gco_resume::Failure;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::context::Context;
 use crate::digest;
-use crate::failure::Failure;
-use crate::lifecycle::{Kind, Step};
+use crate::kind::{Kind, Resumable};
 use crate::properties::documents;
-use crate::turn::Turn;
 
 const MARKER_PREFIX: &str = "patch.gco.io/";
 /// Ends the marker of a patch that was in effect before its resource existed.
@@ -54,7 +54,7 @@ impl Kind for ObjectPatch {
         "ResourceName", "ResourceNamespace", "ApplyPatch", "RestorePatch", "ApplyPatchJson", "RestorePatchJson",
         "PatchType", "Wait", "AlreadyApplied",
     ];
-    type Memory = ();
+    type SavedState = ();
 
     fn check(&self) -> Result<Value, Failure> {
         self.type_and_name()?;
@@ -65,78 +65,82 @@ impl Kind for ObjectPatch {
         format!("{}/{}", self.namespace(), self.resource_name)
     }
 
-    async fn converge(&self, old: Option<&Self>, turn: &Turn<'_>, (): &mut ()) -> Step<Attributes> {
+    async fn converge(
+        &self,
+        old: Option<&Self>,
+        context: &Context<'_>,
+        (): &mut (),
+    ) -> Resumable<Attributes> {
         let (resource_type, name) = self.type_and_name()?;
-        let target = turn.cluster.resource_named(resource_type).await?.reference(self.namespace(), name);
+        let target = context.cluster.resource_named(resource_type).await?.reference(self.namespace(), name);
         if self.wait == Some(true) {
             let exists = |live: Option<&Object>| match live {
                 Some(_) => Progress::Done(()),
                 None => Progress::Pending(format!("{target} does not exist")),
             };
-            done!(turn.cluster.watch_object(&target, turn.deadline, exists).await?);
+            context.cluster.watch_object(&target, context.deadline, exists).await?.done()?;
         }
         let fingerprint = self.fingerprint()?;
         if let Some(old) = old
             && old.fingerprint()? != fingerprint
         {
-            old.undo(turn, &target, false).await?;
+            old.undo(context, &target, false).await?;
         }
-        let body = turn.resolve(self.apply_patch()?).await?;
+        let body = context.resolve(self.apply_patch()?).await?;
         let (kind, adopting) = (self.kind(), self.already_applied == Some(true) && old.is_none());
-        let edited = edit(turn, &target, |live| {
-            let own = marker(turn, live).filter(|own| own.starts_with(&fingerprint));
-            let in_effect = adopting || own.is_some() || is_shared(turn, live, &fingerprint);
+        let edited = edit(context, &target, |live| {
+            let own = marker(context, live).filter(|own| own.starts_with(&fingerprint));
+            let in_effect = adopting || own.is_some() || is_shared(context, live, &fingerprint);
             // Only a JSON patch could take effect twice; the others also repair a hand edit.
             let body = Some(body.clone()).filter(|_| !(in_effect && kind == PatchType::Json));
             Some(Edit { kind, body, marker: Some(own.unwrap_or(&fingerprint).into()) })
         });
-        let Some((before, after)) = edited.await? else {
-            return Err(Failure::new(format_args!("{target} does not exist; create it first, or set Wait")));
-        };
+        let missing = || Failure::permanent(format!("{target} does not exist; create it first, or set Wait"));
+        let (before, after) = edited.await?.ok_or_else(missing)?;
         let only_marked =
             diff(Some(&before), Some(&after)).iter().all(|change| change.path.contains(MARKER_PREFIX));
-        if old.is_none() && only_marked && marker(turn, &before).is_none() {
+        if old.is_none() && only_marked && marker(context, &before).is_none() {
             let found =
                 || Edit { kind: PatchType::Merge, body: None, marker: Some(format!("{fingerprint}{FOUND}")) };
-            edit(turn, &target, |_| Some(found())).await?;
+            edit(context, &target, |_| Some(found())).await?;
         }
-        Ok(Progress::Done(Attributes::new()))
+        Ok(Attributes::new())
     }
 
-    async fn remove(&self, turn: &Turn<'_>, (): &mut ()) -> Step<()> {
+    async fn remove(&self, context: &Context<'_>, (): &mut ()) -> Resumable<()> {
         let (resource_type, name) = self.type_and_name()?;
-        let target = match turn.cluster.resource_named(resource_type).await {
-            Err(error) if error.is_unknown_kind() => return Ok(Progress::Done(())),
+        let target = match context.cluster.resource_named(resource_type).await {
+            Err(error) if error.is_unknown_kind() => return Ok(()),
             resource => resource?.reference(self.namespace(), name),
         };
-        let Some(live) = turn.cluster.find(&target).await? else { return Ok(Progress::Done(())) };
-        let found = marker(turn, &live).is_some_and(|marker| marker.ends_with(FOUND));
-        let keep = turn.common.retains()
-            || is_shared(turn, &live, &self.fingerprint()?)
-            || (found && turn.direction().await? == Direction::RollingBack);
-        self.undo(turn, &target, keep).await.map(Progress::Done)
+        let Some(live) = context.cluster.find(&target).await? else { return Ok(()) };
+        let found = marker(context, &live).is_some_and(|marker| marker.ends_with(FOUND));
+        let keep = context.common.retains()
+            || is_shared(context, &live, &self.fingerprint()?)
+            || (found && context.direction().await? == Direction::RollingBack);
+        Ok(self.undo(context, &target, keep).await?)
     }
 }
 
 impl ObjectPatch {
     /// Removes this patch's marker, and unless told to `keep` its effect, sends the restore patch.
-    async fn undo(&self, turn: &Turn<'_>, target: &ObjectRef, keep: bool) -> Result<(), Failure> {
+    async fn undo(&self, context: &Context<'_>, target: &ObjectRef, keep: bool) -> Result<(), Failure> {
         let fingerprint = self.fingerprint()?;
         let body = match self.restore_patch()? {
-            Some(body) if !keep => Some(turn.resolve(body).await?),
+            Some(body) if !keep => Some(context.resolve(body).await?),
             _ => None,
         };
         let restore = |live: &Object| {
-            let applied = marker(turn, live)?.starts_with(&fingerprint);
+            let applied = marker(context, live)?.starts_with(&fingerprint);
             applied.then(|| Edit { kind: self.kind(), body: body.clone(), marker: None })
         };
-        edit(turn, target, restore).await.map(drop)
+        edit(context, target, restore).await.map(drop)
     }
 
     fn type_and_name(&self) -> Result<(&str, &str), Failure> {
         let parts =
             self.resource_name.split_once('/').filter(|(kind, name)| !kind.is_empty() && !name.is_empty());
-        parts.ok_or_else(|| Failure::new("ResourceName must be TYPE/NAME, such as deployment/coredns"))
+        parts.ok_or_else(|| Failure::permanent("ResourceName must be TYPE/NAME, such as deployment/coredns"))
     }
 
     fn namespace(&self) -> &str {
@@ -161,14 +165,16 @@ impl ObjectPatch {
             // CDK's types make `{}` the natural way to restore nothing.
             (Ok([Value::Object(body)]), PatchType::Json) if body.is_empty() => Ok(json!([])),
             (_, PatchType::Json) => {
-                Err(Failure::new(format_args!("{property} must be a list of operations")))
+                Err(Failure::permanent(format_args!("{property} must be a list of operations")))
             }
             (Ok([body @ Value::Object(_)]), _)
                 if body["metadata"].is_null() || body["metadata"].is_object() =>
             {
                 Ok(body)
             }
-            _ => Err(Failure::new(format_args!("{property} must be one mapping, unless PatchType is json"))),
+            _ => Err(Failure::permanent(format_args!(
+                "{property} must be one mapping, unless PatchType is json"
+            ))),
         }
     }
 
@@ -177,17 +183,17 @@ impl ObjectPatch {
     }
 }
 
-fn marker_key(turn: &Turn) -> String {
-    format!("{MARKER_PREFIX}{}", digest(&turn.id.to_string()))
+fn marker_key(context: &Context) -> String {
+    format!("{MARKER_PREFIX}{}", digest(&context.id.to_string()))
 }
 
-fn marker<'a>(turn: &Turn, live: &'a Object) -> Option<&'a str> {
-    live.annotation(&marker_key(turn))
+fn marker<'a>(context: &Context, live: &'a Object) -> Option<&'a str> {
+    live.annotation(&marker_key(context))
 }
 
 /// Whether another resource holds the same patch, as both do while a logical id is renamed.
-fn is_shared(turn: &Turn, live: &Object, fingerprint: &str) -> bool {
-    let own = marker_key(turn);
+fn is_shared(context: &Context, live: &Object, fingerprint: &str) -> bool {
+    let own = marker_key(context);
     live["metadata"]["annotations"].as_object().into_iter().flatten().any(|(key, value)| {
         key.starts_with(MARKER_PREFIX)
             && *key != own
@@ -198,14 +204,14 @@ fn is_shared(turn: &Turn, live: &Object, fingerprint: &str) -> bool {
 /// Decides on an edit from the live object, and writes it only if that is unchanged.
 /// Returns the object before and after, or `None` if it is missing or needs no edit.
 async fn edit(
-    turn: &Turn<'_>,
+    context: &Context<'_>,
     target: &ObjectRef,
     decide: impl Fn(&Object) -> Option<Edit> + Send,
 ) -> Result<Option<(Object, Object)>, Failure> {
     for _ in 0..CONFLICT_TRIES {
-        let Some(live) = turn.cluster.find(target).await? else { return Ok(None) };
+        let Some(live) = context.cluster.find(target).await? else { return Ok(None) };
         let Some(edit) = decide(&live) else { return Ok(None) };
-        match send(turn, &live, edit.into_patch(&marker_key(turn), &live)).await {
+        match send(context, &live, edit.into_patch(&marker_key(context), &live)).await {
             Err(error) if error.is_conflict() || error.is_not_found() => {}
             after => return Ok(Some((live, after?))),
         }
@@ -214,16 +220,16 @@ async fn edit(
 }
 
 /// Custom resources know no strategic merge, so they get a plain one.
-async fn send(turn: &Turn<'_>, live: &Object, patch: Patch) -> Result<Object, Error> {
+async fn send(context: &Context<'_>, live: &Object, patch: Patch) -> Result<Object, Error> {
     let reference = live.reference();
-    let Patch::Strategic(body) = &patch else { return turn.cluster.patch(&reference, &patch).await };
+    let Patch::Strategic(body) = &patch else { return context.cluster.patch(&reference, &patch).await };
     if !live.group().contains('.') || live.group().ends_with(".k8s.io") {
-        match turn.cluster.patch(&reference, &patch).await {
+        match context.cluster.patch(&reference, &patch).await {
             Err(error) if error.reason() == Some(&Reason::UnsupportedMediaType) => {}
             answer => return answer,
         }
     }
-    turn.cluster.patch(&reference, &Patch::Merge(body.clone())).await
+    context.cluster.patch(&reference, &Patch::Merge(body.clone())).await
 }
 
 impl Edit {

@@ -1,14 +1,13 @@
 //! The properties that all four resources share.
 
 use gco_cfn::Request;
-use gco_cfn::properties::{Timeout, from_value};
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value};
+use gco_cfn::properties::Timeout;
+use gco_resume::Failure;
+use serde::Deserialize;
+use serde_json::Value;
 
-use crate::lifecycle::Kind;
-
-const COMMON: &[&str] =
+/// The names of [`Common`]'s properties, and `Trigger`, whose only effect is to cause an Update.
+pub const COMMON: &[&str] =
     &["ClusterName", "RoleArn", "Timeout", "DeletionPolicy", "NoEcho", "ResolveSecrets", "Trigger"];
 
 #[derive(Deserialize)]
@@ -43,31 +42,12 @@ pub fn is_cdk(request: &Request) -> bool {
     request.resource_type.starts_with("Custom::AWSCDK-")
 }
 
-pub struct Properties<K> {
-    pub common: Common,
-    pub own: K,
-    pub unknown: Vec<String>,
-}
-
-/// Decodes the map twice, because `#[serde(flatten)]` would hide the types that scalars are coerced to.
-impl<'de, K: Kind> Deserialize<'de> for Properties<K> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let fields = Map::<String, Value>::deserialize(deserializer)?;
-        let is_unknown = |name: &&String| !COMMON.iter().chain(K::PROPERTIES).any(|known| known == name);
-        Ok(Self {
-            unknown: fields.keys().filter(is_unknown).cloned().collect(),
-            common: from_value(fields.clone().into()).map_err(D::Error::custom)?,
-            own: from_value(fields.into()).map_err(D::Error::custom)?,
-        })
-    }
-}
-
 /// The documents of a JSON or YAML text.
-pub fn documents(property: &str, text: &str) -> Result<Vec<Value>, crate::failure::Failure> {
+pub fn documents(property: &str, text: &str) -> Result<Vec<Value>, Failure> {
     match serde_json::from_str(text) {
         Ok(json) => Ok(vec![json]),
         Err(_) => gco_yaml::documents(text).map_err(|error| {
-            crate::failure::Failure::new(format_args!("{property} is neither JSON nor YAML: {error}"))
+            Failure::permanent(format_args!("{property} is neither JSON nor YAML: {error}"))
         }),
     }
 }

@@ -5,18 +5,18 @@ use std::time::Duration;
 use gco_cfn::Attributes;
 use gco_cfn::properties::Timeout;
 use gco_k8s::{Object, Progress};
+use gco_resume::{Failure, Stop};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::failure::Failure;
+use crate::context::Context;
 use crate::jsonpath::Template;
-use crate::lifecycle::{Kind, Step};
+use crate::kind::{Kind, Resumable};
 use crate::properties::Common;
-use crate::turn::Turn;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long an unknown type may be a CRD that is still on its way, rather than a misspelling.
-const TYPE_PATIENCE: Duration = Duration::from_secs(20);
+const UNKNOWN_TYPE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -33,7 +33,7 @@ impl Kind for ObjectValue {
     const PROPERTIES: &'static [&'static str] =
         &["ObjectType", "ObjectName", "ObjectNamespace", "JsonPath", "TimeoutSeconds", "AllowEmpty"];
     const WRITES: bool = false;
-    type Memory = ();
+    type SavedState = ();
 
     fn check(&self) -> Result<Value, Failure> {
         self.template().map(|_| Value::Null)
@@ -47,10 +47,10 @@ impl Kind for ObjectValue {
         Some(common.timeout.or(self.timeout_seconds).map_or(DEFAULT_TIMEOUT, |timeout| timeout.0))
     }
 
-    async fn converge(&self, _: Option<&Self>, turn: &Turn<'_>, (): &mut ()) -> Step<Attributes> {
-        let resource = match turn.cluster.resource_named(&self.object_type).await {
-            Err(error) if error.is_unknown_kind() && turn.elapsed < TYPE_PATIENCE => {
-                return Ok(Progress::Pending(error.to_string()));
+    async fn converge(&self, _: Option<&Self>, context: &Context<'_>, (): &mut ()) -> Resumable<Attributes> {
+        let resource = match context.cluster.resource_named(&self.object_type).await {
+            Err(error) if error.is_unknown_kind() && context.elapsed < UNKNOWN_TYPE_TIMEOUT => {
+                return Err(Stop::Pending(error.to_string()));
             }
             resource => resource?,
         };
@@ -64,19 +64,19 @@ impl Kind for ObjectValue {
             }
             Some(_) => Progress::Pending(format!("{object} has no value at {}", self.json_path)),
         };
-        let value = turn.cluster.watch_object(&object, turn.deadline, read).await?;
-        Ok(value.map(|value| Attributes::new().with("Value", value).no_echo(object.is("", "Secret"))))
+        let value = context.cluster.watch_object(&object, context.deadline, read).await?.done()?;
+        Ok(Attributes::new().with("Value", value).no_echo(object.is("", "Secret")))
     }
 
-    async fn remove(&self, _: &Turn<'_>, (): &mut ()) -> Step<()> {
-        Ok(Progress::Done(()))
+    async fn remove(&self, _: &Context<'_>, (): &mut ()) -> Resumable<()> {
+        Ok(())
     }
 }
 
 impl ObjectValue {
     fn template(&self) -> Result<Template, Failure> {
         Template::parse(&self.json_path).map_err(|problem| {
-            Failure::new(format_args!(
+            Failure::permanent(format_args!(
                 "JsonPath {} is invalid: {problem}; write it as for kubectl, such as .data.colour",
                 self.json_path
             ))

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use aws_sdk_eks::types::{Cluster, ClusterStatus, UpdateStatus};
 use gco_cfn::{Attributes, Call, Error, Outcome, Request, Stack};
 use gco_eks::Owner;
+use gco_resume::{Failure, clock};
 use serde::{Deserialize, Serialize};
 
 use crate::live::Live;
@@ -19,13 +20,13 @@ pub const PROPAGATION: Duration = Duration::from_secs(120);
 pub const OUTAGE: Duration = Duration::from_secs(600);
 
 /// Kept in the bucket between turns.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
     started: SystemTime,
     /// Keeps idempotency tokens apart when a retried deployment reuses a request id.
     nonce: u64,
-    update: Option<Tracked>,
+    update: Option<RunningUpdate>,
     /// When each bounded wait began.
     waits: BTreeMap<String, SystemTime>,
     pub warnings: Vec<String>,
@@ -37,7 +38,7 @@ pub struct State {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Tracked {
+struct RunningUpdate {
     id: String,
     label: String,
 }
@@ -57,31 +58,23 @@ impl Default for State {
     }
 }
 
-/// Why a turn ends before the request is done.
-pub enum Stop {
-    Wait(String),
-    /// A failure that is retried for a while.
-    Transient(String),
-    Fail(String),
+/// Why an invocation ends before the request is done. A transient failure is retried for [`OUTAGE`].
+pub type Stop = gco_resume::Stop<Failure>;
+
+/// Fails the request, with no retry.
+pub fn fail(message: impl Display) -> Stop {
+    Stop::Failed(Failure::permanent(message))
 }
 
-impl Stop {
-    pub fn of(error: &dyn Display, is_transient: bool) -> Self {
-        if is_transient { Self::Transient(error.to_string()) } else { Self::Fail(error.to_string()) }
+/// Converts the error of a call that makes or passes a role. A denial also names the provider's settings for that.
+pub fn role_failure(error: gco_aws::Error) -> Stop {
+    if error.is_denied() && error.to_string().contains("iam:") {
+        return fail(format!(
+            "{error}. The provider makes roles only with ManageClusterRoles=true, \
+             and passes others only if PassableRoleArns lists them"
+        ));
     }
-}
-
-impl From<gco_aws::Error> for Stop {
-    fn from(error: gco_aws::Error) -> Self {
-        let lacks_iam_rights = error.is_denied() && error.to_string().contains("iam:");
-        if lacks_iam_rights {
-            return Self::Fail(format!(
-                "{error}. The provider makes roles only with ManageClusterRoles=true, \
-                 and passes others only if PassableRoleArns lists them"
-            ));
-        }
-        Self::of(&error, error.is_transient())
-    }
+    error.into()
 }
 
 /// A cluster as read in this turn.
@@ -111,7 +104,7 @@ impl Observed {
 
     pub fn wait(&self) -> Stop {
         let status = self.record.status().map_or("PENDING", ClusterStatus::as_str);
-        Stop::Wait(format!("the cluster {} is {status}", self.name))
+        Stop::Pending(format!("the cluster {} is {status}", self.name))
     }
 }
 
@@ -119,15 +112,16 @@ pub fn owner_of(request: &Request) -> String {
     Owner::new(request.stack_name(), &request.logical_id, &request.resource_digest()).to_string()
 }
 
-pub struct Turn<'a> {
+pub struct Reconciler<'a> {
     pub provider: &'a EksCluster,
     pub call: &'a Call<EksCluster>,
     pub owner: String,
     pub state: State,
 }
 
-impl<'a> Turn<'a> {
-    pub fn new(provider: &'a EksCluster, call: &'a Call<EksCluster>, state: State) -> Self {
+impl<'a> Reconciler<'a> {
+    pub fn new(provider: &'a EksCluster, call: &'a Call<EksCluster>) -> Self {
+        let state = call.state.clone().unwrap_or_default();
         Self { provider, call, owner: owner_of(&call.request), state }
     }
 
@@ -135,27 +129,26 @@ impl<'a> Turn<'a> {
         const KEY: &str = "transient";
         let stop = match result {
             Ok(attributes) => return Ok(Outcome::Done(attributes)),
-            Err(Stop::Transient(cause)) => self.wait_at_most(KEY, OUTAGE, cause),
+            Err(Stop::Failed(cause)) if cause.transient => self.wait_at_most(KEY, OUTAGE, cause),
             Err(stop) => {
                 self.state.waits.remove(KEY);
                 stop
             }
         };
         match stop {
-            Stop::Wait(awaited) | Stop::Transient(awaited) => {
-                let elapsed = self.state.started.elapsed().unwrap_or_default();
+            Stop::Pending(awaited) => {
+                let elapsed = clock::age(self.state.started);
                 let interval = (Duration::from_secs(2) + elapsed / 10).min(Duration::from_secs(20));
                 Ok(Outcome::pending(self.state, awaited, interval))
             }
-            Stop::Fail(message) => Err(Error::new(message)),
+            Stop::Failed(failure) => Err(Error::new(failure)),
         }
     }
 
     /// Waits, or fails with the same words once `key` has been waited on for `limit`.
     pub fn wait_at_most(&mut self, key: &str, limit: Duration, cause: impl Display) -> Stop {
         let since = self.state.waits.entry(key.to_owned()).or_insert_with(SystemTime::now);
-        let expired = since.elapsed().is_ok_and(|waited| waited > limit);
-        if expired { Stop::Fail(cause.to_string()) } else { Stop::Wait(cause.to_string()) }
+        if clock::age(*since) > limit { fail(cause) } else { Stop::Pending(cause.to_string()) }
     }
 
     pub fn warn(&mut self, warning: String) {
@@ -185,9 +178,9 @@ impl<'a> Turn<'a> {
                     "EKS is updating {cluster}: {change}{then}. \
                      If time runs out, the next stack update carries on from the live cluster"
                 );
-                self.state.update = id.map(|id| Tracked { id, label: awaited.clone() });
+                self.state.update = id.map(|id| RunningUpdate { id, label: awaited.clone() });
                 self.state.waits.remove("busy");
-                Stop::Wait(awaited)
+                Stop::Pending(awaited)
             }
             Err(error) => self.refused(error.about(format_args!("changing {change} of {cluster}"))),
         }
@@ -195,17 +188,9 @@ impl<'a> Turn<'a> {
 
     /// Returns once no update of ours is running. The cluster turns ACTIVE even after a failed one.
     pub async fn await_update(&mut self, cluster: &str) -> Result<(), Stop> {
-        let Some(Tracked { id, label }) = self.state.update.clone() else { return Ok(()) };
-        let update = match self.provider.eks.describe_update(cluster, &id).await {
-            Ok(Some(update)) => update,
-            Err(error) if !error.has_code("ResourceNotFoundException") => return Err(error.into()),
-            _ => {
-                return Err(self.wait_at_most(
-                    &id,
-                    PROPAGATION,
-                    format!("EKS does not know the update {id}"),
-                ));
-            }
+        let Some(RunningUpdate { id, label }) = self.state.update.clone() else { return Ok(()) };
+        let Some(update) = self.provider.eks.describe_update(cluster, &id).await? else {
+            return Err(self.wait_at_most(&id, PROPAGATION, format!("EKS does not know the update {id}")));
         };
         match update.status() {
             Some(UpdateStatus::Successful) => {
@@ -223,12 +208,9 @@ impl<'a> Turn<'a> {
                     )
                 });
                 let causes: String = causes.collect();
-                Err(Stop::Fail(format!(
-                    "the {kind} {id} of {cluster} ended as {status}{}",
-                    causes.trim_end()
-                )))
+                Err(fail(format!("the {kind} {id} of {cluster} ended as {status}{}", causes.trim_end())))
             }
-            _ => Err(Stop::Wait(label)),
+            _ => Err(Stop::Pending(label)),
         }
     }
 
@@ -242,6 +224,6 @@ impl<'a> Turn<'a> {
         if error.has_code("InvalidParameterException") && error.to_string().to_lowercase().contains("role") {
             return self.wait_at_most("role", PROPAGATION, error);
         }
-        error.into()
+        role_failure(error)
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use gco_aws::{Aws, Redactor, secrets};
 use gco_cfn::{Direction, Request};
 use gco_k8s::Cluster;
+use gco_resume::Failure;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::failure::Failure;
 use crate::properties::Common;
 
 /// A physical id, spelt `cluster/target/resource`. It holds all that a Delete needs to find its objects.
@@ -37,7 +37,7 @@ impl fmt::Display for Id {
     }
 }
 
-pub struct Turn<'a> {
+pub struct Context<'a> {
     /// The function's own identity, whatever `RoleArn` says.
     pub aws: &'a Aws,
     pub cluster: Cluster,
@@ -52,7 +52,7 @@ pub struct Turn<'a> {
     pub redactor: &'a Mutex<Redactor>,
 }
 
-impl Turn<'_> {
+impl Context<'_> {
     /// Replaces secret references, and keeps what they held out of every message.
     pub async fn resolve(&self, mut value: Value) -> Result<Value, Failure> {
         if self.common.resolves_secrets(self.request) {
@@ -67,7 +67,7 @@ impl Turn<'_> {
         if self.undoing {
             return Ok(Direction::RollingBack);
         }
-        Direction::of(self.aws, &self.request.stack_id).await.map_err(Failure::new)
+        Direction::of(self.aws, &self.request.stack_id).await.map_err(Failure::permanent)
     }
 
     /// The same, for an Update.

@@ -8,19 +8,19 @@ use crate::attributes::{self, Extras};
 use crate::eks::{NewCluster, Refusal};
 use crate::live::AutoMode;
 use crate::plan::{self, Change};
+use crate::reconciler::{OUTAGE, Observed, PROPAGATION, Reconciler, Stop, fail, role_failure};
 use crate::replace;
 use crate::roles::{self, Purpose};
 use crate::tags::{self, Edit, Tags};
-use crate::turn::{OUTAGE, Observed, PROPAGATION, Stop, Turn};
 
-impl Turn<'_> {
+impl Reconciler<'_> {
     pub async fn reconcile(&mut self) -> Result<Attributes, Stop> {
         let (call, name) = (self.call, self.call.physical_id.as_str());
         let stack = self.stack().await?;
         let user_tags = tags::merge(&stack.tags, &call.properties.tags.0);
         if user_tags.len() > tags::MOST_USER_TAGS {
             let (count, most) = (user_tags.len(), tags::MOST_USER_TAGS);
-            return Err(Stop::Fail(format!("Tags and the stack's tags come to {count}, and may be {most}")));
+            return Err(fail(format!("Tags and the stack's tags come to {count}, and may be {most}")));
         }
         if !self.state.successor_removed {
             Box::pin(self.remove_failed_replacement()).await?;
@@ -39,7 +39,7 @@ impl Turn<'_> {
         }
         if let Some(refusal) = self.refusal(&cluster) {
             if !stack.is_rolling_back() {
-                return Err(Stop::Fail(refusal));
+                return Err(fail(refusal));
             }
             // The update that is being undone was refused for the same reason.
             self.warn(refusal);
@@ -57,7 +57,7 @@ impl Turn<'_> {
         }
         let objects = match Box::pin(self.apply_objects(&cluster)).await {
             // What kept the update from the cluster would otherwise fail its rollback too.
-            Err(Stop::Fail(cause)) if stack.is_rolling_back() => {
+            Err(Stop::Failed(cause)) if !cause.transient && stack.is_rolling_back() => {
                 self.warn(format!("the rollback left the objects as they are: {cause}"));
                 Vec::new()
             }
@@ -111,7 +111,7 @@ impl Turn<'_> {
             return Ok(());
         }
         match self.remove(&successor, old).await {
-            Err(Stop::Fail(cause)) => {
+            Err(Stop::Failed(cause)) if !cause.transient => {
                 self.warn(format!("the unfinished replacement {successor} stays: {cause}"))
             }
             other => other?,
@@ -139,7 +139,7 @@ impl Turn<'_> {
             self.supply_node_role(mode, &tags).await?;
         }
         tags.insert(tags::OWNER.into(), self.owner.clone());
-        tags.extend(self.lineage());
+        tags.extend(self.replaces_tag());
         let new = NewCluster { name, properties, role_arn, auto_mode, tags };
         Ok(match self.provider.eks.create(new, &self.token(name, "create")).await {
             Ok(()) => self.wait_at_most(
@@ -147,12 +147,12 @@ impl Turn<'_> {
                 OUTAGE,
                 format!("EKS has accepted {name}, which is not visible yet"),
             ),
-            Err(Refusal::Zone { usable, cause }) => Stop::Fail(format!(
+            Err(Refusal { usable_zones: Some(usable), cause }) => fail(format!(
                 "ResourcesVpcConfig.SubnetIds has a subnet in a zone where EKS cannot run a control plane. \
                  Use subnets in two or more of: {}. {cause}",
                 usable.join(", ")
             )),
-            Err(Refusal::Other(error)) => self.refused(error),
+            Err(Refusal { cause, .. }) => self.refused(cause),
         })
     }
 
@@ -179,10 +179,10 @@ impl Turn<'_> {
     async fn ensure_role(&mut self, purpose: &Purpose, user_tags: &Tags) -> Result<String, Stop> {
         let roles = &self.provider.roles;
         let name = roles.name(&self.call.physical_id, purpose);
-        let ownership = tags::one(tags::OWNER, &self.owner);
-        let role = match roles.find(&name).await? {
+        let ownership = [(tags::OWNER.to_owned(), self.owner.clone())];
+        let role = match roles.find(&name).await.map_err(role_failure)? {
             Some(role) if role.owner() == Some(&self.owner) || self.call.properties.adopt => Ok(role),
-            Some(role) => return Err(Stop::Fail(not_ours(&format!("the role {name}"), role.owner()))),
+            Some(role) => return Err(fail(not_ours(&format!("the role {name}"), role.owner()))),
             None => {
                 roles.create(&name, purpose, user_tags.clone().into_iter().chain(ownership).collect()).await
             }
@@ -194,7 +194,7 @@ impl Turn<'_> {
         };
         ensured.await.map_err(|error: gco_aws::Error| match error.code() {
             Some("EntityAlreadyExists" | "NoSuchEntity") => self.wait_at_most(&name, PROPAGATION, error),
-            _ => error.into(),
+            _ => role_failure(error),
         })
     }
 
@@ -214,25 +214,26 @@ impl Turn<'_> {
     }
 
     async fn adopt(&self, cluster: &Observed) -> Result<(), Stop> {
-        let ownership = Edit::setting(tags::one(tags::OWNER, &self.owner));
+        let ownership = Edit::setting(tags::OWNER, &self.owner);
         if !cluster.belongs_to(&self.owner) {
             let mut records = ownership.clone();
             let previous = cluster.live.tag(tags::OWNER).unwrap_or(tags::NOBODY);
             records.set.insert(tags::ADOPTED_FROM.into(), previous.into());
-            records.set.extend(self.lineage());
+            records.set.extend(self.replaces_tag());
             self.provider.eks.retag(cluster.arn(), &records).await?;
         }
         for purpose in self.managed_roles(cluster) {
             let name = self.provider.roles.name(&cluster.name, purpose);
-            if self.provider.roles.find(&name).await?.is_some_and(|role| role.owner() != Some(&self.owner)) {
-                self.provider.roles.retag(&name, &ownership).await?;
+            let role = self.provider.roles.find(&name).await.map_err(role_failure)?;
+            if role.is_some_and(|role| role.owner() != Some(&self.owner)) {
+                self.provider.roles.retag(&name, &ownership).await.map_err(role_failure)?;
             }
         }
         Ok(())
     }
 
     /// The tag by which a rollback knows a replacement, and finds its way back.
-    fn lineage(&self) -> Option<(String, String)> {
+    fn replaces_tag(&self) -> Option<(String, String)> {
         let replaced = self.call.request.physical_id.clone().filter(|_| self.call.is_replacement())?;
         Some((tags::REPLACES.into(), replaced))
     }
