@@ -9,8 +9,8 @@ use gco_aws::{Aws, During};
 use gco_eks::{OWNER_TAG, Owner};
 use serde::Serialize;
 
+use crate::Global;
 use crate::output::{self, GREEN, RED, YELLOW};
-use crate::{Global, runtime};
 
 const CONCURRENT_DESCRIBES: usize = 8;
 
@@ -39,11 +39,9 @@ struct Row {
     resource: Option<String>,
 }
 
-pub fn run(Args { command: Command::List }: Args, global: &Global) -> Result<ExitCode> {
-    let (region, rows) = runtime::block_on(async {
-        let aws = Aws::load(global.region.as_deref(), global.profile.as_deref()).await?;
-        Ok((aws.region().to_owned(), list(&aws).await?))
-    })?;
+pub async fn run(Args { command: Command::List }: Args, global: &Global) -> Result<ExitCode> {
+    let aws = Aws::load(global.region.as_deref(), global.profile.as_deref()).await?;
+    let (region, rows) = (aws.region(), list(&aws).await?);
     output::emit(global.output, &rows, || match rows.as_slice() {
         [] => format!("No EKS clusters in {region}.\n"),
         rows => output::table(

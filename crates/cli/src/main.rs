@@ -95,10 +95,10 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Addons(command) | Command::Stacks(Stacks::Addons(command)) => addons::run(command, &global),
         Command::Init(args) => addons::init::run(args, &global),
-        Command::Doctor(args) => addons::doctor::run(args, &global),
+        Command::Doctor(args) => runtime::block_on(addons::doctor::run(args, &global)),
         Command::Completions { shell } => completions(shell),
         Command::Helm(command) => helm::run(command, &global),
-        Command::Clusters(args) => clusters::run(args, &global),
+        Command::Clusters(args) => runtime::block_on(clusters::run(args, &global)),
     };
     result.unwrap_or_else(|error| {
         output::error(&error);

@@ -48,7 +48,7 @@ type Fetched = (Arc<Chart>, Vec<Object>);
 
 enum Outcome {
     /// Not rendered, for this reason.
-    Left(&'static str),
+    Skipped(&'static str),
     Rendered {
         version: String,
         objects: Vec<Object>,
@@ -91,10 +91,10 @@ async fn render_all(desired: &Desired, args: &Args, global: &Global) -> Result<V
     }
     let fetch = async |entry: &Entry| {
         if !entry.enabled && !args.all {
-            return Err(Outcome::Left("disabled"));
+            return Err(Outcome::Skipped("disabled"));
         }
         if args.offline && entry.local_path().is_none() {
-            return Err(Outcome::Left("not downloaded"));
+            return Err(Outcome::Skipped("not downloaded"));
         }
         let failed = |error: gco_converge::Error| Outcome::Failed(error.to_string());
         let pinned = if args.offline {
@@ -140,7 +140,7 @@ fn render(
 /// Never the values or the credentials, nor an address that may hold some.
 fn chart_record(entry: &Entry, outcome: &Outcome) -> Value {
     let (status, message, objects) = match outcome {
-        Outcome::Left(reason) => ("skipped", *reason, None),
+        Outcome::Skipped(reason) => ("skipped", *reason, None),
         Outcome::Rendered { objects, .. } => ("rendered", "", Some(objects.len())),
         Outcome::Failed(cause) => ("failed", cause.as_str(), None),
     };
@@ -183,7 +183,7 @@ fn summary<'a>(manifests: &Manifests, charts: impl Iterator<Item = (&'a Entry, &
     };
     let chart = |(entry, outcome): (&Entry, &Outcome)| {
         let (version, result) = match outcome {
-            Outcome::Left(reason) => (entry.version.as_ref(), paint(DIM, reason)),
+            Outcome::Skipped(reason) => (entry.version.as_ref(), paint(DIM, reason)),
             Outcome::Rendered { version, objects } => {
                 (Some(version), paint(GREEN, counted(objects.len(), "object")))
             }

@@ -15,15 +15,14 @@ use tokio::time::{Instant, timeout};
 
 use super::check::DOWNLOADS_AT_ONCE;
 use super::files::Files;
-use super::local::{Kubeconfig, chosen_aws};
-use super::plan::CONNECT_TIME;
+use super::local::{CONNECT_TIMEOUT, Kubeconfig, chosen_aws};
 use super::target::{Project, Target};
 use super::view::counted;
+use crate::Global;
 use crate::output::{self, DIM, GREEN, RED, YELLOW, paint};
 use crate::terminal::{self, wrap};
-use crate::{Global, runtime};
 
-const DOWNLOAD_TIME: Duration = Duration::from_secs(60);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if any check fails.\n\n\
@@ -39,6 +38,9 @@ pub struct Args {
     #[command(flatten)]
     files: Files,
 }
+
+/// What is to be installed, and the AWS identity to download it with.
+type Catalog = (Desired, Option<Aws>);
 
 #[derive(Serialize)]
 struct Finding {
@@ -92,40 +94,29 @@ impl Findings {
     }
 }
 
-pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
+pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let mut findings = Findings::default();
-    runtime::block_on(async {
-        let found = if args.local {
-            local(&args, global, &mut findings).await?
-        } else {
-            stack(&args, global, &mut findings).await?
-        };
-        match found {
-            Some((desired, aws)) => sources(&desired, aws, &mut findings).await,
-            None => findings.skip(&["chart sources"], "a catalog"),
-        }
-        Ok(())
-    })?;
+    let found = if args.local {
+        local(&args, global, &mut findings).await?
+    } else {
+        stack(&args, global, &mut findings).await?
+    };
+    match found {
+        Some((desired, aws)) => sources(&desired, aws, &mut findings).await,
+        None => findings.skip(&["chart sources"], "a catalog"),
+    }
     output::emit(global.output, &findings.0, || findings.text())?;
     Ok(output::exit_code(findings.0.iter().all(|finding| finding.fix.is_none())))
 }
 
-async fn local(
-    args: &Args,
-    global: &Global,
-    findings: &mut Findings,
-) -> Result<Option<(Desired, Option<Aws>)>> {
+async fn local(args: &Args, global: &Global, findings: &mut Findings) -> Result<Option<Catalog>> {
     let fix = "Point KUBECONFIG, or --kubeconfig and --context, at a running cluster where you are an administrator.";
     findings.note("cluster", fix, access(args.kubeconfig.connect().await).await);
     let aws = chosen_aws(global).await?;
     Ok(catalog(args.files.desired(), findings).map(|desired| (desired, aws)))
 }
 
-async fn stack(
-    args: &Args,
-    global: &Global,
-    findings: &mut Findings,
-) -> Result<Option<(Desired, Option<Aws>)>> {
+async fn stack(args: &Args, global: &Global, findings: &mut Findings) -> Result<Option<Catalog>> {
     let target = args.project.target(global).await?;
     let files_alone = || args.files.desired().ok().map(|desired| (desired, Some(target.aws.clone())));
     let fix = "Sign in (`aws sso login`, or AWS_ACCESS_KEY_ID), or choose a --profile. `gco doctor --local` needs no AWS.";
@@ -142,12 +133,7 @@ async fn stack(
     let fix = "`gco addons status` gives each cause. Cure it, then run `gco addons install --wait`.";
     findings.note("last run", fix, last_run(&target).await);
 
-    let cluster = match args.kubeconfig.is_given() {
-        true => args.kubeconfig.connect().await,
-        false => gco_eks::connect(&target.aws, &input.cluster_name, Instant::now() + CONNECT_TIME)
-            .await
-            .map_err(Into::into),
-    };
+    let cluster = args.kubeconfig.connect_or_eks(&target.aws, &input.cluster_name).await;
     let fix = format!(
         "Only `plan` needs this. Give your IAM identity an access entry (`aws eks create-access-entry \
          --cluster-name {}`) with AmazonEKSClusterAdminPolicy, and a route to the cluster's endpoint.",
@@ -179,7 +165,7 @@ async fn last_run(target: &Target) -> Result<(String, ())> {
 }
 
 async fn access(cluster: Result<Cluster>) -> Result<(String, ())> {
-    let cluster = cluster?.with_deadline(Instant::now() + CONNECT_TIME);
+    let cluster = cluster?.with_deadline(Instant::now() + CONNECT_TIMEOUT);
     let version = cluster.version().await?;
     // Anyone may ask for the version. Releases are Secrets, which few may read.
     cluster.get(&ObjectRef::new("v1", "Secret", Some("kube-system"), "gco-doctor")).await?;
@@ -203,7 +189,7 @@ async fn sources(desired: &Desired, aws: Option<Aws>, findings: &mut Findings) {
     let download = async |entry: &Entry| {
         let both =
             async { desired.pinned_objects(entry, &fetcher).await.and(desired.chart(entry, &fetcher).await) };
-        let chart = timeout(DOWNLOAD_TIME, both)
+        let chart = timeout(DOWNLOAD_TIMEOUT, both)
             .await
             .ok()
             .context("the source did not answer within a minute")??;

@@ -12,9 +12,9 @@ use super::files::Files;
 use super::local::{self, Kubeconfig, Permission};
 use super::status::{self, POLL_INTERVAL};
 use super::target::{Project, Target};
-use super::view::Progress;
+use super::view::LiveView;
+use crate::Global;
 use crate::output::{self, Format};
-use crate::{Global, runtime};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
@@ -44,48 +44,44 @@ pub struct Args {
     files: Files,
 }
 
-pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
+pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     if args.local {
         let desired = args.files.desired()?;
-        return runtime::block_on(async {
-            let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
-            run.install(&desired, &args.only, &args.permission).await
-        });
+        let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
+        return run.install(&desired, &args.only, &args.permission).await;
     }
     if args.files.are_given() || args.kubeconfig.is_given() {
         bail!(
             "a replay uses the stack's own input and cluster; add --local to use these options, or deploy the stack"
         );
     }
-    runtime::block_on(async {
-        let targets = args.project.targets(global, args.all_regions).await?;
-        let start = async |target| Execution::start(target, &args.only).await;
-        let mut executions = join_all(targets.iter().map(start)).await;
-        if args.wait && executions.iter().any(|execution| execution.arn.is_some()) {
-            follow(&mut executions, &targets, global.output).await?;
-        } else {
-            let records: Value = executions.iter().map(Execution::record).collect();
-            let arns = executions.iter().filter_map(|execution| execution.arn.as_ref());
-            output::emit(global.output, &records, || arns.map(|arn| format!("{arn}\n")).collect())?;
+    let targets = args.project.targets(global, args.all_regions).await?;
+    let start = async |target| Execution::start(target, &args.only).await;
+    let mut executions = join_all(targets.iter().map(start)).await;
+    if args.wait && executions.iter().any(|execution| execution.arn.is_some()) {
+        follow(&mut executions, &targets, global.output).await?;
+    } else {
+        let records: Value = executions.iter().map(Execution::record).collect();
+        let arns = executions.iter().filter_map(|execution| execution.arn.as_ref());
+        output::emit(global.output, &records, || arns.map(|arn| format!("{arn}\n")).collect())?;
+    }
+    let mut succeeded = true;
+    for execution in &executions {
+        if let Verdict::Failed { cause, .. } = &execution.verdict {
+            output::error(&anyhow::anyhow!("{}: {cause}", execution.target.title()));
+            succeeded = false;
         }
-        let mut succeeded = true;
-        for execution in &executions {
-            if let Verdict::Failed { cause, .. } = &execution.verdict {
-                output::error(&anyhow::anyhow!("{}: {cause}", execution.target.title()));
-                succeeded = false;
-            }
-        }
-        Ok(output::exit_code(succeeded))
-    })
+    }
+    Ok(output::exit_code(succeeded))
 }
 
 async fn follow(executions: &mut [Execution<'_>], targets: &[Target], format: Format) -> Result<()> {
-    let mut progress = Progress::new(format, false);
+    let mut view = LiveView::new(format, false);
     while join_all(executions.iter_mut().map(Execution::refresh)).await.contains(&true) {
-        progress.show(&status::read(targets).await)?;
+        view.show(&status::read(targets).await)?;
         tokio::time::sleep(POLL_INTERVAL).await;
     }
-    progress.finish(&status::read(targets).await)
+    view.finish(&status::read(targets).await)
 }
 
 /// A Step Functions execution that this command started, or failed to.

@@ -12,14 +12,16 @@ use gco_converge::plan::{self, Explained};
 use gco_converge::status::{Board, Report, Row};
 use gco_converge::{Desired, Engine, Error};
 use gco_k8s::{Action, Cluster, KubeconfigOptions, async_trait};
+use gco_resume::clock;
 
 use super::target::Project;
-use super::view::{Progress, Section, counted};
+use super::view::{LiveView, Section, counted};
 use crate::output::Format;
 use crate::terminal::Consent;
 use crate::{Global, runtime};
 
 const FRAME_INTERVAL: Duration = Duration::from_millis(250);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const DELETIONS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
@@ -38,12 +40,20 @@ impl Kubeconfig {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
+    /// The cluster that these options name, or else the stack's EKS cluster.
+    pub async fn connect_or_eks(&self, aws: &Aws, cluster_name: &str) -> Result<Cluster> {
+        if self.is_given() {
+            return self.connect().await;
+        }
+        Ok(gco_eks::connect(aws, cluster_name, clock::after(CONNECT_TIMEOUT)).await?)
+    }
+
     /// Fails soon if the cluster does not answer, where a step would keep trying.
     pub async fn connect(&self) -> Result<Cluster> {
         let options = KubeconfigOptions { path: self.kubeconfig.clone(), context: self.context.clone() };
 
         let cluster = Cluster::from_kubeconfig(&options).await?;
-        cluster.with_deadline(tokio::time::Instant::now() + Duration::from_secs(10)).version().await?;
+        cluster.with_deadline(clock::after(Duration::from_secs(10))).version().await?;
         Ok(cluster)
     }
 }
@@ -76,14 +86,12 @@ pub struct UninstallArgs {
     kubeconfig: Kubeconfig,
 }
 
-pub fn uninstall(args: UninstallArgs, global: &Global) -> Result<ExitCode> {
-    runtime::block_on(async {
-        let run = Run::connect(&args.project, &args.kubeconfig, global).await?;
-        let question =
-            format!("This uninstalls every chart and deletes the manifests of {}. Data is kept.", run.title);
-        run.authorize(&args.permission, async { args.permission.consent.ask(&question) }).await?;
-        run.show(gco_converge::local::uninstall(&run.engine)).await
-    })
+pub async fn uninstall(args: UninstallArgs, global: &Global) -> Result<ExitCode> {
+    let run = Run::connect(&args.project, &args.kubeconfig, global).await?;
+    let question =
+        format!("This uninstalls every chart and deletes the manifests of {}. Data is kept.", run.title);
+    run.authorize(&args.permission, async { args.permission.consent.ask(&question) }).await?;
+    run.show(gco_converge::local::uninstall(&run.engine)).await
 }
 
 /// The newest row of each step.
@@ -147,13 +155,13 @@ impl Run {
     }
 
     async fn ask_about_deletions(&self, desired: &Desired, only: &[String], consent: &Consent) -> Result<()> {
-        let (mut doomed, mut unplanned) = (Vec::new(), String::new());
+        let (mut deletions, mut unplanned) = (Vec::new(), String::new());
         for Explained { plan, may_delete_more, .. } in plan::explain(&self.engine, desired, only).await? {
             let deleted = plan
                 .changes
                 .iter()
                 .filter(|change| matches!(change.action, Action::Deleted | Action::Recreated));
-            doomed.extend(deleted.map(|change| format!("\n  {} ({})", change.object, plan.step)));
+            deletions.extend(deleted.map(|change| format!("\n  {} ({})", change.object, plan.step)));
             if let Some(error) = plan.error.filter(|_| may_delete_more) {
                 unplanned += &format!(
                     "{} cannot be planned, so what it would delete is unknown: {error}\n",
@@ -161,40 +169,40 @@ impl Run {
                 );
             }
         }
-        if doomed.is_empty() {
+        if deletions.is_empty() {
             return if unplanned.is_empty() { Ok(()) } else { consent.ask(unplanned.trim_end()) };
         }
-        let more = if doomed.len() > DELETIONS_SHOWN {
+        let more = if deletions.len() > DELETIONS_SHOWN {
             "\n  and more, which `gco addons plan --local` lists"
         } else {
             ""
         };
         let (count, listed) =
-            (counted(doomed.len(), "object"), doomed[..doomed.len().min(DELETIONS_SHOWN)].concat());
+            (counted(deletions.len(), "object"), deletions[..deletions.len().min(DELETIONS_SHOWN)].concat());
         consent.ask(&format!("{unplanned}This deletes {count} of {}:{listed}{more}", self.title))
     }
 
     async fn show(&self, work: impl Future<Output = Result<(), Error>>) -> Result<ExitCode> {
         let sections = || {
-            let rows = self.rows.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
-            [Section { title: self.title.clone(), region: None, report: Ok(Report { rows, run: None }) }]
+            let rows: Vec<_> =
+                self.rows.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
+            let report = (!rows.is_empty()).then_some(Report { rows, run: None })?;
+            Some([Section { title: self.title.clone(), region: None, report: Ok(report) }])
         };
-        let has_rows =
-            |[section]: &[Section; 1]| section.report.as_ref().is_ok_and(|report| !report.rows.is_empty());
-        let mut progress = Progress::new(self.format, false);
+        let mut view = LiveView::new(self.format, false);
         let mut work = Box::pin(runtime::until_interrupted(work));
         let mut frames = tokio::time::interval(FRAME_INTERVAL);
         let result = loop {
             tokio::select! {
                 result = &mut work => break result.and_then(|ended| Ok(ended?)),
-                _ = frames.tick() => if let Some(sections) = Some(sections()).filter(has_rows) {
+                _ = frames.tick() => if let Some(sections) = sections() {
                     // A display that fails is no reason to stop half way through a change.
-                    let _ = progress.show(&sections);
+                    let _ = view.show(&sections);
                 },
             }
         };
-        match (Some(sections()).filter(has_rows), &result) {
-            (Some(sections), _) => progress.finish(&sections)?,
+        match (sections(), &result) {
+            (Some(sections), _) => view.finish(&sections)?,
             (None, Ok(())) => {
                 crate::output::emit(self.format, &[(); 0], || format!("{}: nothing to do\n", self.title))?
             }

@@ -3,7 +3,6 @@
 mod bundle;
 mod check;
 pub mod doctor;
-mod escapes;
 mod files;
 mod graph;
 pub mod init;
@@ -12,6 +11,7 @@ mod local;
 mod plan;
 mod status;
 mod target;
+mod teardown;
 mod view;
 
 use std::process::ExitCode;
@@ -21,6 +21,7 @@ use clap::Subcommand;
 
 pub use self::view::diff::change as show_change;
 use crate::Global;
+use crate::runtime::block_on;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -43,23 +44,23 @@ pub enum Command {
     /// Check credentials, the stack, cluster access and chart sources
     Doctor(doctor::Args),
     /// Allow installs again after a stack delete that failed
-    Unfence(escapes::Args),
+    Unfence(teardown::Args),
     /// Let a stuck stack delete succeed, leaving the add-ons behind
-    Abandon(escapes::Args),
+    Abandon(teardown::Args),
 }
 
 pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
-        Command::Status(args) => status::run(args, global),
+        Command::Status(args) => block_on(status::run(args, global)),
         Command::Plan(args) => plan::run(args, global),
-        Command::Install(args) => install::run(args, global),
-        Command::Uninstall(args) => local::uninstall(args, global),
+        Command::Install(args) => block_on(install::run(args, global)),
+        Command::Uninstall(args) => block_on(local::uninstall(args, global)),
         Command::Check(args) => check::run(args, global),
         Command::Graph(args) => graph::run(args, global),
         Command::Bundle(args) => bundle::run(args, global),
         Command::Init(args) => init::run(args, global),
-        Command::Doctor(args) => doctor::run(args, global),
-        Command::Unfence(args) => escapes::unfence(args, global),
-        Command::Abandon(args) => escapes::abandon(args, global),
+        Command::Doctor(args) => block_on(doctor::run(args, global)),
+        Command::Unfence(args) => block_on(teardown::unfence(args, global)),
+        Command::Abandon(args) => block_on(teardown::abandon(args, global)),
     }
 }

@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gco_converge::plan::{self, Explained};
@@ -10,7 +9,6 @@ use gco_converge::status::Silent;
 use gco_converge::{Engine, operator};
 use gco_k8s::{Action, Change};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::files::Files;
 use super::local::{self, Kubeconfig};
@@ -21,7 +19,6 @@ use crate::terminal::{self, wrap};
 use crate::{Global, runtime};
 
 const EXIT_CHANGES: u8 = 2;
-pub const CONNECT_TIME: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 #[command(after_help = "Changes nothing. Exits with 0 for no changes, 2 for changes and 1 for an error.\n\n\
@@ -77,18 +74,9 @@ async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<Explained>
             Ok(input) => {
                 let cluster_name = input.cluster_name.clone();
                 let desired = args.files.desired_over(&target.aws, input).await?;
-                let cluster = match args.kubeconfig.is_given() {
-                    true => args.kubeconfig.connect().await?,
-                    false => {
-                        gco_eks::connect(&target.aws, &cluster_name, Instant::now() + CONNECT_TIME).await?
-                    }
-                };
-                let engine = Engine::new(
-                    &target.deployment.project,
-                    cluster,
-                    Some(target.aws.clone()),
-                    Arc::new(Silent),
-                )?;
+                let cluster = args.kubeconfig.connect_or_eks(&target.aws, &cluster_name).await?;
+                let project = &target.deployment.project;
+                let engine = Engine::new(project, cluster, Some(target.aws.clone()), Arc::new(Silent))?;
                 return Ok((target.title(), plan::explain(&engine, &desired, &[]).await?));
             }
             Err(error) if args.files.names_a_catalog() => {

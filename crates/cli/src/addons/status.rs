@@ -8,13 +8,13 @@ use futures::future::join_all;
 use gco_converge::status;
 
 use super::target::{Project, Target};
-use super::view::{Progress, Section};
-use crate::{Global, output, runtime};
+use super::view::{LiveView, Section};
+use crate::{Global, output};
 
 /// SSM's read quota is shared by the whole account.
 pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// How many reads in a row may fail before a watch gives up on a region.
-const PATIENCE: usize = 3;
+const MOST_FAILED_READS: usize = 3;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 unless there are rows and all are healthy.\n\n\
@@ -36,25 +36,23 @@ pub struct Args {
     timeline: bool,
 }
 
-pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    runtime::block_on(async {
-        let targets = args.project.targets(global, args.all_regions).await?;
-        let mut progress = Progress::new(global.output, args.timeline);
-        let mut sections = read(&targets).await;
-        let mut failures = 0;
-        while args.watch && sections.iter().any(is_moving) {
-            progress.show(&sections)?;
-            tokio::time::sleep(POLL_INTERVAL).await;
-            let newer = read(&targets).await;
-            let lost = newer.iter().zip(&sections).any(|(new, old)| new.report.is_err() && is_moving(old));
-            failures = if lost { failures + 1 } else { 0 };
-            if !lost || failures >= PATIENCE {
-                sections = newer;
-            }
+pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let targets = args.project.targets(global, args.all_regions).await?;
+    let mut view = LiveView::new(global.output, args.timeline);
+    let mut sections = read(&targets).await;
+    let mut failures = 0;
+    while args.watch && sections.iter().any(is_moving) {
+        view.show(&sections)?;
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let newer = read(&targets).await;
+        let lost = newer.iter().zip(&sections).any(|(new, old)| new.report.is_err() && is_moving(old));
+        failures = if lost { failures + 1 } else { 0 };
+        if !lost || failures >= MOST_FAILED_READS {
+            sections = newer;
         }
-        progress.finish(&sections)?;
-        Ok(output::exit_code(sections.iter().all(Section::is_healthy)))
-    })
+    }
+    view.finish(&sections)?;
+    Ok(output::exit_code(sections.iter().all(Section::is_healthy)))
 }
 
 fn is_moving(section: &Section) -> bool {

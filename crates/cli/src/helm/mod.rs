@@ -12,6 +12,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use crate::Global;
+use crate::runtime::block_on;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -39,10 +40,10 @@ pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Template(args) => return template::run(*args, global),
         Command::Install(args) => upgrade::install(*args, global)?,
         Command::Upgrade(args) => upgrade::upgrade(*args, global)?,
-        Command::Rollback(args) => upgrade::rollback(args, global)?,
-        Command::Uninstall(args) => releases::uninstall(args, global)?,
-        Command::List(args) => releases::list(args, global)?,
-        Command::History(args) => releases::history(args, global)?,
+        Command::Rollback(args) => block_on(upgrade::rollback(args, global))?,
+        Command::Uninstall(args) => block_on(releases::uninstall(args, global))?,
+        Command::List(args) => block_on(releases::list(args, global))?,
+        Command::History(args) => block_on(releases::history(args, global))?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,8 +5,8 @@ use gco_release::{Removal, Revision, Status, UninstallSpec};
 use serde_json::json;
 
 use super::flags::{ClusterArgs, WaitArgs, finish, release_in};
+use crate::Global;
 use crate::output::{self, GREEN, RED, YELLOW};
-use crate::{Global, runtime};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  gco helm uninstall web -n shop --wait", args_override_self = true)]
@@ -51,64 +51,54 @@ pub struct HistoryArgs {
     cluster: ClusterArgs,
 }
 
-pub fn uninstall(args: UninstallArgs, global: &Global) -> Result<()> {
-    runtime::block_on(async {
-        let cluster = args.cluster.connect().await?;
-        let ids: Vec<_> = args.names.iter().map(|name| release_in(&cluster, name)).collect();
-        ids.iter().try_for_each(|id| id.validate())?;
-        let mut results = Vec::new();
-        for id in ids {
-            let spec = UninstallSpec {
-                wait: args.waiting.waits(),
-                timeout: args.waiting.timeout,
-                no_hooks: args.waiting.no_hooks,
-                keep_history: args.keep_history,
-                ..UninstallSpec::new(id.clone())
+pub async fn uninstall(args: UninstallArgs, global: &Global) -> Result<()> {
+    let cluster = args.cluster.connect().await?;
+    let ids: Vec<_> = args.names.iter().map(|name| release_in(&cluster, name)).collect();
+    ids.iter().try_for_each(|id| id.validate())?;
+    let mut results = Vec::new();
+    for id in ids {
+        let spec = UninstallSpec {
+            wait: args.waiting.waits(),
+            timeout: args.waiting.timeout,
+            no_hooks: args.waiting.no_hooks,
+            keep_history: args.keep_history,
+            ..UninstallSpec::new(id.clone())
+        };
+        let (uninstalled, kept, warnings) =
+            match finish(gco_release::uninstall(&cluster, &spec, args.waiting.deadline())).await? {
+                Removal::Uninstalled { kept, warnings } => (true, kept, warnings),
+                Removal::Absent | Removal::NotOwned => Default::default(),
             };
-            let (uninstalled, kept, warnings) =
-                match finish(gco_release::uninstall(&cluster, &spec, args.waiting.deadline())).await? {
-                    Removal::Uninstalled { kept, warnings } => (true, kept, warnings),
-                    Removal::Absent | Removal::NotOwned => Default::default(),
-                };
-            warnings.iter().for_each(output::warn);
-            if global.output == output::Format::Table {
-                let mut text =
-                    format!("{id} {}\n", if uninstalled { "uninstalled" } else { "is not installed" });
-                text.extend(
-                    kept.iter().map(|object| format!("  {object} was kept by its resource policy\n")),
-                );
-                output::print(&text)?;
-            }
-            results.push(json!({
+        warnings.iter().for_each(output::warn);
+        if global.output == output::Format::Table {
+            let mut text = format!("{id} {}\n", if uninstalled { "uninstalled" } else { "is not installed" });
+            text.extend(kept.iter().map(|object| format!("  {object} was kept by its resource policy\n")));
+            output::print(&text)?;
+        }
+        results.push(json!({
                 "name": id.name, "namespace": id.namespace, "uninstalled": uninstalled, "kept": kept, "warnings": warnings,
             }));
-        }
-        output::emit(global.output, &results, String::new)
-    })
+    }
+    output::emit(global.output, &results, String::new)
 }
 
-pub fn list(args: ListArgs, global: &Global) -> Result<()> {
-    let releases = runtime::block_on(async {
-        let cluster = args.cluster.connect().await?;
-        let namespace = (!args.all_namespaces).then(|| cluster.default_namespace());
-        Ok(gco_release::list(&cluster, namespace, &args.selector).await?)
-    })?;
+pub async fn list(args: ListArgs, global: &Global) -> Result<()> {
+    let cluster = args.cluster.connect().await?;
+    let namespace = (!args.all_namespaces).then(|| cluster.default_namespace());
+    let releases = gco_release::list(&cluster, namespace, &args.selector).await?;
     let row =
         |release: &Revision| [vec![release.name.clone(), release.namespace.clone()], cells(release)].concat();
     let header = [&["NAME", "NAMESPACE"][..], &COLUMNS].concat();
     output::emit(global.output, &releases, || output::table(&header, releases.iter().map(row)))
 }
 
-pub fn history(args: HistoryArgs, global: &Global) -> Result<()> {
-    let revisions = runtime::block_on(async {
-        let cluster = args.cluster.connect().await?;
-        let id = release_in(&cluster, &args.name);
-        let revisions = gco_release::history(&cluster, &id).await?;
-        if revisions.is_empty() {
-            bail!("release {id} is not installed");
-        }
-        Ok(revisions)
-    })?;
+pub async fn history(args: HistoryArgs, global: &Global) -> Result<()> {
+    let cluster = args.cluster.connect().await?;
+    let id = release_in(&cluster, &args.name);
+    let revisions = gco_release::history(&cluster, &id).await?;
+    if revisions.is_empty() {
+        bail!("release {id} is not installed");
+    }
     let row = |revision: &Revision| [cells(revision), vec![revision.description.replace('\n', " ")]].concat();
     let header = [&COLUMNS[..], &["DESCRIPTION"]].concat();
     output::emit(global.output, &revisions, || output::table(&header, revisions.iter().map(row)))

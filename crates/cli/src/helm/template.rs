@@ -8,7 +8,7 @@ use gco_chart::{Capabilities, HookEvent, Rendered};
 use gco_release::{CrdPolicy, ReleaseId, ReleaseSpec};
 use kube::config::Kubeconfig;
 
-use super::values::{ChartArgs, ValueArgs};
+use super::values::{ChartArgs, ValueArgs, lossy_text};
 use crate::{Global, output};
 
 const EXAMPLES: &str = "\
@@ -122,7 +122,7 @@ fn documents(rendered: Rendered, args: &Args) -> String {
     };
     let mut text = String::new();
     for crd in rendered.crds.into_iter().filter(|_| args.include_crds) {
-        add(&mut text, &crd.name, &String::from_utf8_lossy(&crd.data));
+        add(&mut text, &crd.name, &lossy_text(&crd.data));
     }
     if text.is_empty() {
         text = rendered.manifest;

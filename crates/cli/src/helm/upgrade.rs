@@ -124,17 +124,15 @@ pub fn upgrade(args: UpgradeArgs, global: &Global) -> Result<()> {
     deploy(&args.common, if args.install { Precondition::None } else { Precondition::Exists }, global)
 }
 
-pub fn rollback(args: RollbackArgs, global: &Global) -> Result<()> {
-    runtime::block_on(async {
-        let cluster = args.cluster.connect().await?;
-        let spec = RollbackSpec {
-            id: release_in(&cluster, &args.name),
-            revision: args.revision.filter(|&revision| revision > 0),
-            rollout: args.rollout.rollout(),
-        };
-        let outcome = finish(gco_release::rollback(&cluster, &spec, args.rollout.waiting.deadline())).await?;
-        report(Outcome { notes: String::new(), ..outcome }, &Redactor::default(), global)
-    })
+pub async fn rollback(args: RollbackArgs, global: &Global) -> Result<()> {
+    let cluster = args.cluster.connect().await?;
+    let spec = RollbackSpec {
+        id: release_in(&cluster, &args.name),
+        revision: args.revision.filter(|&revision| revision > 0),
+        rollout: args.rollout.rollout(),
+    };
+    let outcome = finish(gco_release::rollback(&cluster, &spec, args.rollout.waiting.deadline())).await?;
+    report(Outcome { notes: String::new(), ..outcome }, &Redactor::default(), global)
 }
 
 fn deploy(args: &Args, precondition: Precondition, global: &Global) -> Result<()> {

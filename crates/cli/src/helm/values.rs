@@ -54,6 +54,7 @@ impl ValueArgs {
         apply("--set-file", &self.set_file, |merged, text| {
             values::set_file(merged, text, &mut |path| {
                 let bytes = read(path).map_err(|error| format!("{error:#}"))?;
+                // Not `decode_text`: as in Helm, the value is the exact bytes of the file, with any byte order mark.
                 String::from_utf8(bytes)
                     .map_err(|_| format!("{path} is not UTF-8; encode it as base64 first"))
             })
@@ -64,6 +65,11 @@ impl ValueArgs {
 }
 
 const MAX_FILE_MIB: usize = 32;
+
+/// Decodes a file as [`gco_yaml::decode_text`] does. If that fails, invalid bytes are replaced and the rest is kept.
+pub fn lossy_text(bytes: &[u8]) -> String {
+    gco_yaml::decode_text(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes)).into_owned()
+}
 
 fn read(path: &str) -> Result<Vec<u8>> {
     if path.starts_with("http://") || path.starts_with("https://") {
@@ -123,7 +129,7 @@ impl ChartArgs {
         let ca = self.ca_file.as_deref().map(read).transpose()?;
         Ok(Access {
             credentials: self.password.clone().map(|password| Credentials { username, password }),
-            ca: ca.map(|pem| String::from_utf8_lossy(&pem).into_owned()),
+            ca: ca.as_deref().map(lossy_text),
             plain_http: self.plain_http,
         })
     }

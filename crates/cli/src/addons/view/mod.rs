@@ -1,13 +1,15 @@
 //! Turns statuses and plans into text. `columns` is the terminal's width, or `None` in a pipe.
 
 pub mod diff;
-mod progress;
+mod live;
 pub mod rows;
 pub mod timeline;
 
-use gco_converge::status::Report;
+use anstyle::Style;
+use gco_converge::status::{Report, Row};
 
-pub use self::progress::Progress;
+pub use self::live::LiveView;
+use crate::output::{CYAN, DIM, GREEN, RED, YELLOW};
 
 /// One deployment's status, or why it cannot be read.
 pub struct Section {
@@ -20,6 +22,17 @@ pub struct Section {
 impl Section {
     pub fn is_healthy(&self) -> bool {
         self.report.as_ref().is_ok_and(Report::is_healthy)
+    }
+}
+
+/// The colour of a row's status.
+fn style(row: &Row) -> Style {
+    match row.status.as_str() {
+        _ if row.is_healthy() => GREEN,
+        "running" => CYAN,
+        "pending" => DIM,
+        "blocked" | "stale" | "teardown-active" => YELLOW,
+        _ => RED,
     }
 }
 

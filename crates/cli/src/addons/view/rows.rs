@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anstyle::Style;
 use gco_aws::Arn;
 use gco_converge::status::{Report, Row};
 use serde::Serialize;
 
-use super::{Section, duration, timeline};
-use crate::output::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
+use super::{Section, duration, style, timeline};
+use crate::output::{self, BOLD, RED, YELLOW, paint};
 use crate::terminal::{cut, wrap};
 
 const MESSAGE_COLUMNS_IN_A_PIPE: usize = 80;
@@ -56,16 +55,6 @@ pub fn records(sections: &[Section]) -> Vec<Record<'_>> {
         }));
     }
     records
-}
-
-pub fn style(row: &Row) -> Style {
-    match row.status.as_str() {
-        _ if row.is_healthy() => GREEN,
-        "running" => CYAN,
-        "pending" => DIM,
-        "blocked" | "stale" | "teardown-active" => YELLOW,
-        _ => RED,
-    }
 }
 
 /// The sections, each as its heading and what `body` makes of its report.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use gco_converge::status::Row;
 
-use super::{duration, rows};
+use super::{duration, style};
 use crate::output::{DIM, paint};
 use crate::terminal::cut;
 
@@ -42,7 +42,7 @@ pub fn chart(all: &[Row], columns: Option<usize>, now: f64) -> String {
         let cell = |time: f64| ((time - first) / total * room as f64).round() as usize;
         let from = cell(start).min(room - 1);
         let (mark, fill) = if critical.contains(row.name.as_str()) { ('*', "█") } else { (' ', "░") };
-        let bar = paint(rows::style(row), fill.repeat(cell(end).saturating_sub(from).max(1)));
+        let bar = paint(style(row), fill.repeat(cell(end).saturating_sub(from).max(1)));
         text += &format!(
             "{mark} {:names$} {:>6} {:from$}{bar}\n",
             cut(&row.name, names),

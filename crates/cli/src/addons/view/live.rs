@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use anyhow::Result;
 use gco_converge::status::{Report, Row};
 
-use super::{Section, now, rows, timeline};
+use super::{Section, now, rows, style, timeline};
 use crate::output::{self, Format, paint};
 use crate::terminal::{self, Canvas, cut};
 
-pub struct Progress {
+pub struct LiveView {
     format: Format,
     timeline: bool,
     canvas: Option<Canvas>,
@@ -17,7 +17,7 @@ pub struct Progress {
     logged: HashMap<(usize, String), String>,
 }
 
-impl Progress {
+impl LiveView {
     pub fn new(format: Format, timeline: bool) -> Self {
         let canvas = (format == Format::Table && Canvas::is_possible()).then(Canvas::default);
         Self { format, timeline, canvas, logged: HashMap::new() }
@@ -52,7 +52,7 @@ impl Progress {
             for row in
                 section.report.iter().flat_map(|report| &report.rows).filter(|row| row.status != "pending")
             {
-                let status = paint(rows::style(row), &row.status);
+                let status = paint(style(row), &row.status);
                 let line = format!("{prefix}{}: {status} {}", row.name, cut(&row.message, 200));
                 if self.logged.insert((index, row.name.clone()), line.clone()).as_ref() != Some(&line) {
                     output::note(line.trim_end());
