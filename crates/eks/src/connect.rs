@@ -1,3 +1,5 @@
+//! Finds a cluster's API server, and waits until it accepts our identity.
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -18,7 +20,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(75);
 /// How long an access policy may lag behind its entry.
 const POLICY_LAG: Duration = Duration::from_secs(8);
 
-/// By region, cluster and assumed role. Connections, tokens and discovery outlive an invocation.
+/// Keyed by region, cluster and assumed role. A warm function reuses each connection, with its token and discovery.
 static CONNECTIONS: Mutex<BTreeMap<[String; 3], Connection>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
@@ -29,7 +31,7 @@ struct Connection {
     address: (String, String),
 }
 
-/// `None` if there is no such cluster.
+/// Calls `DescribeCluster`. `None` if there is no such cluster.
 pub async fn describe(aws: &Aws, name: &str) -> Result<Option<Record>, gco_aws::Error> {
     let call = aws_sdk_eks::Client::new(aws.config()).describe_cluster().name(name);
     let answer = Box::pin(call.send()).await.during("eks:DescribeCluster");
@@ -65,7 +67,7 @@ pub async fn connect_as(aws: &Aws, identity: &Aws, name: &str, deadline: Instant
     let probe = connection.cluster.with_deadline(Instant::now());
     let (mut backoff, mut has_waited) = (new_backoff(), false);
     while let Err(cause) = probe.version().await {
-        if !(cause.is_transient() || cause.is_denied()) || !backoff.pause(give_up).await {
+        if !(cause.is_transient() || cause.is_denied()) || !pause(&mut backoff, give_up).await {
             // The cluster may have gone in the meantime.
             return Err(match serving(aws, name).await {
                 Err(gone) if gone.is_gone() => gone,
@@ -116,12 +118,15 @@ fn open(aws: &Aws, name: &str, address: (String, String)) -> Result<Connection, 
     Ok(Connection { cluster, tokens, address })
 }
 
-/// Any identity with an access entry may read the version, before its policy has arrived. A role
-/// that is confined to a namespace never passes this check, so it only delays and never fails.
+/// Waits until the identity may read a namespace. An access entry alone allows reading `/version`, and its policy can
+/// take effect some seconds later. A role that is confined to one namespace never passes, so running out of time is
+/// no error.
 async fn await_access_policy(probe: &Cluster, give_up: Instant) {
     let namespace = ObjectRef::new("v1", "Namespace", None, "kube-system");
     let mut backoff = new_backoff();
-    while probe.get(&namespace).await.is_err_and(|error| error.is_denied()) && backoff.pause(give_up).await {}
+    while probe.get(&namespace).await.is_err_and(|error| error.is_denied())
+        && pause(&mut backoff, give_up).await
+    {}
 }
 
 async fn explain(name: &str, record: &Record, cause: gco_k8s::Error, tokens: &IamTokens) -> Error {
@@ -139,4 +144,9 @@ async fn explain(name: &str, record: &Record, cause: gco_k8s::Error, tokens: &Ia
 
 fn new_backoff() -> Backoff {
     Backoff::new(Duration::from_millis(250), Duration::from_secs(4))
+}
+
+/// Pauses, and says whether there is time for another try. None may start at `give_up`, since a try can take seconds.
+async fn pause(backoff: &mut Backoff, give_up: Instant) -> bool {
+    backoff.pause(give_up).await && Instant::now() < give_up
 }
