@@ -1,3 +1,5 @@
+//! Reads and writes the objects of one S3 bucket, with conditional writes.
+
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -12,7 +14,9 @@ use crate::{Aws, During, Error, NoneIf};
 /// `s3://bucket/key`. The key may be empty.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct S3Url {
+    /// The bucket's name.
     pub bucket: String,
+    /// Taken literally: it is not percent-decoded.
     pub key: String,
 }
 
@@ -38,14 +42,18 @@ impl fmt::Display for S3Url {
 /// An object's content, with the ETag for a later conditional write.
 #[derive(Clone)]
 pub struct Stored {
+    /// The whole object.
     pub body: Bytes,
+    /// As S3 gives it, with its quotes. Pass it to [`Condition::ETag`].
     pub etag: String,
 }
 
 /// What must be at the key for a write to happen.
 #[derive(Clone, Copy, Debug)]
 pub enum Condition<'a> {
+    /// No object.
     Absent,
+    /// The object as it was when this ETag was read or written.
     ETag(&'a str),
 }
 
@@ -57,9 +65,10 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    /// The most that [`Bucket::get`] reads into memory.
+    /// The most bytes that [`Bucket::get`] reads into memory.
     pub const DEFAULT_LIMIT: usize = 128 << 20;
 
+    /// Makes no call. Each attempt may take 90 seconds, and a call with its retries 240.
     pub fn new(aws: &Aws, name: impl Into<String>) -> Self {
         // An attempt includes its upload, so it gets longer than other services' calls.
         let timeouts = aws.config().timeout_config().map(|timeouts| {
@@ -74,10 +83,12 @@ impl Bucket {
         Self { client: Client::from_conf(config.build()), name: name.into() }
     }
 
+    /// The name given to [`Bucket::new`].
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The `s3://` address of `key`, which need not exist.
     pub fn url(&self, key: &str) -> S3Url {
         S3Url { bucket: self.name.clone(), key: key.to_owned() }
     }
@@ -104,7 +115,7 @@ impl Bucket {
         Ok(Some(Stored { body: body.into(), etag: object.e_tag.unwrap_or_default() }))
     }
 
-    /// Returns the new ETag.
+    /// Writes the object whatever is there, and returns the new ETag.
     pub async fn put(&self, key: &str, body: impl Into<Bytes>) -> Result<String, Error> {
         self.write(key, self.client.put_object().body(body.into().into())).await
     }

@@ -1,3 +1,5 @@
+//! Errors of AWS calls, classified as transient, denied or permanent.
+
 use std::error::Error as StdError;
 use std::fmt::Display;
 
@@ -29,7 +31,7 @@ const DENIED_CODES: [&str; 4] =
 enum Class {
     Transient,
     Denied,
-    Lasting,
+    Permanent,
 }
 
 /// A failed AWS call, or input that could not be sent.
@@ -51,9 +53,9 @@ impl Error {
             SdkError::ServiceError(answer) => {
                 Self::refused(operation, answer.raw().status().as_u16(), error.code(), error.message())
             }
-            SdkError::ConstructionFailure(_) => Self::unanswered(operation, &error, Class::Lasting),
+            SdkError::ConstructionFailure(_) => Self::unanswered(operation, &error, Class::Permanent),
             SdkError::DispatchFailure(failure) if failure.is_user() => {
-                Self::unanswered(operation, &error, Class::Lasting)
+                Self::unanswered(operation, &error, Class::Permanent)
             }
             _ => Self::unanswered(operation, &error, Class::Transient),
         }
@@ -66,7 +68,7 @@ impl Error {
         } else if DENIED_CODES.contains(&stem) || (status == 403 && code.is_none()) {
             Class::Denied
         } else {
-            Class::Lasting
+            Class::Permanent
         };
         let mut message = match code {
             Some(code) => format!("{operation} failed: {code}"),
@@ -87,7 +89,7 @@ impl Error {
         for cause in std::iter::successors(Some(error), |&error| error.source()) {
             match cause.downcast_ref() {
                 Some(CredentialsError::ProviderTimedOut(_)) | None => {}
-                Some(_) => class = Class::Lasting,
+                Some(_) => class = Class::Permanent,
             }
             let text = cause.to_string();
             if !message.contains(&text) {
@@ -102,7 +104,7 @@ impl Error {
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self { message: message.into(), code: None, class: Class::Lasting }
+        Self { message: message.into(), code: None, class: Class::Permanent }
     }
 
     /// Puts the name of what was acted on before the message.
@@ -117,6 +119,7 @@ impl Error {
         self.code.as_deref()
     }
 
+    /// Whether the service answered with exactly this error code.
     pub fn has_code(&self, code: &str) -> bool {
         self.code() == Some(code)
     }
@@ -126,6 +129,7 @@ impl Error {
         self.class == Class::Transient
     }
 
+    /// Whether IAM refused the call. Expired or wrong credentials do not count.
     pub fn is_denied(&self) -> bool {
         self.class == Class::Denied
     }
@@ -133,8 +137,9 @@ impl Error {
 
 gco_resume::retryable!(Error);
 
-/// `client.get_parameter().send().await.during("ssm:GetParameter")?`
+/// Converts an SDK result: `client.get_parameter().send().await.during("ssm:GetParameter")?`
 pub trait During<T> {
+    /// `operation` is the IAM action, as in [`Error::from_sdk`].
     fn during(self, operation: &str) -> Result<T, Error>;
 }
 

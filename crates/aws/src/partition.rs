@@ -1,3 +1,5 @@
+//! Finds the AWS partition of a region.
+
 /// A group of regions with its own accounts, ARN prefix and domain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Partition {
@@ -18,6 +20,7 @@ const BY_REGION_PREFIX: [(&str, &str, &str); 7] = [
 ];
 
 impl Partition {
+    /// The `aws` partition.
     pub const COMMERCIAL: Self = Self { name: "aws", dns_suffix: "amazonaws.com" };
 
     /// As in the SDKs, an unknown region is taken for a commercial one.

@@ -1,4 +1,6 @@
-//! EC2's two calls on security groups, signed here because its SDK crate takes longer to build than all the others.
+//! Finds and deletes EC2 security groups.
+//!
+//! The two calls are signed here, because EC2's SDK crate takes longer to build than all the others.
 
 use std::time::{Duration, SystemTime};
 
@@ -12,7 +14,7 @@ use crate::{Aws, Error, NoneIf};
 const CONTENT_TYPE: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The id of a VPC's group of this name. Neither call retries by itself.
+/// The id of the VPC's group of this name, if there is one. The call is not retried.
 pub async fn find(aws: &Aws, vpc_id: &str, name: &str) -> Result<Option<String>, Error> {
     let filters = [
         ("Filter.1.Name", "vpc-id"),
@@ -20,11 +22,11 @@ pub async fn find(aws: &Aws, vpc_id: &str, name: &str) -> Result<Option<String>,
         ("Filter.2.Name", "group-name"),
         ("Filter.2.Value.1", name),
     ];
-    // Deeper elements of this name are the groups that its rules refer to.
+    // A deeper `groupId` belongs to one of the group's rules, and names another group.
     Ok(element(&call(aws, "DescribeSecurityGroups", &filters).await?, "groupId", 3))
 }
 
-/// Succeeds too if the group has gone.
+/// Succeeds too if the group is gone already. The call is not retried.
 pub async fn delete(aws: &Aws, id: &str) -> Result<(), Error> {
     call(aws, "DeleteSecurityGroup", &[("GroupId", id)]).await.none_if("InvalidGroup.NotFound").map(drop)
 }

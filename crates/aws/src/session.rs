@@ -1,3 +1,5 @@
+//! Loads the AWS configuration: credentials, region, timeouts and retries.
+
 use std::fmt;
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -88,6 +90,7 @@ impl Aws {
         Ok(Self { config: Arc::new(config), role: Some(role_arn.into()) })
     }
 
+    /// The configuration to make an SDK client from.
     pub fn config(&self) -> &SdkConfig {
         &self.config
     }
@@ -102,10 +105,12 @@ impl Aws {
         })
     }
 
+    /// The region's name, such as `us-east-1`.
     pub fn region(&self) -> &str {
         self.config.region().map_or("", Region::as_ref)
     }
 
+    /// The partition that [`Aws::region`] is in.
     pub fn partition(&self) -> Partition {
         Partition::of_region(self.region())
     }

@@ -1,3 +1,5 @@
+//! Signs the bearer tokens that an EKS API server accepts.
+
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
@@ -18,6 +20,7 @@ const CREDENTIALS_MARGIN: Duration = Duration::from_secs(60);
 /// A bearer token for one cluster's API server.
 #[derive(Clone)]
 pub struct EksToken {
+    /// What follows `Bearer` in the `Authorization` header. It is a credential.
     pub value: String,
     /// Shortly before the token, or the credentials that signed it, expire.
     pub renew_at: SystemTime,
@@ -38,10 +41,12 @@ pub struct EksTokens {
 }
 
 impl EksTokens {
+    /// `cluster` is the EKS cluster's name. Makes no call.
     pub fn new(aws: &Aws, cluster: &str) -> Self {
         Self { aws: aws.clone(), cluster: cluster.to_owned(), current: Mutex::new(None) }
     }
 
+    /// The kept token, or a new one if that is due for renewal. Fails if there are no AWS credentials.
     pub async fn get(&self) -> Result<EksToken, Error> {
         let mut current = self.current.lock().await;
         // The wall clock, because a monotonic one need not advance while Lambda freezes the process.

@@ -1,4 +1,11 @@
 //! Builds an answer that CloudFormation accepts, and delivers it.
+//!
+//! Invariants:
+//! - An answer is at most 4,096 bytes. A long reason is shortened, and attributes that do not fit fail the request.
+//! - A failed Update or Delete keeps the physical id that it came with, unless that is a placeholder.
+//! - A Create that fails before it has made anything gets a placeholder id. The Delete of that id succeeds without
+//!   calling the handler.
+//! - Every try sends the same body. The response URL is a credential, and appears in no log or error.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -15,35 +22,41 @@ use crate::{Error, Request};
 const MAX_BODY: usize = 4096;
 const MAX_PHYSICAL_ID: usize = 1024;
 const ATTEMPTS: u32 = 8;
-/// The id of a resource whose Create was refused before any work.
+/// The placeholder id of a resource whose Create made nothing.
 const NEVER_CREATED: &str = "gco:never-created";
+/// The placeholder that CDK's provider framework uses for the same purpose.
 const NEVER_CREATED_BY_CDK: &str = "AWSCDK::CustomResourceProviderFramework::CREATE_FAILED";
 
 /// What `Fn::GetAtt` can read. Return every advertised name, even if its value is empty.
 #[derive(Clone, Default, PartialEq)]
 pub struct Attributes {
+    /// The values, by attribute name.
     pub data: BTreeMap<String, Value>,
     /// Masks the values in the console and the API.
     pub no_echo: bool,
 }
 
 impl Attributes {
+    /// No attributes, and no masking.
     pub fn new() -> Self {
         Self::default()
     }
 
+    /// Adds an attribute, or replaces the one of that name.
     #[must_use]
     pub fn with(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.data.insert(name.into(), value.into());
         self
     }
 
+    /// Sets whether CloudFormation masks all the values.
     #[must_use]
     pub fn no_echo(mut self, no_echo: bool) -> Self {
         self.no_echo = no_echo;
         self
     }
 
+    /// The size of the attributes as JSON, in bytes.
     pub fn encoded_len(&self) -> usize {
         serde_json::to_vec(&self.data).map_or(0, |json| json.len())
     }
@@ -105,7 +118,8 @@ pub(crate) fn body(
     };
     tracing::error!(status = "FAILED", reason = error.message, "answering");
     let chosen_id = chosen_id.filter(|_| !error.nothing_created);
-    // A new id on a failed Update would make CloudFormation delete something.
+    // Keep the incoming id. CloudFormation takes a new id for a replacement, and would send a Delete for one of the
+    // two.
     let id = incoming_id.filter(|id| !is_never_created(id)).or(chosen_id).or(incoming_id);
     failure(frame("FAILED", id), &error.message, log)
 }

@@ -1,4 +1,4 @@
-//! Every deadline derives from the invocation's and the request's, and leaves time to answer.
+//! Divides an invocation's time between the handler and the answer to CloudFormation.
 
 use std::time::{Duration, SystemTime};
 
@@ -24,7 +24,8 @@ impl Budget {
     }
 }
 
-/// When to give up on a request that CloudFormation waits `timeout` for. Its clock started before ours.
+/// When to fail a request that CloudFormation waits `timeout` for. This is up to 90 s early, because CloudFormation's
+/// timer started before the event was received.
 pub(crate) fn give_up_at(received: SystemTime, timeout: Duration) -> SystemTime {
     received + timeout - (timeout / 5).min(Duration::from_secs(90))
 }

@@ -1,5 +1,7 @@
-//! Tells a rollback from an ordinary change. The requests look alike, but a rollback must not destroy
-//! what a resource only took over.
+//! Finds out whether a stack is rolling back.
+//!
+//! CloudFormation sends a rollback the same requests as any other change, but a rollback must not delete objects that
+//! existed before a resource adopted them.
 
 use std::time::Duration;
 
@@ -16,12 +18,14 @@ pub enum Direction {
     Forward,
     /// It is being updated, so its other resources will stay.
     Updating,
+    /// A create or an update is being undone, in this stack or in its root stack.
     RollingBack,
     /// CloudFormation does not know the stack.
     Unknown,
 }
 
 impl Direction {
+    /// Asks CloudFormation, and fails if it refuses or does not answer within 20 seconds.
     pub async fn of(aws: &Aws, stack_id: &str) -> Result<Self, Error> {
         let cause = match tokio::time::timeout(TIMEOUT, Box::pin(Self::ask(aws, stack_id))).await {
             Ok(Ok(direction)) => return Ok(direction),
@@ -35,7 +39,8 @@ impl Direction {
         )))
     }
 
-    /// For an Update, where failing could wedge a rollback. Doubt counts as one, which destroys less.
+    /// As [`Direction::of`], for an Update, where an error could leave the stack in `UPDATE_ROLLBACK_FAILED`. If the
+    /// stack's status cannot be read, treat the request as a rollback, because a rollback deletes less.
     pub async fn or_rollback(aws: &Aws, stack_id: &str) -> Self {
         let direction = Self::of(aws, stack_id).await;
         direction.inspect_err(|error| tracing::warn!(%error)).unwrap_or(Self::RollingBack)

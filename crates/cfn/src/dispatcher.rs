@@ -1,3 +1,11 @@
+//! Receives Lambda's events, and routes each to a resource, the waiter's poll or the task handler.
+//!
+//! Invariants:
+//! - A custom-resource request is answered or handed to the waiter, whether its handler returns, fails, panics or
+//!   hangs. If neither is possible the invocation fails, so that Lambda retries it.
+//! - The response URL is read before the rest of the event, so that a malformed request is answered too.
+//! - The physical id is chosen before any work, and stays the same through every poll of the request.
+
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -73,7 +81,9 @@ fn run(build: impl FnOnce(Aws) -> Provider) -> Result<(), lambda_runtime::Error>
 
 /// What Lambda says about one invocation.
 pub struct Invocation {
+    /// When Lambda ends the invocation.
     pub deadline: Instant,
+    /// The function that the waiter calls back, with any version or alias.
     pub function_arn: String,
     /// Where a reader of the stack's events finds this invocation's log.
     pub log: String,
@@ -86,19 +96,20 @@ pub struct Dispatcher {
     workers: Handle,
 }
 
-/// Where a request stands after a turn.
+/// Whether a request is finished after one call of its handler.
 enum RequestStatus {
     Finished(Result<Attributes, Error>),
     ResumeAfter(Duration),
 }
 
 impl Dispatcher {
-    /// Handlers run on `workers`.
+    /// Handlers run on `workers`. Without a `waiter`, pending work is polled only until the invocation ends.
     pub fn new(provider: Provider, waiter: Option<Waiter>, workers: Handle) -> Self {
         Self { provider, waiter, workers }
     }
 
-    /// For a custom-resource event, an error means that no answer was delivered and Lambda should retry.
+    /// Serves one event. For a custom-resource event, an error means that no answer was delivered and Lambda should
+    /// retry.
     pub async fn handle(&self, event: Value, invocation: &Invocation) -> Result<Value, Error> {
         let result = if let Some(envelope) = Envelope::read(&event) {
             self.request(&envelope, event, invocation).await.map(|()| Value::Null)
@@ -179,8 +190,8 @@ impl Dispatcher {
         Ok(Some((event, admitted.map_err(Fault::into_error)??)))
     }
 
-    /// Whether an earlier delivery of this event is with the waiter. If that cannot be told
-    /// quickly, the handler runs, which is safe to repeat.
+    /// Whether the waiter already has this request, from an earlier delivery of the same event. If S3 or Step
+    /// Functions is slow to say, the answer is no: handlers are safe to call twice.
     async fn joined_duplicate(&self, key: &str, budget: Budget, invocation: &Invocation) -> bool {
         let Some(waiter) = &self.waiter else { return false };
         let join = async {
@@ -248,7 +259,8 @@ impl Dispatcher {
                 tracing::info!(waitingFor = waiting_for, "pending");
                 record.progress = Some(PendingOutcome { state, waiting_for, interval });
             }
-            // Work that has been pending before is resumable, so one slow turn does not end it.
+            // A handler that has returned `Pending` before can resume from that state, so one overrun does not fail
+            // the request.
             Err(Fault::Overran) if record.progress.is_some() => {
                 tracing::warn!("the turn did not end in time")
             }
@@ -289,7 +301,7 @@ fn unfinished(why: &str, record: &Record) -> Error {
     }
 }
 
-/// Gives `call` at most half of the time that is kept for answering.
+/// Lets `call` run past the cutoff, by at most half of the time that is reserved for the answer.
 async fn with_time_to_answer(
     budget: Budget,
     call: impl Future<Output = Result<(), Error>>,

@@ -1,3 +1,5 @@
+//! `Custom::EmptyBucket`, which lets CloudFormation delete the provider's bucket.
+
 use gco_aws::{Aws, Bucket};
 use serde::Deserialize;
 use tokio::time::Instant;
@@ -17,6 +19,7 @@ pub struct Properties {
 }
 
 impl EmptyBucket {
+    /// The resource type in a template.
     pub const TYPE: &str = "Custom::EmptyBucket";
 
     /// Serves only the bucket that `STATE_BUCKET` names.
@@ -42,7 +45,7 @@ impl Resource for EmptyBucket {
 
     async fn delete(&self, call: Call<Self>) -> Result<Outcome<()>, Error> {
         self.validate(&call.request, &call.properties)?;
-        // An update that renames this resource deletes it too, while the bucket is still in use.
+        // A stack update that renames this resource also sends a Delete, and the bucket is then still in use.
         if Stack::describe(&self.aws, &call.request.stack_id).await?.is_updating() {
             return Ok(Outcome::done());
         }

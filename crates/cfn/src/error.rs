@@ -1,3 +1,5 @@
+//! The error that a handler returns.
+
 use std::fmt;
 
 /// Why a handler failed. Any standard error converts with `?`, and its `Display` becomes the message.
@@ -11,6 +13,7 @@ pub struct Error {
 }
 
 impl Error {
+    /// An error of the type `Failed`.
     pub fn new(message: impl fmt::Display) -> Self {
         Self::typed("Failed", message)
     }
@@ -20,13 +23,14 @@ impl Error {
         Self { error_type: error_type.to_owned(), message: message.to_string(), nothing_created: false }
     }
 
-    /// Says that no turn of this Create has made anything, so that the Delete after it succeeds
-    /// without reaching the handler. It has no effect on an Update or a Delete.
+    /// Says that no call for this Create has made anything, so that the Delete after it succeeds without reaching the
+    /// handler. It has no effect on an Update or a Delete.
     #[must_use]
     pub fn nothing_created(self) -> Self {
         Self { nothing_created: true, ..self }
     }
 
+    /// The name that Lambda reports as `errorType`.
     pub fn error_type(&self) -> &str {
         &self.error_type
     }

@@ -1,3 +1,5 @@
+//! Decodes CloudFormation's custom-resource events.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -22,7 +24,7 @@ pub(crate) fn salvage(raw: &RawValue) -> Result<Value, Error> {
         }
         let readable = fields.into_iter().filter_map(|(name, raw)| match serde_json::from_str(raw.get()) {
             Ok(value) => Some((name, value)),
-            // The rollback of the refused update must go through.
+            // Unreadable old properties belong to an update that was refused. Its rollback must still succeed.
             Err(_) if name == "OldResourceProperties" => None,
             Err(error) => Some((UNREADABLE.to_owned(), format!("{name} cannot be read: {error}").into())),
         });
@@ -30,20 +32,29 @@ pub(crate) fn salvage(raw: &RawValue) -> Result<Value, Error> {
     })
 }
 
+/// What CloudFormation asks for. A rollback uses the same three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestType {
+    /// The resource is new in the stack.
     Create,
+    /// Its properties have changed, or are being changed back.
     Update,
+    /// It is leaving the stack, has been replaced, or its Create is being rolled back.
     Delete,
 }
 
 /// What CloudFormation says about a request, apart from the properties and the response URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
+    /// Create, Update or Delete.
     pub request_type: RequestType,
+    /// CloudFormation's id for the request. A retried deployment can reuse it.
     pub request_id: String,
+    /// The stack's ARN.
     pub stack_id: String,
+    /// The resource's name in the template.
     pub logical_id: String,
+    /// Such as `Custom::HelmChart`.
     pub resource_type: String,
     /// The id that the resource had before this request; `None` on Create.
     pub physical_id: Option<String>,
@@ -55,12 +66,13 @@ impl Request {
         self.stack_id.split('/').nth(1).unwrap_or(&self.stack_id)
     }
 
-    /// 32 hex digits that stand for this resource of this stack, in every request.
+    /// A hash of the stack's id and the logical id, as 32 hex digits. It is the same in every request for the
+    /// resource.
     pub fn resource_digest(&self) -> String {
         short_digest(&[&self.stack_id, &self.logical_id])
     }
 
-    /// 32 hex digits that stand for this request, in every delivery and poll of it.
+    /// A hash that also covers the request's id, as 32 hex digits. It is the same in every delivery and poll.
     pub fn digest(&self) -> String {
         short_digest(&[&self.stack_id, &self.request_id, &self.logical_id])
     }
@@ -70,8 +82,8 @@ fn short_digest(parts: &[&str]) -> String {
     hex::encode(&digest(&SHA256, parts.join("|").as_bytes()).as_ref()[..16])
 }
 
-/// What it takes to answer, read first and leniently so that a malformed event is answered too.
-/// It has no `Debug`, because the URL is a credential.
+/// The fields that an answer needs. They are read first and leniently, so that a malformed event is answered too. It
+/// has no `Debug`, because the URL is a credential.
 pub(crate) struct Envelope {
     pub response_url: String,
     pub stack_id: String,

@@ -1,4 +1,4 @@
-//! The edge of every function: the CloudFormation custom-resource protocol, and plain task events.
+//! The entry point of every function: the CloudFormation custom-resource protocol, and plain task events.
 //!
 //! ```text
 //! fn main() -> ExitCode {

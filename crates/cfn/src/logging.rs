@@ -1,3 +1,5 @@
+//! Sets up JSON logs that hold no secrets.
+
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;

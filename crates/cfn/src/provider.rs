@@ -1,3 +1,5 @@
+//! Registers a function's handlers, and calls a [`Resource`] with JSON in place of its own types.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -11,12 +13,14 @@ use crate::{Call, Error, Outcome, RequestType, Resource, answer, properties};
 
 /// An event that is not from CloudFormation, such as a Step Functions task or a schedule.
 pub struct Task {
+    /// The payload, as it was sent.
     pub event: Value,
     /// Return by this time. A task that runs well past it fails with the type `DeadlineExceeded`.
     pub deadline: Instant,
 }
 
 impl Task {
+    /// The event's `Action` field, if that is a string.
     pub fn action(&self) -> Option<&str> {
         self.event.get("Action")?.as_str()
     }
@@ -33,10 +37,12 @@ pub struct Provider {
 }
 
 impl Provider {
+    /// Serves nothing until handlers are added.
     pub fn new() -> Self {
         Self::default()
     }
 
+    /// Serves the resource types named in `types`, such as `Custom::Thing`.
     #[must_use]
     pub fn resource(mut self, types: &[&str], resource: impl Resource) -> Self {
         let handler: Arc<dyn Handler> = Arc::new(resource);
@@ -72,7 +78,7 @@ impl Provider {
     }
 }
 
-/// The arguments of one turn that do not come from the event.
+/// The parts of a [`Call`] that do not come from the event.
 pub(crate) struct CallArguments {
     pub physical_id: String,
     pub state: Option<Value>,

@@ -1,3 +1,5 @@
+//! The trait that a custom resource type implements, with its input and its outcome.
+
 use std::time::Duration;
 
 use serde::Serialize;
@@ -26,8 +28,8 @@ pub trait Resource: Send + Sync + Sized + 'static {
         format!("{}-{}", request.logical_id, request.resource_digest())
     }
 
-    /// Whether an Update asks [`Resource::physical_id`] again. If that gives a new id and the Update
-    /// succeeds, CloudFormation later deletes the old one.
+    /// Whether an Update asks [`Resource::physical_id`] again. If that gives a new id and the Update succeeds,
+    /// CloudFormation later deletes the old one.
     ///
     /// A failed Update always answers with the incoming id. Its rollback then has the two sets of
     /// properties swapped, and must remove what the failed attempt made. Derive the id from the
@@ -48,25 +50,30 @@ pub trait Resource: Send + Sync + Sized + 'static {
         std::future::ready(Ok(replaced.then(|| self.physical_id(request, new))))
     }
 
+    /// Makes the resource. Each of the three is called again for as long as it returns [`Outcome::Pending`].
     fn create(&self, call: Call<Self>) -> impl Future<Output = Result<Outcome<Self::State>, Error>> + Send;
 
-    /// Also called for a replacement: see [`Call::is_replacement`].
+    /// Changes the resource, or makes its replacement: see [`Call::is_replacement`]. By default it calls
+    /// [`Resource::create`].
     fn update(&self, call: Call<Self>) -> impl Future<Output = Result<Outcome<Self::State>, Error>> + Send {
         self.create(call)
     }
 
+    /// Removes the resource. It may follow a Create that failed half way, so what is missing is no error.
     fn delete(&self, call: Call<Self>) -> impl Future<Output = Result<Outcome<Self::State>, Error>> + Send;
 }
 
-/// One turn at a request.
+/// The input of one call of a handler. A request that is pending takes several calls.
 pub struct Call<R: Resource> {
+    /// Which resource this is, and what is asked.
     pub request: Request,
     /// The id that a successful answer will carry.
     pub physical_id: String,
+    /// The new properties, or on Delete the last ones.
     pub properties: R::Properties,
     /// On Update, unless they are invalid, as in the rollback of an Update that was refused.
     pub old_properties: Option<R::Properties>,
-    /// From the last pending outcome; `None` on the first turn.
+    /// From the last pending outcome; `None` on the first call.
     pub state: Option<R::State>,
     /// Return by this time. A call that runs well past it is dropped.
     pub deadline: Instant,
@@ -75,6 +82,7 @@ pub struct Call<R: Resource> {
 }
 
 impl<R: Resource> Call<R> {
+    /// Whether this Update makes a new resource, after which CloudFormation deletes the old one.
     pub fn is_replacement(&self) -> bool {
         self.request.physical_id.as_ref().is_some_and(|incoming| *incoming != self.physical_id)
     }
@@ -85,12 +93,17 @@ impl<R: Resource> Call<R> {
     }
 }
 
+/// How far one call of a handler got.
 pub enum Outcome<S> {
+    /// The request has succeeded. A Delete's attributes are ignored.
     Done(Attributes),
-    /// `waiting_for` is logged, and becomes the reason if time runs out.
+    /// Call the handler again later, perhaps in another invocation.
     Pending {
+        /// Becomes [`Call::state`] in the next call.
         state: S,
+        /// Is logged, and becomes the reason if time runs out.
         waiting_for: String,
+        /// The pause before the next call. It is at least two seconds, and shrinks as the request's time runs out.
         interval: Duration,
     },
 }

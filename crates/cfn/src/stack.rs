@@ -1,3 +1,5 @@
+//! Reads a stack's status and tags.
+
 use std::collections::BTreeMap;
 
 use gco_aws::{Aws, During, NoneIf};
@@ -7,6 +9,7 @@ use gco_aws::{Aws, During, NoneIf};
 pub struct Stack {
     /// Such as `UPDATE_ROLLBACK_IN_PROGRESS`; empty if there is no such stack.
     pub status: String,
+    /// The stack's own tags, which CloudFormation does not pass to a custom resource.
     pub tags: BTreeMap<String, String>,
     id: String,
     /// The outermost stack, if this one is nested.
@@ -14,6 +17,7 @@ pub struct Stack {
 }
 
 impl Stack {
+    /// `stack_id` is an ARN or a name. A stack that does not exist is no error: its status is empty.
     pub async fn describe(aws: &Aws, stack_id: &str) -> Result<Self, gco_aws::Error> {
         let call = aws_sdk_cloudformation::Client::new(aws.config()).describe_stacks().stack_name(stack_id);
         let answer = Box::pin(call.send()).await.during("cloudformation:DescribeStacks");
@@ -38,8 +42,8 @@ impl Stack {
         self.status.contains("ROLLBACK") && self.status.ends_with("_IN_PROGRESS")
     }
 
-    /// Whether a Delete undoes the resource's own Create. A new nested stack that its parent rolls back is
-    /// simply being deleted, so the root is asked too.
+    /// Whether the request is part of a rollback. When a parent stack rolls back, a new nested stack only shows
+    /// `DELETE_IN_PROGRESS`, so the root stack's status is read too.
     pub async fn is_being_undone(&self, aws: &Aws) -> Result<bool, gco_aws::Error> {
         let root = match &self.root {
             _ if self.is_rolling_back() => return Ok(true),
@@ -50,7 +54,8 @@ impl Stack {
             || (root.status == "DELETE_IN_PROGRESS" && root.create_never_completed(aws).await?))
     }
 
-    /// Whether the delete follows a failed create, as with `--on-failure DELETE`. Only the events tell.
+    /// Whether the stack is being deleted because its create failed, as with `--on-failure DELETE`. The status is
+    /// that of any other delete, so this reads the stack's events.
     async fn create_never_completed(&self, aws: &Aws) -> Result<bool, gco_aws::Error> {
         let call = aws_sdk_cloudformation::Client::new(aws.config()).describe_stack_events();
         let mut newest_first = call.stack_name(&self.id).into_paginator().items().send();

@@ -1,3 +1,5 @@
+//! Runs a handler so that its panic or hang cannot prevent the answer.
+
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};

@@ -1,4 +1,12 @@
-//! The function's side of `sam/waiter.asl.json`. The machine only ever sees a key.
+//! Continues a pending request across invocations: the function's side of `sam/waiter.asl.json`.
+//!
+//! Invariants:
+//! - The request is stored in the bucket. The state machine gets only its key, so no properties or response URL enter
+//!   the execution's history.
+//! - The record is stored before its execution starts, and only if there is none yet. Duplicate deliveries of an
+//!   event therefore share one record and one execution.
+//! - The record is deleted only after the answer is delivered. A poll that finds none has nothing left to do.
+//! - A record of another format version is refused.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +17,8 @@ use serde_json::{Value, json};
 use crate::Error;
 
 const RECORD_VERSION: u32 = 1;
-/// Nine history events a poll, for an hour, must stay below the limit of 25,000.
+/// Each poll adds nine events to the execution's history. An hour of polls must stay below Step Functions' limit of
+/// 25,000.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A request that is under way. It has no `Debug`, because the event holds secrets.
@@ -24,6 +33,7 @@ pub(crate) struct Record {
     pub progress: Option<PendingOutcome>,
 }
 
+/// What the handler last returned in [`crate::Outcome::Pending`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PendingOutcome {
     pub state: Value,
@@ -43,7 +53,7 @@ impl Record {
         }
     }
 
-    /// The pause before the next turn, shortened to leave time for a last one. `None` when time is up.
+    /// The pause before the next poll, shortened to leave time for a last one. `None` when time is up.
     pub fn next_pause(&self) -> Option<Duration> {
         let left = self.give_up_at.duration_since(SystemTime::now()).ok()?;
         (left > SHORTEST_INTERVAL * 3 / 2).then(|| self.interval().min(left / 2).max(SHORTEST_INTERVAL))
@@ -59,7 +69,8 @@ impl Record {
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Poll {
     pub key: String,
-    /// Why the request must fail now, without running the handler that may be crashing.
+    /// Set when the machine gives up. The request then fails with this reason, and the handler, which may be what
+    /// keeps crashing, is not called.
     pub give_up: Option<String>,
 }
 
@@ -71,6 +82,7 @@ pub struct Waiter {
 }
 
 impl Waiter {
+    /// `machine_arn` is the waiter state machine, and `bucket` holds the pending requests. Makes no call.
     pub fn new(aws: &Aws, machine_arn: &str, bucket: &str) -> Self {
         Self {
             machines: aws_sdk_sfn::Client::new(aws.config()),

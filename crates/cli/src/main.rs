@@ -46,7 +46,7 @@ pub struct Global {
     pub region: Option<String>,
 }
 
-// Only the chosen command's flags are built, which a small chart's render would otherwise notice.
+// `defer` builds only the chosen command's flags. Building all of them measurably slows the render of a small chart.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {

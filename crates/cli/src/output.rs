@@ -27,7 +27,7 @@ pub enum Format {
     Yaml,
 }
 
-/// `text` in `style`. [`print`] and [`note`] drop the style in a pipe and under `NO_COLOR`.
+/// `text` in `style`. [`print()`] and [`note`] drop the style in a pipe and under `NO_COLOR`.
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
@@ -44,7 +44,7 @@ pub fn print_raw(bytes: impl AsRef<[u8]>) -> Result<()> {
 
 fn write(mut stream: impl Write, bytes: &[u8]) -> Result<()> {
     match stream.write_all(bytes).and_then(|()| stream.flush()) {
-        // A reader that has seen enough must not interrupt an install, or change the exit code.
+        // A closed pipe, as after `| head`, must not interrupt an install or change the exit code.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write the output"),
     }

@@ -28,7 +28,8 @@ pub fn cut(text: &str, columns: usize) -> String {
     line.chars().take(columns.saturating_sub(1)).chain((columns > 0).then_some('…')).collect()
 }
 
-/// `text` as lines that start with `indent`, broken at spaces to fit `columns` if that is given.
+/// `text` as lines that start with `indent`, to fit `columns` if that is given. A line breaks at its last space,
+/// unless that would leave it half empty: then the word is split.
 pub fn wrap(text: &str, indent: &str, columns: Option<usize>) -> Vec<String> {
     let room = columns.map_or(usize::MAX, |columns| columns.saturating_sub(indent.chars().count()).max(10));
     let mut lines = Vec::new();

@@ -1,3 +1,5 @@
+//! Supplies the Kubernetes client with IAM tokens, and names the identity when it is refused.
+
 use std::time::Duration;
 
 use gco_aws::{Arn, Aws, EksTokens};
@@ -46,7 +48,7 @@ impl TokenSource for IamTokens {
     }
 }
 
-/// An access entry names the role, not its session.
+/// The role's ARN for an assumed-role session. An error must name the role, since that is what an access entry takes.
 fn role_of_session(arn: &str) -> Option<String> {
     let arn = Arn::parse(arn)?;
     let (role, _session) = arn.resource.strip_prefix("assumed-role/")?.split_once('/')?;

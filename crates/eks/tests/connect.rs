@@ -1,3 +1,5 @@
+//! Connecting to a cluster, with EKS, STS and the API server on loopback.
+
 #[path = "../../aws/tests/aws/loopback.rs"]
 mod loopback;
 

@@ -10,7 +10,7 @@ use gco_aws::{Aws, During, NoneIf};
 use crate::plan::{Change, HEALTH_CHECK_PORT};
 use crate::{Error, HealthCheck};
 
-/// The API is served there, wherever the endpoints are.
+/// Global Accelerator serves its API only in this region, wherever the endpoints are.
 const API_REGION: &str = "us-west-2";
 const WEIGHT: i32 = 100;
 const GROUP_NOT_FOUND: &str = "EndpointGroupNotFoundException";
@@ -47,7 +47,8 @@ impl<'a> Group<'a> {
         self.arn.split_once("/listener/").map_or(self.arn, |(accelerator, _)| accelerator)
     }
 
-    /// A group that has gone since `seen` was read is left for the next read to find missing.
+    /// Makes one change. If the group was deleted after `seen` was read, this succeeds, and the next read finds it
+    /// missing.
     pub(crate) async fn apply(&self, change: &Change<'_>, seen: &EndpointGroup) -> Result<(), Error> {
         let answer = match change {
             Change::Add(load_balancer) => self.add(load_balancer).await,
@@ -79,7 +80,8 @@ impl<'a> Group<'a> {
         Box::pin(call.send()).await.during("globalaccelerator:RemoveEndpoints").map(drop)
     }
 
-    /// The API does not say what becomes of a field that is left out, so all the rest is sent back.
+    /// Sends the group's other settings back unchanged, because `UpdateEndpointGroup` does not document what happens
+    /// to omitted ones.
     async fn set_health_check(
         &self,
         check: &HealthCheck,

@@ -20,7 +20,9 @@ const ARNS_PER_TAGS_CALL: usize = 20;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Published {
+    /// The ARN, which is also its endpoint id in Global Accelerator.
     pub alb_arn: String,
+    /// The DNS name, as written to SSM.
     pub alb_hostname: String,
 }
 

@@ -11,7 +11,7 @@ const ENDPOINTS_PER_CALL: usize = 10;
 
 /// What one group should hold.
 pub(crate) struct Wanted<'a> {
-    /// The load balancer that belongs in it, with the health check; none when we are leaving.
+    /// The load balancer that belongs in it, with the health check; `None` when withdrawing from the group.
     pub member: Option<(&'a str, &'a HealthCheck)>,
     /// Every load balancer that we ever added to it.
     pub ours: &'a BTreeSet<String>,
@@ -25,8 +25,8 @@ pub(crate) enum Change<'a> {
     SetHealthCheck(&'a HealthCheck),
 }
 
-/// Adding comes first, so that the group never lacks an endpoint. The health check comes last, since
-/// setting it sends the endpoint list back, and a list that shows our changes is known to be fresh.
+/// Adding comes first, so that the group never lacks an endpoint. The health check comes last, because that call also
+/// overwrites the endpoint list: once a read shows our other changes, it is not a stale one.
 pub(crate) fn next_change<'a>(group: &'a EndpointGroup, wanted: &Wanted<'a>) -> Option<Change<'a>> {
     let endpoints = group.endpoint_descriptions();
     let member = wanted.member.map(|(arn, _)| arn);

@@ -9,10 +9,12 @@ use crate::Error;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Global Accelerator may refuse to add what is there or remove what is not, which a stale read
-/// leads to. So a refusal counts only once fresh reads have led to it this often.
+/// How many `InvalidArgumentException`s fail the call. After a stale read we may add an endpoint that is there
+/// already, or remove one that is gone, and Global Accelerator may refuse that. A fresh read cures it.
 const REFUSALS: u32 = 4;
 
+/// Repeats `attempt` while it is pending or fails transiently. At `deadline` it is cancelled, and the result is
+/// pending.
 pub(crate) async fn until<T, F: Future<Output = Resumable<T, Error>>>(
     deadline: Instant,
     mut attempt: impl FnMut() -> F,

@@ -1,5 +1,12 @@
-//! What was published, kept in SSM: endpoints carry no tags, and a delete must find ours when the
-//! cluster and the load balancer are gone.
+//! The record of what was published, kept in an SSM parameter.
+//!
+//! Endpoints carry no tags, so once the cluster and its load balancer are gone, only this record says which are ours.
+//!
+//! Invariants:
+//! - An endpoint or a hostname parameter is recorded before it is made.
+//! - It is dropped from the record only after it is gone.
+//! - Only recorded endpoints are removed, unless the group is [`Target::exclusive`].
+//! - A record of another format version is refused, and is never overwritten.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +19,7 @@ use crate::{Error, Target};
 
 const VERSION: u64 = 1;
 
-/// Written before what it lists, and trimmed only after that is gone.
+/// The endpoints and hostname parameters that may exist.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
     version: u64,

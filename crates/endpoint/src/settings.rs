@@ -7,6 +7,7 @@ use crate::Error;
 /// Where a deployment's endpoint is published.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
+    /// The `ProjectName`, which starts the names of the SSM parameters.
     pub project: String,
     /// The region of the cluster and its load balancer.
     pub region: String,
@@ -16,16 +17,18 @@ pub struct Target {
     pub endpoint_group: Option<String>,
     /// The group is ours alone: every other endpoint is removed from it, whoever added it.
     pub exclusive: bool,
+    /// Used only with an endpoint group.
     pub health_check: HealthCheck,
 }
 
 /// The endpoint group's health check, which is always HTTPS on port 443.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HealthCheck {
+    /// Starts with `/`, and has at most 255 characters. The default is `/api/v1/health`.
     pub path: String,
-    /// 10 or 30.
+    /// 10 or 30, which is the default.
     pub interval_seconds: i32,
-    /// 1 to 10.
+    /// How many checks in a row change an endpoint's health: 1 to 10, by default 3.
     pub threshold: i32,
 }
 
@@ -101,7 +104,8 @@ impl Target {
         }
     }
 
-    /// Nothing is ever added to a malformed group, so a delete can take it for none.
+    /// The endpoint group's ARN, or `None` if it is malformed. `publish` refuses a malformed one, so a delete has
+    /// nothing to remove from it.
     pub(crate) fn group(&self) -> Option<&str> {
         self.endpoint_group.as_deref().map(str::trim).filter(|group| {
             Arn::parse(group).is_some_and(|arn| {

@@ -131,7 +131,8 @@ async fn withdraw_all(aws: &Aws, target: &Target) -> Resumable<(), Error> {
     withdraw(aws, target, &record, exclusive_group).await
 }
 
-/// Takes back all that `record` lists, and empties the group `exclusive_group`. Says what is still awaited.
+/// Removes all that `record` lists, and every endpoint of `exclusive_group`. Pending until the accelerators are
+/// deployed.
 async fn withdraw(
     aws: &Aws,
     target: &Target,
@@ -158,7 +159,8 @@ async fn withdraw(
     }
 }
 
-/// Until it is deployed, an accelerator keeps network interfaces in a removed endpoint's subnets.
+/// Pending until every accelerator is `DEPLOYED`. Before that, one still has network interfaces in a removed
+/// endpoint's subnets.
 async fn check_deployed(aws: &Aws, record: &Record) -> Resumable<(), Error> {
     for arn in record.groups.keys() {
         let group = Group::new(aws, arn);

@@ -8,7 +8,7 @@ use crate::digest::{Blob, Digest};
 
 const CAPACITY: usize = 24 << 20;
 const MAX_NAMES: usize = 512;
-/// A version can be published again, so what it stood for is believed only this long.
+/// How long a chart version is assumed to keep its digest. A repository can publish the same version again.
 const NAME_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 pub(crate) fn shared() -> MutexGuard<'static, Cache> {
@@ -55,7 +55,8 @@ impl Cache {
         }
     }
 
-    /// The content that `key`, the digest of an exact version's address, lately stood for.
+    /// The content last downloaded for `key`, which is a hash of a request for an exact version. `None` once it is
+    /// too old.
     pub(crate) fn named(&mut self, key: Digest, now: SystemTime) -> Option<Blob> {
         let name = self.names.iter().find(|name| name.key == key)?;
         let is_fresh = now.duration_since(name.learned).is_ok_and(|age| age < NAME_LIFETIME);

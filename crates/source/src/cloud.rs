@@ -53,7 +53,7 @@ impl Cloud {
         Ok(access)
     }
 
-    /// The password is asked of the registry's own region, and so of its partition.
+    /// Gets a password from ECR in the registry's own region, since it is valid only there.
     pub(crate) async fn ecr_login(&self, region: &str, registry: &str) -> Result<Credentials, Error> {
         let failed = |error| Error::aws(format!("a password for {registry}"), &error);
         let aws = self.aws(Some(region)).await.map_err(failed)?.in_region(region);
@@ -89,7 +89,8 @@ impl Cloud {
     }
 }
 
-/// The SDK does not follow S3 to a bucket in another region, though the refusal names it.
+/// If the bucket is in another region, asks again there. S3's error names that region, but the SDK does not follow
+/// it.
 async fn get_object(aws: &Aws, url: &Url) -> Result<GetObjectOutput, gco_aws::Error> {
     let key = decoded(url.path().strip_prefix('/').unwrap_or_default());
     let get = |aws: &Aws| {

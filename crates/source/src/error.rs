@@ -6,43 +6,99 @@
 pub enum Error {
     /// A setting is malformed or contradicts another.
     #[error("invalid {field}: {problem}")]
-    Invalid { field: &'static str, problem: String },
+    Invalid {
+        /// The setting, such as `version`.
+        field: &'static str,
+        /// What is wrong, and what to write.
+        problem: String,
+    },
     /// The server could not be reached, or broke off.
     #[error("cannot download {url}: {cause}; check the address, the network route and the proxy settings")]
-    Network { url: String, cause: String },
+    Network {
+        /// The address, without credentials or query, as in every variant.
+        url: String,
+        /// The innermost error, or the timeout.
+        cause: String,
+    },
     /// The server's certificate or handshake is not acceptable.
     #[error(
         "cannot trust {url}: {cause}; for a private CA give its certificate, and for a registry without TLS allow plain HTTP"
     )]
-    Tls { url: String, cause: String },
+    Tls {
+        /// The address.
+        url: String,
+        /// What the TLS library reported.
+        cause: String,
+    },
     /// The server answered with an error status.
     #[error("cannot download {url}: the server answered {status}{}", remedy(*.status))]
-    Status { url: String, status: u16 },
+    Status {
+        /// The address that was first asked, before any redirect.
+        url: String,
+        /// The HTTP status.
+        status: u16,
+    },
     /// A registry's token service gave no token.
     #[error(
         "cannot log in to {registry}: its token service gave no token; check the chart's address, the username and the password"
     )]
-    Login { registry: String },
+    Login {
+        /// The registry's host and port.
+        registry: String,
+    },
     /// The server's answer is not what the protocol calls for.
     #[error("cannot use {url}: {problem}")]
-    Malformed { url: String, problem: String },
+    Malformed {
+        /// The address.
+        url: String,
+        /// What is wrong. It never quotes the body.
+        problem: String,
+    },
     /// The repository holds no such chart or version.
     #[error("{0}")]
     NotFound(String),
     /// A download is past its limit.
     #[error("{url} is larger than {limit} bytes, the limit on the download size of {what}")]
-    TooLarge { url: String, what: &'static str, limit: u64 },
+    TooLarge {
+        /// The address or local path.
+        url: String,
+        /// The kind of download, such as `a chart`.
+        what: &'static str,
+        /// In bytes.
+        limit: u64,
+    },
     /// The content is not what was pinned or advertised.
     #[error(
         "{url} has {property} {actual}, not the expected {expected}; the content changed, so check it before you update the pin or the index"
     )]
-    Mismatch { url: String, property: &'static str, expected: String, actual: String },
+    Mismatch {
+        /// The address, or a description of the chart.
+        url: String,
+        /// `digest` or `size`.
+        property: &'static str,
+        /// The pinned or advertised value.
+        expected: String,
+        /// The value found.
+        actual: String,
+    },
     /// The download, or the local path, is not a chart.
     #[error("cannot load the chart at {location}: {problem}")]
-    Chart { location: String, problem: String },
+    Chart {
+        /// The chart's address or path.
+        location: String,
+        /// Why it does not load.
+        problem: String,
+    },
     /// S3, ECR or a secret store refused or failed.
     #[error("cannot read {location}: {message}")]
-    Aws { location: String, message: String, transient: bool },
+    Aws {
+        /// The object or the credentials that were wanted.
+        location: String,
+        /// The AWS error.
+        message: String,
+        /// Whether the same call may succeed later.
+        transient: bool,
+    },
 }
 
 impl Error {

@@ -102,7 +102,8 @@ impl Fetcher {
         Ok(blob)
     }
 
-    /// Stands for a request that names one chart for good, and for the credentials that were let in.
+    /// A hash of the request, or `None` unless it names an exact version or digest. It covers the credentials, so
+    /// that a caller without them is not served from the cache.
     fn cache_key(&self, source: &ChartSource) -> Option<Digest> {
         let is_exact = |version: &Option<String>| version.as_deref().is_some_and(version::is_exact);
         let (address, is_fixed) = match &source.location {
@@ -138,7 +139,7 @@ impl Fetcher {
     }
 
     async fn mirrored(&self, mirror: &Mirror, source: &ChartSource) -> Result<Blob, Error> {
-        // An object in S3 is the deployment's own, such as a CDK asset, and no mirror could know it.
+        // An archive in S3 belongs to this deployment, as a CDK asset does, so the mirror has no copy.
         if matches!(&source.location, Location::Archive(url) if url.scheme() == "s3") {
             return self.direct(source).await;
         }
@@ -200,7 +201,8 @@ async fn listed(
     Ok(blob)
 }
 
-/// A mirror proves a chart that is pinned by its OCI manifest by holding that manifest as a pinned file.
+/// Gets a chart that is pinned by its OCI manifest's digest. The mirror holds that manifest as a pinned file, and the
+/// manifest gives the archive's digest.
 async fn by_manifest(session: &Session<'_>, mirror: &Mirror, digest: Digest) -> Result<Blob, Error> {
     let url: Url = mirror.pinned(digest)?;
     let manifest = session.download(&url, limits::REGISTRY_REPLY).await?;

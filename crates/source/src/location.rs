@@ -1,4 +1,4 @@
-//! Where a chart is, read from the words that Helm's users write.
+//! Parses a chart's location from Helm's `--repo`, chart argument and `--version`.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,7 @@ use crate::{Error, load, version};
 pub struct Credentials {
     /// May be empty for an OCI registry; the password is then a bearer token.
     pub username: String,
+    /// A password or token. It is sent only to the host that it was given for, or to that registry's token service.
     pub password: String,
 }
 
@@ -29,6 +30,7 @@ impl fmt::Debug for Credentials {
 /// How to get into a repository or registry.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Access {
+    /// `None` for anonymous access, or to log in to a private ECR registry with the AWS identity.
     pub credentials: Option<Credentials>,
     /// PEM certificates to trust besides the system's, or a secret reference to them.
     pub ca: Option<String>,
@@ -106,7 +108,7 @@ impl ChartSource {
         Ok(self)
     }
 
-    /// Whether a list of versions decides which chart is meant, so that another may be chosen next time.
+    /// Whether the version is a range or is absent, so that a later download may give another chart.
     pub fn is_floating(&self) -> bool {
         match &self.location {
             Location::Repository { version, .. } => !version.as_deref().is_some_and(version::is_exact),

@@ -95,7 +95,8 @@ impl Reference {
         let forms = ["dkr.ecr.", "dkr.ecr-fips.", "dkr-ecr.", "dkr-ecr-fips."];
         let (region, domain) = forms.iter().find_map(|form| rest.strip_prefix(form))?.split_once('.')?;
         let is_account = account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit());
-        // `s3.amazonaws.com` and its like hold names that anyone can claim.
+        // Anyone can create a bucket whose host name looks like ECR's, under `s3.amazonaws.com` or
+        // `s3-REGION.amazonaws.com`.
         let is_region = !region.starts_with("s3")
             && region.split('-').count() >= 3
             && region.ends_with(|c: char| c.is_ascii_digit());

@@ -33,7 +33,8 @@ impl<'a> Session<'a> {
                 let login = secret.map(|secret| Login { origin: self.site.origin(), secret });
                 Ok(self.http()?.get(&Request::new(url, login.as_ref(), limit)).await?.body)
             }
-            // A web server must not be able to have the AWS role read a bucket of its choosing.
+            // Only an S3 repository may list `s3://` URLs. Otherwise a web server's index could make our AWS role
+            // read any bucket.
             "s3" if self.site.scheme() == "s3" => self.cloud.object(url, limit).await,
             scheme => Err(Error::malformed(
                 &self.site,

@@ -8,7 +8,7 @@ pub(crate) fn is_version(text: &str) -> bool {
     Version::parse(text).is_ok()
 }
 
-/// Whether `text` is a whole version, which names one chart for good. `1.2` is a range.
+/// Whether `text` has all three numbers, and so names one version. `1.2` is a range.
 pub(crate) fn is_exact(text: &str) -> bool {
     let core = text.split(['-', '+']).next().unwrap_or(text);
     core.split('.').count() == 3 && is_version(text)

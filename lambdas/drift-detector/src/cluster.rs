@@ -17,7 +17,8 @@ pub(crate) async fn check(aws: &Aws, deployment: &Deployment, deadline: Instant)
         .unwrap_or_else(|cause| Findings::failed(format!("project {}: {cause}", deployment.project)))
 }
 
-/// What a run has yet to apply is not drift, so only a comparison with no run beside it counts.
+/// Skips the comparison if a run or a teardown overlaps it, because changes that are still being applied would look
+/// like drift.
 async fn compare_at_rest(aws: &Aws, deployment: &Deployment, deadline: Instant) -> Result<Findings, Error> {
     let busy = || Findings::skipped("a run or a teardown is under way".to_owned());
     let Some(before) = ended_run(aws, deployment).await? else { return Ok(busy()) };
@@ -38,7 +39,7 @@ async fn ended_run(aws: &Aws, deployment: &Deployment) -> Result<Option<RunInfo>
         let root = deployment.root();
         Error::new(format_args!("{root} records no run; deploy its add-ons, or correct the project's name"))
     })?;
-    // Step Functions forgets an execution after 90 days, so an error here says nothing against the check.
+    // Step Functions forgets an execution after 90 days, so one that cannot be read counts as ended.
     let is_running = matches!(operator::verdict(aws, &run.execution_arn).await, Ok(Verdict::Running));
     Ok((!is_running).then_some(run))
 }

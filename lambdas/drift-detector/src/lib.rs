@@ -17,10 +17,13 @@ use crate::report::{Findings, Report};
 use crate::stacks::Stacks;
 use crate::target::{Target, setting};
 
-/// Kept back from the checks, so that one that runs out of time is still reported.
+/// Time reserved after the checks, so that a check that times out is still reported.
 const TIME_TO_REPORT: Duration = Duration::from_secs(20);
 
-/// Fails only if it cannot tell the topic, since Lambda's retry would repeat a message that was sent.
+/// Runs the checks, starts a repair if asked to, and publishes any findings to `TOPIC_ARN`.
+///
+/// A check that fails is a finding and not an error, because Lambda would retry an error and send the message twice.
+/// This fails only if the event or the settings are invalid, or if the message cannot be published.
 pub async fn check(aws: Aws, task: Task) -> Result<Value, Error> {
     let target = Target::read(task.event)?;
     let topic = setting("TOPIC_ARN").ok_or_else(|| Error::new("the function's TOPIC_ARN is not set"))?;

@@ -35,7 +35,8 @@ impl Stacks {
         Self { aws: aws.clone(), client: Client::new(aws.config()), deadline }
     }
 
-    /// A stack that cannot be read counts as at rest, so that its check reports why.
+    /// Whether an operation on the stack is in progress. False if it cannot be read, so that the check runs and
+    /// reports why.
     pub async fn is_changing(&self, stack: &str) -> bool {
         let described = within(self.deadline, async { Ok(Stack::describe(&self.aws, stack).await?) }).await;
         described.is_ok_and(|stack| stack.status.ends_with("_IN_PROGRESS"))
@@ -133,7 +134,8 @@ fn describe(stack: &str, resource: &StackResourceDrift) -> Option<String> {
     Some(format!("{} {id} ({stack}): {detail}", resource.resource_type().unwrap_or_default()))
 }
 
-/// A policy that a template gives as text comes back as JSON, respaced and with lists of one unwrapped.
+/// Normalises a value for comparison. AWS returns a policy document with other spacing than the template's, and with
+/// lists of one item unwrapped.
 fn meaning(text: Option<&str>) -> Option<Value> {
     fn unwrap_lists(value: Value) -> Value {
         match value {

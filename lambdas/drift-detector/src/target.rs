@@ -1,3 +1,5 @@
+//! Reads what to check from the event and the function's environment.
+
 use gco_cfn::{Error, properties};
 use gco_converge::status::Deployment;
 use serde::Deserialize;

@@ -1,4 +1,4 @@
-//! A turn at a Create or an Update.
+//! Serves a Create or an Update: makes the cluster, or starts its next change.
 
 use aws_sdk_eks::types::ClusterStatus;
 use gco_cfn::{Attributes, RequestType};
@@ -56,7 +56,7 @@ impl Reconciler<'_> {
             Box::pin(self.ensure_role(purpose, &user_tags)).await?;
         }
         let objects = match Box::pin(self.apply_objects(&cluster)).await {
-            // What kept the update from the cluster would otherwise fail its rollback too.
+            // The update may have failed because the cluster is unreachable. That must not fail its rollback too.
             Err(Stop::Failed(cause)) if !cause.transient && stack.is_rolling_back() => {
                 self.warn(format!("the rollback left the objects as they are: {cause}"));
                 Vec::new()
@@ -64,14 +64,16 @@ impl Reconciler<'_> {
             applied => applied?,
         };
         if call.properties.adopt {
-            // Last, so that the Delete after a failed adoption finds everything still someone else's.
+            // Take ownership last. If an earlier step fails, the rollback's Delete then finds a cluster that is not
+            // ours, and leaves it.
             self.adopt(&cluster).await?;
         }
         let cluster = Observed::read(self.provider, name).await?.unwrap_or(cluster);
         Ok(self.attributes(Some(&cluster), objects))
     }
 
-    /// Why nothing may be done to `cluster`.
+    /// Why this resource must leave `cluster` as it is: it is someone else's, has failed, or cannot take the
+    /// properties.
     fn refusal(&self, cluster: &Observed) -> Option<String> {
         let (name, properties) = (&cluster.name, &self.call.properties);
         if !cluster.belongs_to(&self.owner) && !properties.adopt {
@@ -96,7 +98,8 @@ impl Reconciler<'_> {
         plan::obstacle(&cluster.live, properties).map(str::to_owned)
     }
 
-    /// The rollback of a replacement that failed arrives with the properties that asked for it.
+    /// Deletes the cluster that a failed replacement left behind. CloudFormation never learnt its name, and sends no
+    /// Delete for it. The rollback's old properties are those that asked for it, so the name is derived from them.
     async fn remove_failed_replacement(&mut self) -> Result<(), Stop> {
         let call = self.call;
         let Some(old) = call.old_properties.as_ref().filter(|old| old.allow_replacement) else {
@@ -119,7 +122,7 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    /// Sends `CreateCluster`, and returns how the turn ends.
+    /// Sends `CreateCluster`, and returns what to wait for or why it failed.
     async fn create(&mut self, mut tags: Tags) -> Result<Stop, Stop> {
         let (call, name, properties) = (self.call, self.call.physical_id.as_str(), &self.call.properties);
         if call.request.request_type == RequestType::Update && !call.is_replacement() {
@@ -156,7 +159,7 @@ impl Reconciler<'_> {
         })
     }
 
-    /// Returns only if the cluster needs no more updates.
+    /// Starts the next EKS update and returns a [`Stop`]. `Ok` means that the cluster needs no more updates.
     async fn start_next_change(&mut self, cluster: &Observed, user_tags: &Tags) -> Result<(), Stop> {
         let old = self.call.old_properties.as_ref().filter(|_| !self.call.is_replacement());
         let mut plan = plan::plan(&cluster.live, old, &self.call.properties);
@@ -232,7 +235,7 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    /// The tag by which a rollback knows a replacement, and finds its way back.
+    /// In a replacement, the tag that names the replaced cluster. A rollback reads it to return to that cluster.
     fn replaces_tag(&self) -> Option<(String, String)> {
         let replaced = self.call.request.physical_id.clone().filter(|_| self.call.is_replacement())?;
         Some((tags::REPLACES.into(), replaced))

@@ -9,7 +9,8 @@ use crate::tags;
 
 const TRUNCATED: &str = "TRUNCATED:";
 const LONGEST_MESSAGES: usize = 1024;
-/// Shortened in this order until the answer fits: first what the template's author knows already.
+/// Attributes are shortened in this order until the answer fits. Those that repeat the template's own input come
+/// first.
 const TRUNCATION_ORDER: [&str; 9] = [
     "Tags",
     "KubernetesObjects",
@@ -22,7 +23,7 @@ const TRUNCATION_ORDER: [&str; 9] = [
     "CertificateAuthorityData",
 ];
 
-/// What the cluster's record does not hold.
+/// The inputs of attributes that `DescribeCluster` does not give.
 #[derive(Default)]
 pub struct Extras<'a> {
     pub name: &'a str,

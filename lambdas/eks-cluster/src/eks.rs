@@ -133,7 +133,7 @@ impl Eks {
         Ok(answer.none_if("ResourceNotFoundException")?.and_then(|found| found.update))
     }
 
-    /// Removes first, to stay within the limit of 50.
+    /// Removes tags before it adds any, to stay within EKS's limit of 50.
     pub async fn retag(&self, arn: &str, edit: &Edit) -> Result<(), Error> {
         if !edit.remove.is_empty() {
             let call = self.0.untag_resource().resource_arn(arn).set_tag_keys(Some(edit.remove.clone()));

@@ -1,7 +1,7 @@
-//! `Custom::EksCluster`: reconciles an EKS cluster, its Auto Mode roles and its bound objects.
+//! `Custom::EksCluster`: reconciles an EKS cluster, its Auto Mode roles and its `KubernetesObjects`.
 //!
-//! Each turn reads the live cluster, starts at most one EKS update, and returns. Nothing depends
-//! on the state passed between turns being complete, so a turn can be lost or repeated.
+//! Each invocation reads the live cluster, starts at most one EKS update, and returns. Decisions rest on what is live
+//! and not on the saved state alone, so an invocation can be lost or repeated.
 
 mod apply;
 mod attributes;
@@ -25,6 +25,7 @@ use crate::properties::Properties;
 use crate::reconciler::{Reconciler, State};
 use crate::roles::Roles;
 
+/// The handler. A resource's physical id is its cluster's name.
 pub struct EksCluster {
     aws: Aws,
     eks: Eks,
@@ -32,6 +33,7 @@ pub struct EksCluster {
 }
 
 impl EksCluster {
+    /// Manages clusters in `aws`'s region. Makes no call.
     pub fn new(aws: Aws) -> Self {
         Self { eks: Eks::new(&aws), roles: Roles::new(&aws), aws }
     }

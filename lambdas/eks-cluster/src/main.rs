@@ -1,3 +1,5 @@
+//! Serves `Custom::EksCluster`.
+
 use std::process::ExitCode;
 
 use eks_cluster::EksCluster;

@@ -3,13 +3,14 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use gco_cfn::Request;
 
-/// `STACK-RESOURCE-HASH`. `replaced` is empty at first, and sets a replacement apart.
+/// `STACK-RESOURCE-HASH`. `replaced` is the name of the cluster that this one replaces, or empty.
 pub fn cluster(request: &Request, replaced: &str) -> String {
     let (stack, resource) = (cut(request.stack_name(), 40), cut(&request.logical_id, 20));
     format!("{stack}-{resource}-{}", hash(&[&request.resource_digest(), replaced], 8))
 }
 
-/// IAM names are global and ignore case, hence the hash. The function's rights stop at this prefix.
+/// Role names are global to the account and ignore case, so the hash covers the region and the exact cluster name.
+/// The function may manage only roles that start with `gco-eks-`.
 pub fn role(region: &str, cluster: &str, purpose: &str) -> String {
     format!("gco-eks-{}-{}-{purpose}", cut(cluster, 38), hash(&[region, cluster], 8))
 }

@@ -1,4 +1,4 @@
-//! The Kubernetes objects that are bound to the cluster.
+//! Applies and deletes the `KubernetesObjects`, called bound objects because they live and die with the cluster.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -13,9 +13,11 @@ use tokio::time::Instant;
 use crate::reconciler::{Observed, PROPAGATION, Reconciler, Stop, fail};
 use crate::tags::{self, Edit};
 
-/// One set for each cluster, so that the objects follow the cluster through an adoption.
+/// The inventory's name. It is the same for every resource, so one that adopts the cluster also takes over its
+/// objects.
 const SET: &str = "eks-cluster";
-/// The waiter is cheaper than a function that sits and waits.
+/// How long one invocation waits on the cluster. Longer waits go to the waiter, which costs less than a running
+/// function.
 const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 /// Reads YAML or JSON text, one object, or a list of either.
@@ -95,7 +97,8 @@ impl Reconciler<'_> {
             Ok(connection) => Ok(ObjectSet::new(&connection, SET)),
             Err(error) => {
                 let message = format!("KubernetesObjects: {error}{advice}");
-                // A changed endpoint takes minutes to reach DNS, and a cluster that has gone is seen next turn.
+                // A changed endpoint takes minutes to reach DNS. If the cluster is gone, the next invocation sees
+                // that.
                 let may_pass = error.is_transient() || error.is_gone();
                 Err(if may_pass {
                     self.wait_at_most("endpoint", PROPAGATION, message)

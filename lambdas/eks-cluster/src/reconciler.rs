@@ -1,4 +1,4 @@
-//! One turn at a request: its context, what it remembers, and the ways it can stop short.
+//! What Create, Update and Delete share: the saved state, bounded waits, and tracking an EKS update.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -14,12 +14,12 @@ use crate::live::Live;
 use crate::plan::Change;
 use crate::{EksCluster, names, tags};
 
-/// How long IAM and EKS may take to agree with their own writes.
+/// How long a write to IAM or EKS may take to show in reads.
 pub const PROPAGATION: Duration = Duration::from_secs(120);
-/// How long an outage, or a cluster that is busy without saying so, is waited out.
+/// How long to retry transient errors, and a resource that AWS says is in use.
 pub const OUTAGE: Duration = Duration::from_secs(600);
 
-/// Kept in the bucket between turns.
+/// Kept in the bucket between invocations.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
@@ -77,7 +77,7 @@ pub fn role_failure(error: gco_aws::Error) -> Stop {
     error.into()
 }
 
-/// A cluster as read in this turn.
+/// A cluster as this invocation has read it.
 pub struct Observed {
     pub name: String,
     pub record: Cluster,
@@ -112,6 +112,7 @@ pub fn owner_of(request: &Request) -> String {
     Owner::new(request.stack_name(), &request.logical_id, &request.resource_digest()).to_string()
 }
 
+/// Works on one request for one invocation.
 pub struct Reconciler<'a> {
     pub provider: &'a EksCluster,
     pub call: &'a Call<EksCluster>,
@@ -125,6 +126,7 @@ impl<'a> Reconciler<'a> {
         Self { provider, call, owner: owner_of(&call.request), state }
     }
 
+    /// Converts the result for `gco_cfn`. Polls slow down from 2 s to 20 s as the request gets older.
     pub fn conclude(mut self, result: Result<Attributes, Stop>) -> Result<Outcome<State>, Error> {
         const KEY: &str = "transient";
         let stop = match result {
@@ -145,7 +147,8 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    /// Waits, or fails with the same words once `key` has been waited on for `limit`.
+    /// Pending with `cause` as the reason, or a failure with the same text once `limit` has passed since the first
+    /// wait on `key`.
     pub fn wait_at_most(&mut self, key: &str, limit: Duration, cause: impl Display) -> Stop {
         let since = self.state.waits.entry(key.to_owned()).or_insert_with(SystemTime::now);
         if clock::age(*since) > limit { fail(cause) } else { Stop::Pending(cause.to_string()) }
@@ -162,12 +165,12 @@ impl<'a> Reconciler<'a> {
         Ok(Stack::describe(&self.provider.aws, &self.call.request.stack_id).await?)
     }
 
-    /// The same for repeats of one action in one request, and different otherwise.
+    /// An idempotency token, which is the same for repeats of one action in one request, and different otherwise.
     pub fn token(&self, cluster: &str, action: &str) -> String {
         names::hash(&[&self.call.request.digest(), &self.state.nonce.to_string(), cluster, action], 48)
     }
 
-    /// Starts an update, and returns how the turn ends.
+    /// Starts an update, and returns what to wait for or why it failed. `later` only goes into the message.
     pub async fn start(&mut self, cluster: &str, change: &Change, later: &[Change]) -> Stop {
         let token = self.token(cluster, &format!("{change:?}"));
         let later: Vec<_> = later.iter().map(Change::to_string).collect();
@@ -186,7 +189,8 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    /// Returns once no update of ours is running. The cluster turns ACTIVE even after a failed one.
+    /// Pending while the update that we started is running. The cluster's status cannot tell, because it returns to
+    /// ACTIVE even after a failed update.
     pub async fn await_update(&mut self, cluster: &str) -> Result<(), Stop> {
         let Some(RunningUpdate { id, label }) = self.state.update.clone() else { return Ok(()) };
         let Some(update) = self.provider.eks.describe_update(cluster, &id).await? else {
@@ -214,7 +218,7 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    /// How a turn ends when EKS refuses a write.
+    /// Decides whether to wait or to fail when EKS refuses a write.
     pub fn refused(&mut self, error: gco_aws::Error) -> Stop {
         // The status turns UPDATING only some time after another update has begun.
         if error.has_code("ResourceInUseException") {

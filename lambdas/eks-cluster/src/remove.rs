@@ -1,4 +1,4 @@
-//! A turn at a Delete: bound objects, then the cluster, then its roles.
+//! Serves a Delete: removes the bound objects, then the cluster, then its roles.
 
 use aws_sdk_eks::types::ClusterStatus;
 
@@ -55,7 +55,7 @@ impl Reconciler<'_> {
         })
     }
 
-    /// Leaves the cluster and its roles standing, for `new_owner` or for nobody.
+    /// Keeps the cluster and its roles, and sets their owner tag to `new_owner` or removes it.
     async fn release(&mut self, cluster: &Observed, new_owner: Option<&str>) -> Result<(), Stop> {
         let ownership = match new_owner {
             Some(new_owner) => Edit::setting(tags::OWNER, new_owner),
@@ -64,7 +64,8 @@ impl Reconciler<'_> {
         for role in self.own_roles(self.state.roles_in_use.clone()).await? {
             self.provider.roles.retag(&role.name, &ownership).await.map_err(role_failure)?;
         }
-        // The owner first: a cluster that is ours and not marked as adopted would be deleted by a retry.
+        // Change the owner first. If only the adoption tag were gone, a retry would take the cluster for one that we
+        // made, and delete it.
         self.provider.eks.retag(cluster.arn(), &ownership).await?;
         let records = Edit::removing(&[tags::ADOPTED_FROM, tags::REPLACES]);
         self.provider.eks.retag(cluster.arn(), &records).await?;

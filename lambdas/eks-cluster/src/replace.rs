@@ -1,4 +1,11 @@
 //! Decides whether an Update needs another cluster, and which.
+//!
+//! Invariants:
+//! - The choice only reads, and is made before any work, so a refused replacement changes nothing.
+//! - A cluster is replaced only with `AllowReplacement`, and only by one of another name.
+//! - The replacement is tagged with the name of the cluster that it replaces. That one stays until CloudFormation
+//!   sends its Delete.
+//! - A rollback never makes a cluster. It returns to the replaced one if that is still ours and fits the properties.
 
 use aws_sdk_eks::types::ClusterStatus;
 use gco_cfn::{Error, Request, Stack};
@@ -14,6 +21,7 @@ pub fn successor(request: &Request, current: &str, properties: &Properties) -> S
     properties.cluster_name.clone().unwrap_or_else(|| names::cluster(request, current))
 }
 
+/// The name of the cluster that the Update moves to, or `None` to stay with the current one.
 pub async fn choose(
     provider: &EksCluster,
     request: &Request,
@@ -26,7 +34,7 @@ pub async fn choose(
     if observed.is_none() && new.cluster_name.as_ref().is_some_and(|name| name != current) {
         reasons.push("ClusterName");
     }
-    // DescribeCluster usually leaves this one out, so the old properties have to speak for it.
+    // `DescribeCluster` usually omits this setting, so compare with the old properties instead.
     let admin_changed = old.is_some_and(|old| old.creator_is_admin() != new.creator_is_admin())
         && observed.as_ref().is_some_and(|cluster| cluster.live.creator_is_admin.is_none());
     if reasons.is_empty() && !admin_changed {

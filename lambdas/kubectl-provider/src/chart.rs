@@ -41,7 +41,8 @@ pub struct HelmChart {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SavedState {
-    /// The version that the first turn chose, so that a new one cannot restart a wait.
+    /// The version that a range resolved to in the first invocation. Later ones keep it, so that a newly published
+    /// version cannot restart the wait.
     version: Option<String>,
     /// Set while the release is being returned to how it was found.
     returning_to: Option<Origin>,
@@ -88,7 +89,7 @@ impl Kind for HelmChart {
     ) -> Resumable<Attributes> {
         let source = self.source(saved.version.as_deref())?.with_access(self.access(context).await?);
         let fetcher = Fetcher::new(Some(context.aws.clone()), None)?;
-        // Sources retry by themselves, and a wrong address should not hold a stack for an hour.
+        // The fetcher has retried already. Fail now, so that a wrong address does not hold the stack for an hour.
         let chart = fetcher.chart(&source).await.map_err(Failure::permanent)?;
         saved.version =
             source.is_floating().then(|| chart.metadata().version.clone()).or(saved.version.take());

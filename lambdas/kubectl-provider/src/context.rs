@@ -1,4 +1,4 @@
-//! What a resource works with during one invocation.
+//! What a resource works with during one invocation, once it is connected to its cluster.
 
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
@@ -19,7 +19,7 @@ pub struct Id {
     pub cluster: String,
     /// What the resource acts on; a change is a replacement.
     pub target: String,
-    /// Stands for the stack and the logical id.
+    /// A hash of the stack's id and the logical id.
     pub resource: String,
 }
 
@@ -45,7 +45,7 @@ pub struct Context<'a> {
     pub common: &'a Common,
     pub id: Id,
     pub deadline: Instant,
-    /// How long earlier turns of the request took.
+    /// The time from the request's first invocation to this one.
     pub elapsed: Duration,
     /// The work is known to be part of a rollback.
     pub undoing: bool,
@@ -62,7 +62,7 @@ impl Context<'_> {
         Ok(value)
     }
 
-    /// Costs a call to CloudFormation, so ask only when something was taken over.
+    /// Whether the stack is rolling back. It costs a call to CloudFormation, so ask only when something was adopted.
     pub async fn direction(&self) -> Result<Direction, Failure> {
         if self.undoing {
             return Ok(Direction::RollingBack);
@@ -70,7 +70,7 @@ impl Context<'_> {
         Direction::of(self.aws, &self.request.stack_id).await.map_err(Failure::permanent)
     }
 
-    /// The same, for an Update.
+    /// The same for an Update, which must not fail here: a status that cannot be read counts as a rollback.
     pub async fn update_direction(&self) -> Direction {
         Direction::or_rollback(self.aws, &self.request.stack_id).await
     }

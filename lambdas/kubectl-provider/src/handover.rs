@@ -1,4 +1,11 @@
-//! Which resource a release belongs to, kept in the labels of its newest record.
+//! Which resource owns a Helm release, and how a release passes from one resource to another.
+//!
+//! Invariants:
+//! - The owner is in the labels of the release's newest record. Only the owner uninstalls the release.
+//! - A resource may take over a release of its own stack or of none. Another stack's needs `Overwrite`.
+//! - Taking over records the earlier owner and the deployed revision, so that a rollback can restore both.
+//! - When that earlier owner is deleted it erases its name, so a release is never handed back to a resource that is
+//!   gone.
 
 use gco_k8s::{ObjectRef, Patch};
 use gco_release::{Labels, Revision, Status};
@@ -85,7 +92,7 @@ pub async fn pass_on(context: &Context<'_>, release: &Revision, to: Option<&Orig
     relabel(context, release, labels).await
 }
 
-/// Notes that this resource, from which the release was taken, is gone and cannot have it back.
+/// If the release was taken from this resource, erases that note, because a deleted resource cannot have it back.
 pub async fn forget_origin(context: &Context<'_>, release: &Revision) -> Result<(), Failure> {
     if release.labels.get(TAKEN_FROM) == Some(&context.id.resource) {
         relabel(context, release, json!({TAKEN_FROM: NONE, TAKEN_FROM_STACK: NONE})).await?;

@@ -21,12 +21,13 @@ pub trait Kind: DeserializeOwned + Send + Sync + 'static {
     const PROPERTIES: &'static [&'static str];
     /// False if a Delete has nothing to do.
     const WRITES: bool = true;
-    /// What one turn passes to the next.
+    /// What one invocation passes to the next. It is stored in the bucket.
     type SavedState: Default + Clone + Serialize + DeserializeOwned + Send + Sync;
 
-    /// Returns the parsed text in which secret references may occur.
+    /// Validates the properties. Returns the parsed values in which secret references may occur.
     fn check(&self) -> Result<Value, Failure>;
 
+    /// What the resource acts on, as part of its physical id. A change is a replacement.
     fn target(&self) -> String;
 
     /// Bounds the request as a whole.
@@ -34,7 +35,7 @@ pub trait Kind: DeserializeOwned + Send + Sync + 'static {
         common.timeout.map(|timeout| timeout.0)
     }
 
-    /// `old` is given for an Update of the same target.
+    /// Serves a Create or an Update. `old` is given for an Update of the same target.
     fn converge(
         &self,
         old: Option<&Self>,
@@ -42,7 +43,7 @@ pub trait Kind: DeserializeOwned + Send + Sync + 'static {
         saved: &mut Self::SavedState,
     ) -> impl Future<Output = Resumable<Attributes>> + Send;
 
-    /// Removes what `turn.id` stands for.
+    /// Removes what `context.id` names.
     fn remove(
         &self,
         context: &Context,

@@ -16,6 +16,7 @@ use gco_cfn::Provider;
 
 use crate::lifecycle::Lifecycle;
 
+/// Registers the manifest, chart, patch and value resources. `aws` is the function's own identity.
 pub fn provider(aws: &Aws) -> Provider {
     Provider::new()
         .resource(
@@ -40,7 +41,7 @@ pub fn provider(aws: &Aws) -> Provider {
         )
 }
 
-/// 32 hex digits that stand for `text`.
+/// A hash of `text`, as 32 hex digits.
 fn digest(text: &str) -> String {
     hex::encode(&aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes()).as_ref()[..16])
 }

@@ -35,7 +35,7 @@ pub struct State<M> {
     removing: M,
 }
 
-/// One invocation's share of a request.
+/// Works on one request for one invocation.
 struct RequestRunner<'a, K: Kind> {
     lifecycle: &'a Lifecycle<K>,
     call: &'a Call<Lifecycle<K>>,
@@ -45,7 +45,8 @@ struct RequestRunner<'a, K: Kind> {
     writes: Arc<WriteTracker>,
 }
 
-/// Whether the request may have left anything in the cluster.
+/// Whether the request may have written to the cluster. It is set before each write, and from the start in a resumed
+/// request.
 struct WriteTracker(AtomicBool);
 
 #[async_trait]
@@ -139,7 +140,8 @@ impl<K: Kind> Lifecycle<K> {
             Err(Stop::Failed(failure)) => failure.message,
         };
         let error = Error::new(runner.redact(&message));
-        // Whatever kept a Create from the cluster would fail its Delete too, and so wedge the rollback.
+        // If a Create could not reach the cluster, its Delete would fail in the same way and leave the rollback
+        // stuck. So say that there is nothing to delete.
         let untouched =
             call.request.request_type == RequestType::Create && !runner.writes.0.load(Ordering::Relaxed);
         Err(if untouched { error.nothing_created() } else { error })
@@ -196,7 +198,7 @@ impl<'a, K: Kind> RequestRunner<'a, K> {
     async fn delete(&self, state: &mut State<K::SavedState>) -> Resumable<Attributes> {
         let Call { request, properties, physical_id, .. } = self.call;
         let id = Id::parse(physical_id).unwrap_or_else(|| id_of(request, properties));
-        // Letting go of retained objects is a courtesy, which an unreachable cluster must not block.
+        // With `Retain`, a Delete only gives up ownership. An unreachable cluster must not fail it for that.
         match self.remove(properties, id, false, &mut state.removing).await {
             Err(Stop::Failed(failure)) if properties.common.retains() => {
                 self.warn(&failure, "the retained objects keep their owner")
@@ -221,7 +223,7 @@ impl<'a, K: Kind> RequestRunner<'a, K> {
         Ok(())
     }
 
-    /// The inner error says that the cluster is gone.
+    /// Connects to the cluster. The inner error means that the cluster is gone, which a Delete takes for success.
     async fn connect(
         &self,
         common: &'a Common,
@@ -233,7 +235,8 @@ impl<'a, K: Kind> RequestRunner<'a, K> {
         let cluster = match Box::pin(connecting).await {
             Ok(cluster) => cluster.with_deadline(self.deadline).with_write_gate(self.writes.clone()),
             Err(error) if error.is_gone() => return Ok(Err(Failure::permanent(error))),
-            // A blip must not end a long wait, but a missing route should not take an hour to report.
+            // Retry only in a resumed request. In the first invocation the likely cause is a missing route, which
+            // should be reported at once.
             Err(error) => {
                 let transient = error.is_transient() && self.call.state.is_some();
                 return Err(Failure { message: error.to_string(), transient });

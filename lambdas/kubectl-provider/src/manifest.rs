@@ -115,7 +115,7 @@ impl Manifest {
         Ok(spread.collect())
     }
 
-    /// Whether it may have recreated an object that `other`, as its rollback, could not.
+    /// Whether applying `self` may have recreated an object, where a rollback to `other` would not be allowed to.
     fn recreates_more_than(&self, other: &Self) -> bool {
         let annotated = self.manifest.as_str().is_some_and(|text| text.contains(RECREATE_ANNOTATION));
         annotated || (self.recreate == Some(true) && other.recreate != Some(true))
@@ -135,7 +135,8 @@ impl Manifest {
         let objects = objects(self.parse()?)?;
         let set = set
             .recorded_in(objects.iter().find_map(Object::namespace).unwrap_or(cluster.default_namespace()));
-        // Objects of ours without an inventory here mean that it is in kube-system after all.
+        // If we own an object but this namespace has no inventory, the inventory is in kube-system. Fail, and do not
+        // start a second one.
         if set.members().await?.is_empty() {
             for object in objects.iter().filter(|object| !object.name().is_empty()) {
                 let live = cluster.find(&object.reference()).await?;

@@ -1,7 +1,7 @@
 //! A patch to an object that belongs to someone else.
 //!
-//! Each patch also sets an annotation on its target, in the same write. That marker is the truth about
-//! whether the patch is in effect, so it is never applied twice nor undone without having been applied.
+//! Each patch also sets an annotation on its target, the marker, in the same write. The marker alone says whether the
+//! patch is in effect, so a JSON patch is never applied twice, and no patch is undone unless it was applied.
 
 use gco_cfn::{Attributes, Direction};
 use gco_k8s::{Error, Object, ObjectRef, Patch, Progress, Reason, diff};
@@ -219,7 +219,7 @@ async fn edit(
     Err(Failure { message: format!("{target} keeps changing"), transient: true })
 }
 
-/// Custom resources know no strategic merge, so they get a plain one.
+/// Sends the patch. The API server has no strategic merge for custom resources, so they get a JSON merge patch.
 async fn send(context: &Context<'_>, live: &Object, patch: Patch) -> Result<Object, Error> {
     let reference = live.reference();
     let Patch::Strategic(body) = &patch else { return context.cluster.patch(&reference, &patch).await };
@@ -239,7 +239,7 @@ impl Edit {
             let metadata = &mut body["metadata"];
             metadata["resourceVersion"] = live.resource_version().into();
             if !metadata["annotations"].is_object() {
-                // A patch that removes all annotations must now name them one by one.
+                // `annotations: null` cannot be sent together with the marker, so remove each annotation by name.
                 let all = live["metadata"]["annotations"]
                     .as_object()
                     .filter(|_| metadata.get("annotations").is_some());

@@ -15,7 +15,7 @@ use crate::kind::{Kind, Resumable};
 use crate::properties::Common;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-/// How long an unknown type may be a CRD that is still on its way, rather than a misspelling.
+/// How long to wait for an unknown type, whose CRD may still be on its way. After that it counts as a misspelling.
 const UNKNOWN_TYPE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize)]

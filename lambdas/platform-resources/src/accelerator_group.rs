@@ -10,6 +10,7 @@ use serde::Deserialize;
 const GROUP_NAME: &str = "GlobalAccelerator";
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
+/// Does nothing until its Delete, which deletes the VPC's `GlobalAccelerator` security group once that is unused.
 pub struct AcceleratorGroup {
     aws: Aws,
 }
@@ -21,8 +22,10 @@ pub struct Properties {
 }
 
 impl AcceleratorGroup {
+    /// The resource type in a template.
     pub const TYPE: &str = "Custom::AcceleratorSecurityGroup";
 
+    /// Works in `aws`'s region.
     pub fn new(aws: &Aws) -> Self {
         Self { aws: aws.clone() }
     }

@@ -8,6 +8,7 @@ use gco_aws::{Aws, During, NoneIf};
 use gco_cfn::{Attributes, Call, Error, Outcome, Request, Resource};
 use serde::Deserialize;
 
+/// Reads its parameters on Create and Update. A missing parameter or a `SecureString` fails the request.
 pub struct SsmValues {
     aws: Aws,
 }
@@ -24,8 +25,10 @@ pub struct Properties {
 }
 
 impl SsmValues {
+    /// The resource type in a template.
     pub const TYPE: &str = "Custom::SsmValues";
 
+    /// Uses `aws`'s identity, in the region that each resource names.
     pub fn new(aws: &Aws) -> Self {
         Self { aws: aws.clone() }
     }
@@ -61,7 +64,8 @@ impl Resource for SsmValues {
     }
 }
 
-/// A missing parameter is an error: as an empty value it would gate a manifest off, and prune its objects.
+/// A missing parameter is an error. As an empty value it would cause the manifests that use it to be skipped, and
+/// their objects pruned.
 async fn read(client: &Client, name: &str) -> Result<String, Error> {
     let answer = Box::pin(client.get_parameter().name(name).send()).await.during("ssm:GetParameter");
     let parameter = answer.none_if("ParameterNotFound")?.and_then(|found| found.parameter);

@@ -27,6 +27,7 @@ pub fn has_references(value: &Value) -> bool {
     strings(value).into_iter().any(text_has_references)
 }
 
+/// Whether `text` holds a reference, even a malformed one. Makes no call.
 pub fn text_has_references(text: &str) -> bool {
     pieces(text).any(|piece| !matches!(piece, Ok(Piece::Text(_))))
 }

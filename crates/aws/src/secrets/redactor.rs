@@ -1,3 +1,5 @@
+//! Masks resolved secrets in messages and values.
+
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -16,6 +18,7 @@ pub struct Redactor {
 }
 
 impl Redactor {
+    /// Remembers `secret`, in each spelling that a message may give it. A blank one is ignored.
     pub fn add(&mut self, secret: &str) {
         let json = Value::from(secret).to_string();
         let escaped = json.strip_prefix('"').and_then(|json| json.strip_suffix('"')).unwrap_or_default();
@@ -40,16 +43,20 @@ impl Redactor {
         self.spellings.extend(lines.chain(embedded).filter(|fragment| fragment.len() >= MIN_FRAGMENT));
     }
 
+    /// Also remembers all that `other` knows.
     pub fn merge(&mut self, other: Self) {
         self.spellings.extend(other.spellings);
     }
 
+    /// Whether no secret is known, so that redacting changes nothing.
     pub fn is_empty(&self) -> bool {
         self.spellings.is_empty()
     }
 
+    /// `text` with each known secret replaced by `[redacted]`.
     pub fn redact(&self, text: &str) -> String {
-        // Marking first and masking afterwards leaves nothing of secrets that overlap.
+        // Mark every match before masking any. Otherwise, masking one secret could leave part of an overlapping one
+        // visible.
         let mut hidden = vec![false; text.len()];
         for spelling in &self.spellings {
             for (start, found) in text.match_indices(spelling.as_str()) {

@@ -1,3 +1,5 @@
+//! Parses the `((store:id#key))` references in a string.
+
 use std::fmt;
 
 use serde_json::{Map, Value};

@@ -1,3 +1,5 @@
+//! Buckets, secrets and tokens, against servers on loopback.
+
 mod bucket;
 mod loopback;
 mod secrets;

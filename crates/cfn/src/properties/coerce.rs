@@ -1,3 +1,5 @@
+//! A serde deserializer that converts CloudFormation's strings to the types asked for.
+
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;

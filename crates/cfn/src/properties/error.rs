@@ -1,3 +1,5 @@
+//! Decoding errors in plain words, which never quote a value.
+
 use std::fmt::Display;
 
 use serde::de::{self, Expected, Unexpected};
@@ -7,7 +9,7 @@ use serde::de::{self, Expected, Unexpected};
 #[error("{0}")]
 pub struct Error(pub(super) String);
 
-/// Serde's own wording of these quotes the value.
+/// Overrides serde's default messages, because they quote the value, which may be secret.
 impl de::Error for Error {
     fn custom<T: Display>(problem: T) -> Self {
         Self(problem.to_string())

@@ -24,7 +24,8 @@ use serde_json::Value;
 pub use self::error::Error;
 pub use self::types::{Document, Flag, Integer, List, Timeout};
 
-/// An error names the field's path and never quotes a value, which may be secret.
+/// Decodes properties by the table above. An error names the field's path and never quotes a value, which may be
+/// secret.
 pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
     serde_path_to_error::deserialize(coerce::Coerce(value)).map_err(|error| {
         match error.path().iter().next() {

@@ -1,3 +1,5 @@
+//! Property types that convert from text wherever they are used, even below `#[serde(flatten)]`.
+
 use std::time::Duration;
 
 use serde::de::Error as _;

@@ -1,3 +1,5 @@
+//! The custom-resource protocol, against servers on loopback.
+
 mod answers;
 #[path = "../../../aws/tests/aws/loopback.rs"]
 mod loopback;

@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let bundle = files::read_bundle(&args.dir, None)?;
-    // The stack may enable other charts and fill in placeholders, so only faults that it cannot cure count.
+    // The stack may enable other charts and fill in placeholders, so check only what no property could correct.
     bundle.catalog().select(Some(&[]), &Default::default())?;
     bundle.manifests(&Default::default())?;
     let zip = bundle.to_zip()?;
@@ -53,7 +53,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 async fn upload(zip: Vec<u8>, url: S3Url, global: &Global) -> Result<String> {
     let aws = Aws::load(global.region.as_deref(), global.profile.as_deref()).await?;
     let folder = url.key.trim_matches('/');
-    // The functions read under bundles/ alone.
+    // The functions' IAM policies allow reading a bundle only under `bundles/`.
     let key = match folder.strip_prefix("bundles").filter(|rest| rest.is_empty() || rest.starts_with('/')) {
         _ if folder.is_empty() => Bundle::key(&zip),
         Some(rest) => format!("bundles{rest}/{}.zip", Bundle::digest(&zip)),

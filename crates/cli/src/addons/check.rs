@@ -137,7 +137,8 @@ fn render(
     Ok(gco_release::rendered_objects(&rendered)?)
 }
 
-/// Never the values or the credentials, nor an address that may hold some.
+/// A chart's item in `-o json`. It leaves out the values, the credentials and the address, all of which may hold
+/// secrets.
 fn chart_record(entry: &Entry, outcome: &Outcome) -> Value {
     let (status, message, objects) = match outcome {
         Outcome::Skipped(reason) => ("skipped", *reason, None),

@@ -167,7 +167,7 @@ async fn last_run(target: &Target) -> Result<(String, ())> {
 async fn access(cluster: Result<Cluster>) -> Result<(String, ())> {
     let cluster = cluster?.with_deadline(Instant::now() + CONNECT_TIMEOUT);
     let version = cluster.version().await?;
-    // Anyone may ask for the version. Releases are Secrets, which few may read.
+    // Reading the version needs no rights. Helm stores releases in Secrets, so check that we may read those.
     cluster.get(&ObjectRef::new("v1", "Secret", Some("kube-system"), "gco-doctor")).await?;
     Ok((format!("Kubernetes {} at {}", version.git_version, cluster.endpoint()), ()))
 }

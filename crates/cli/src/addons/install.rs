@@ -93,7 +93,7 @@ pub struct Execution<'a> {
 }
 
 impl<'a> Execution<'a> {
-    /// A new execution may take a while to become visible.
+    /// How many reads in a row may fail transiently. A new execution may take a while to become visible.
     const MOST_MISSES: usize = 15;
 
     async fn start(target: &'a Target, only: &[String]) -> Self {

@@ -48,7 +48,7 @@ impl Kubeconfig {
         Ok(gco_eks::connect(aws, cluster_name, clock::after(CONNECT_TIMEOUT)).await?)
     }
 
-    /// Fails soon if the cluster does not answer, where a step would keep trying.
+    /// Fails within 10 seconds if the cluster does not answer. A step would retry for minutes.
     pub async fn connect(&self) -> Result<Cluster> {
         let options = KubeconfigOptions { path: self.kubeconfig.clone(), context: self.context.clone() };
 
@@ -136,7 +136,8 @@ impl Run {
         self.show(gco_converge::local::install(&self.engine, desired, only)).await
     }
 
-    /// Refuses a stack's project before any question is asked, and takes one from its stack only after the answer.
+    /// Checks that no stack manages the project, then asks `question`. With `--ignore-stack`, the stack's claim is
+    /// removed instead, but only once the user has agreed.
     async fn authorize(
         &self,
         permission: &Permission,
@@ -212,7 +213,8 @@ impl Run {
     }
 }
 
-/// AWS as the options ask for it. With none, it is loaded only if a chart or a secret is there.
+/// AWS as `--region` and `--profile` give it. Without either, `None`: it is then loaded only if a chart or a secret
+/// needs it.
 pub async fn chosen_aws(global: &Global) -> Result<Option<Aws>> {
     if global.region.is_none() && global.profile.is_none() {
         return Ok(None);

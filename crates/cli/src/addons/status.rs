@@ -11,7 +11,7 @@ use super::target::{Project, Target};
 use super::view::{LiveView, Section};
 use crate::{Global, output};
 
-/// SSM's read quota is shared by the whole account.
+/// The pause between reads. It is no shorter because the whole account shares SSM's read quota.
 pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// How many reads in a row may fail before a watch gives up on a region.
 const MOST_FAILED_READS: usize = 3;

@@ -75,7 +75,8 @@ impl WaitArgs {
         self.wait == Some(Wait::Watcher)
     }
 
-    /// One long call keeps the release's Lease throughout, which several short ones would not.
+    /// The deadline of the whole command. It is one long call, because the release's Lease would be free between
+    /// several short ones.
     pub fn deadline(&self) -> Instant {
         Instant::now() + (self.timeout * SLOW_STEPS).max(SHORTEST_COMMAND)
     }

@@ -15,8 +15,8 @@ pub struct ValueArgs {
     /// A values file, or - for standard input; later ones win
     #[arg(short = 'f', long = "values", value_name = "FILE", value_delimiter = ',')]
     files: Vec<String>,
-    /// Set values, as in a.b=1,list={x,y},items[0].name=z
-    #[arg(long, value_name = "KEY=VALUE")]
+    // Not a doc comment, in which rustdoc would take `[0]` for a link.
+    #[arg(long, value_name = "KEY=VALUE", help = "Set values, as in a.b=1,list={x,y},items[0].name=z")]
     set: Vec<String>,
     /// Like --set, but every value is a string
     #[arg(long, value_name = "KEY=VALUE")]

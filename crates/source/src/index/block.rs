@@ -40,7 +40,8 @@ fn entry(item: &str) -> Option<Entry> {
     let mut wanted = String::new();
     for member in members(&map) {
         let (key, value) = split_key(member?)?;
-        // Go's parser lets a quoted text go on at any depth, so one that is still open was cut short.
+        // Go's parser lets a quoted string continue at any indentation. If one is still open, cutting by indentation
+        // has split it.
         let value = value.trim_ascii();
         if ['"', '\''].into_iter().any(|quote| value.starts_with(quote) && !value.ends_with(quote)) {
             return None;
@@ -52,7 +53,7 @@ fn entry(item: &str) -> Option<Entry> {
     Some(Entry::from_yaml(Document::first(&wanted).ok()?.root()))
 }
 
-/// Each key with its lines; `None` for a key that is out of line. A list may stand at its key's depth.
+/// Each key with its lines; `None` for a key that is not indented like the first. A list may be at its key's depth.
 fn members(map: &str) -> impl Iterator<Item = Option<&str>> {
     let mut first = None;
     blocks(map, |line| after_dash(line).is_none()).map(move |member| {

@@ -46,7 +46,7 @@ impl fmt::Display for Change {
 #[derive(Debug, Default)]
 pub struct Plan {
     pub changes: Vec<Change>,
-    /// What is asked for but cannot be undone. Failing on these would leave a rollback stuck.
+    /// Changes that EKS cannot make, such as a downgrade. A rollback asks for these, so failing would leave it stuck.
     pub warnings: Vec<String>,
 }
 
@@ -98,7 +98,7 @@ pub fn plan(live: &Live, old: Option<&Properties>, new: &Properties) -> Plan {
 impl Plan {
     fn step_egress(&mut self, live: &Live, new: &Properties) {
         match new.resources_vpc_config.control_plane_egress_mode {
-            // A refusal would wedge the rollback of the change.
+            // Only warn: an error here would fail the rollback of the change to CUSTOMER_ROUTED.
             Some(EgressMode::AwsManaged) if live.egress_mode == Some(EgressMode::CustomerRouted) => {
                 self.warnings.push("ControlPlaneEgressMode stays CUSTOMER_ROUTED: EKS cannot go back".into());
             }
@@ -109,7 +109,7 @@ impl Plan {
 
     fn step_authentication(&mut self, live: &Live, new: &Properties) {
         let Some(current) = live.authentication_mode else { return };
-        // A step cannot be undone, so Auto Mode alone goes no further than it must.
+        // The mode cannot be changed back, so unless one is given, move only as far as Auto Mode requires.
         let least = (new.auto_mode() == Some(true)).then(|| current.max(AuthenticationMode::ApiAndConfigMap));
         let Some(wanted) = new.access_config.authentication_mode.or(least) else { return };
         if wanted < current {
@@ -158,7 +158,7 @@ fn network(live: &Live, old: Option<&Properties>, new: &Properties) -> Option<Ch
 fn endpoint(live: &Live, new: &Properties) -> Option<Change> {
     let (vpc, current) = (&new.resources_vpc_config, &live.endpoint);
     let public = vpc.endpoint_public_access.unwrap_or(current.public);
-    // The blocks mean nothing without public access, and EKS takes a change to them alone for a no-op.
+    // Without public access the CIDR blocks have no effect, and EKS treats a change to them alone as no change.
     let keeps_cidrs = vpc.public_access_cidrs.is_empty() || !public;
     let wanted = Endpoint {
         public,

@@ -1,3 +1,5 @@
+//! Tests of which updates are planned, and in what order.
+
 use fastrand::Rng;
 use gco_cfn::properties::from_value;
 use serde_json::{Value, json};

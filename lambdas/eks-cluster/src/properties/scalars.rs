@@ -1,3 +1,5 @@
+//! The enums, version and tags among the properties.
+
 use std::fmt;
 
 use gco_cfn::properties::from_value;

@@ -1,3 +1,5 @@
+//! Checks the properties before any call to AWS.
+
 use std::net::IpAddr;
 
 use gco_aws::Arn;

@@ -9,6 +9,7 @@ use super::{Section, now, rows, style, timeline};
 use crate::output::{self, Format, paint};
 use crate::terminal::{self, Canvas, cut};
 
+/// The display of a run that is under way.
 pub struct LiveView {
     format: Format,
     timeline: bool,
@@ -38,7 +39,7 @@ impl LiveView {
                 ),
             })
         };
-        // On a short screen, the rows with the least to say give way first.
+        // If the screen is too short, hide the healthy rows, and then the pending ones.
         let filters: [fn(&Row) -> bool; 2] = [|_| true, |row| !row.is_healthy()];
         let fitting = filters.into_iter().map(frame).find(|frame| frame.lines().count() < lines);
         let frame = fitting.unwrap_or_else(|| frame(|row| !row.is_healthy() && row.status != "pending"));

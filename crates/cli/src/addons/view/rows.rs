@@ -88,7 +88,7 @@ fn summary(rows: &[Row]) -> String {
     others.iter().fold(healthy, |text, (status, count)| format!("{text}, {count} {status}"))
 }
 
-/// One line a row, and under a row that is failed, at work or lists kept data, the whole of its message.
+/// One line for each row. If a row is unhealthy and not pending, or lists kept data, its whole message goes below it.
 pub fn table(rows: &[Row], columns: Option<usize>, now: f64) -> String {
     let cells = |row: &Row| {
         let time = timeline::span(row, now).map(|(start, end)| duration(end - start));
@@ -106,7 +106,7 @@ pub fn table(rows: &[Row], columns: Option<usize>, now: f64) -> String {
     let mut lines = grid.lines();
     let mut text = lines.next().unwrap_or_default().to_owned() + "\n";
     for (line, row) in lines.zip(rows) {
-        // The dash held the place of the message, whose room is known only now.
+        // The dash is a placeholder for the message, which is cut to the width that the other columns leave.
         let line = line.strip_suffix('-').unwrap_or(line);
         let room =
             columns.map_or(MESSAGE_COLUMNS_IN_A_PIPE, |columns| columns.saturating_sub(output::width(line)));
