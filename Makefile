@@ -76,6 +76,7 @@ lint: tools ## Run the linters
 	scripts/lint-security
 	$(PYTHON) scripts/lint_machines.py sam/*.asl.json
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps --locked --document-private-items
 
 fmt: tools ## Format the Rust and the Python
 	cargo fmt --all

@@ -298,3 +298,17 @@ def test_values_files_read_alike_however_saved(both, tmp_path, encoding):
     expected = both.with_helm("template", chart, "-f", values)
     values.write_text(text, encoding=encoding, newline="\r\n")
     assert both.with_gco("template", chart, "-f", values) == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+def test_crds_and_schemas_read_alike_however_saved(both, tmp_path, encoding):
+    files = {"crds/a.yaml": "kind: CustomResourceDefinition # é\n", "values.schema.json": '{"title": "é"}'}
+    chart = write_chart(tmp_path / "app", template(DUMP) | files)
+    expected = both.with_helm("template", chart, "--include-crds")
+    for path, text in files.items():
+        (tmp_path / "app" / path).write_text(text, encoding=encoding)
+    assert both.with_gco("template", chart, "--include-crds") == expected
+
+    (tmp_path / "app/crds/a.yaml").write_text(files["crds/a.yaml"], encoding="latin-1")
+    refused = both.gco("helm", "template", chart, "--include-crds", check=False)
+    assert refused.returncode == 1 and "crds/a.yaml" in refused.stderr and "UTF-8" in refused.stderr

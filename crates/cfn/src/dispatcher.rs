@@ -37,7 +37,7 @@ const MAX_TASK_ERROR: usize = 16 << 10;
 /// report bad settings from the handlers.
 pub fn serve(module: &str, build: impl FnOnce(Aws) -> Provider) -> ExitCode {
     logging::init(module);
-    match run(build) {
+    match run(Box::new(build)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!(%error, "the function cannot run");
@@ -46,7 +46,8 @@ pub fn serve(module: &str, build: impl FnOnce(Aws) -> Provider) -> ExitCode {
     }
 }
 
-fn run(build: impl FnOnce(Aws) -> Provider) -> Result<(), lambda_runtime::Error> {
+/// Not generic, so that the Lambda runtime and the AWS configuration are compiled here, and not again in each `main`.
+fn run(build: Box<dyn FnOnce(Aws) -> Provider + '_>) -> Result<(), lambda_runtime::Error> {
     // Handlers get a runtime of their own, so that they cannot starve the timers and sockets that answer.
     let workers = Builder::new_multi_thread().thread_stack_size(HANDLER_STACK_BYTES).enable_all().build()?;
     let aws = workers.block_on(Aws::load(None, None))?;

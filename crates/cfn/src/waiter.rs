@@ -157,3 +157,18 @@ impl Waiter {
 fn object_key(key: &str) -> String {
     format!("pending/{key}.json")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The emulator has no limit on an execution's history, so no other test would notice.
+    #[test]
+    fn the_machine_may_poll_at_its_fastest_until_it_times_out() {
+        const MAX_EVENTS: u64 = 25_000;
+        const EVENTS_OF_A_WAIT_A_TASK_AND_A_CHOICE: u64 = 2 + 5 + 2;
+        let machine: Value = serde_json::from_str(include_str!("../../../sam/waiter.asl.json")).unwrap();
+        let polls = machine["TimeoutSeconds"].as_u64().unwrap() / SHORTEST_INTERVAL.as_secs();
+        assert!(polls * EVENTS_OF_A_WAIT_A_TASK_AND_A_CHOICE < MAX_EVENTS);
+    }
+}

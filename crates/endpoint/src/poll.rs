@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::Error;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How many `InvalidArgumentException`s fail the call. After a stale read we may add an endpoint that is there
 /// already, or remove one that is gone, and Global Accelerator may refuse that. A fresh read cures it.

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use gco_chart::{Capabilities, HookEvent, Rendered};
 use gco_release::{CrdPolicy, ReleaseId, ReleaseSpec};
 use kube::config::Kubeconfig;
 
-use super::values::{ChartArgs, ValueArgs, lossy_text};
+use super::values::{ChartArgs, ValueArgs};
 use crate::{Global, output};
 
 const EXAMPLES: &str = "\
@@ -98,7 +98,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     };
     let rendered = gco_release::render_offline(&spec, capabilities, args.is_upgrade)?;
     rendered.warnings.iter().for_each(output::warn);
-    let mut text = documents(rendered, &args);
+    let mut text = documents(rendered, &args)?;
     if !args.show_only.is_empty() {
         text = select(&text, &args.show_only)?;
     }
@@ -116,13 +116,13 @@ fn context_namespace(args: &Args) -> Option<String> {
     context.namespace.filter(|name| !name.is_empty())
 }
 
-fn documents(rendered: Rendered, args: &Args) -> String {
+fn documents(rendered: Rendered, args: &Args) -> Result<String> {
     let add = |text: &mut String, path: &str, content: &str| {
         text.extend(["---\n# Source: ", path, "\n", content, "\n"])
     };
     let mut text = String::new();
     for crd in rendered.crds.into_iter().filter(|_| args.include_crds) {
-        add(&mut text, &crd.name, &lossy_text(&crd.data));
+        add(&mut text, &crd.name, &gco_yaml::decode_text(&crd.data).with_context(|| crd.name.clone())?);
     }
     if text.is_empty() {
         text = rendered.manifest;
@@ -136,7 +136,7 @@ fn documents(rendered: Rendered, args: &Args) -> String {
             add(&mut text, &hook.path, &hook.manifest);
         }
     }
-    text
+    Ok(text)
 }
 
 fn select(text: &str, patterns: &[String]) -> Result<String> {

@@ -66,11 +66,6 @@ impl ValueArgs {
 
 const MAX_FILE_MIB: usize = 32;
 
-/// Decodes a file as [`gco_yaml::decode_text`] does. If that fails, invalid bytes are replaced and the rest is kept.
-pub fn lossy_text(bytes: &[u8]) -> String {
-    gco_yaml::decode_text(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes)).into_owned()
-}
-
 fn read(path: &str) -> Result<Vec<u8>> {
     if path.starts_with("http://") || path.starts_with("https://") {
         bail!("only charts can come from a URL; download the file, or pipe it in and name it -");
@@ -129,7 +124,7 @@ impl ChartArgs {
         let ca = self.ca_file.as_deref().map(read).transpose()?;
         Ok(Access {
             credentials: self.password.clone().map(|password| Credentials { username, password }),
-            ca: ca.as_deref().map(lossy_text),
+            ca: ca.map(|pem| String::from_utf8_lossy(&pem).into_owned()),
             plain_http: self.plain_http,
         })
     }

@@ -3,7 +3,7 @@
 use aws_sdk_sfn::Client;
 use aws_sdk_sfn::operation::describe_execution::DescribeExecutionOutput;
 use aws_sdk_sfn::types::ExecutionStatus;
-use gco_aws::{Arn, Aws, During};
+use gco_aws::{Arn, Aws, During, NoneIf};
 use serde_json::Value;
 
 use super::{Deployment, ExecutionInput};
@@ -53,11 +53,8 @@ fn client(aws: &Aws, arn: &str) -> Client {
 
 async fn describe(client: &Client, arn: &str) -> Result<Option<DescribeExecutionOutput>, Error> {
     let call = client.describe_execution().execution_arn(arn);
-    match Box::pin(call.send()).await.during("states:DescribeExecution") {
-        Ok(execution) => Ok(Some(execution)),
-        Err(error) if error.has_code("ExecutionDoesNotExist") => Ok(None),
-        Err(error) => Err(error.about(arn).into()),
-    }
+    let answer = Box::pin(call.send()).await.during("states:DescribeExecution");
+    Ok(answer.none_if("ExecutionDoesNotExist").map_err(|error| error.about(arn))?)
 }
 
 /// How an execution stands. One that was only just started may not be visible yet: that error is transient.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use aws_sdk_ssm::Client;
 use aws_sdk_ssm::types::{ParameterTier, ParameterType};
-use gco_aws::{Aws, During};
+use gco_aws::{Aws, During, NoneIf};
 
 use crate::Error;
 
@@ -54,11 +54,8 @@ impl Parameters {
 
     pub async fn get(&self, name: &str) -> Result<Option<String>, Error> {
         let call = self.client.get_parameter().name(self.path(name));
-        match Box::pin(call.send()).await.during("ssm:GetParameter") {
-            Ok(answer) => Ok(answer.parameter.and_then(|parameter| parameter.value)),
-            Err(error) if error.has_code("ParameterNotFound") => Ok(None),
-            Err(error) => Err(error.about(self.path(name)).into()),
-        }
+        let answer = Box::pin(call.send()).await.during("ssm:GetParameter").none_if("ParameterNotFound");
+        Ok(answer.map_err(|error| error.about(self.path(name)))?.and_then(|answer| answer.parameter?.value))
     }
 
     pub async fn put(&self, name: &str, value: &str) -> Result<(), Error> {
@@ -71,10 +68,8 @@ impl Parameters {
 
     pub async fn delete(&self, name: &str) -> Result<(), Error> {
         let call = self.client.delete_parameter().name(self.path(name));
-        match Box::pin(call.send()).await.during("ssm:DeleteParameter") {
-            Err(error) if !error.has_code("ParameterNotFound") => Err(error.about(self.path(name)).into()),
-            _ => Ok(()),
-        }
+        let answer = Box::pin(call.send()).await.during("ssm:DeleteParameter").none_if("ParameterNotFound");
+        answer.map(drop).map_err(|error| error.about(self.path(name)).into())
     }
 
     pub async fn list(&self) -> Result<BTreeMap<String, String>, Error> {

@@ -86,10 +86,6 @@ impl Resource for Charts {
         }
     }
 
-    async fn update(&self, call: Call<Self>) -> Answer {
-        self.create(call).await
-    }
-
     async fn delete(&self, call: Call<Self>) -> Answer {
         answer(Box::pin(self.uninstall(&call)).await)
     }
@@ -236,10 +232,6 @@ impl Resource for Manifests {
         answer(Box::pin(apply).await)
     }
 
-    async fn update(&self, call: Call<Self>) -> Answer {
-        self.create(call).await
-    }
-
     async fn delete(&self, _: Call<Self>) -> Answer {
         Ok(Outcome::done())
     }
@@ -266,10 +258,6 @@ impl Resource for Endpoint {
     async fn create(&self, call: Call<Self>) -> Answer {
         let inline = Inline::read(&self.aws, &call.properties)?;
         answer(Box::pin(inline.publish(&self.aws, call.deadline)).await.map(scalars))
-    }
-
-    async fn update(&self, call: Call<Self>) -> Answer {
-        self.create(call).await
     }
 
     async fn delete(&self, call: Call<Self>) -> Answer {

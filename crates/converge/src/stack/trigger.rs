@@ -51,10 +51,6 @@ impl Resource for Trigger {
         retry_if_transient(self.follow(&call, &execution).await, Some(execution))
     }
 
-    async fn update(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
-        self.create(call).await
-    }
-
     /// Removes nothing, since the teardown resource does that. It releases the ledger, so that another stack can take
     /// the add-ons over if they are retained.
     async fn delete(&self, call: Call<Self>) -> Result<Outcome<Started>, gco_cfn::Error> {
