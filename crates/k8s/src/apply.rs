@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
+use gco_resume::Backoff;
 use http::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use crate::drift::{Prepared, prepare};
 use crate::object::items;
-use crate::transport::{Backoff, Call};
 use crate::verbs::{JSON_PATCH, version_guard};
 use crate::{
     Cluster, DELETE_DATA_ANNOTATION, Drift, Error, Fate, FieldChange, LastApplied, Leaving, Object,
-    ObjectRef, Progress, Propagation, Reason, Selector, holds_data, managers, status,
+    ObjectRef, Propagation, Reason, Selector, holds_data, managers, status,
 };
 
 /// With the value `"true"`, lets an object be deleted and made anew when an immutable field changes.
@@ -206,7 +205,7 @@ impl Cluster {
         mut live: Object,
         rewritten: impl Fn(&Object) -> Option<Vec<Value>>,
     ) -> Result<(), Error> {
-        let (reference, deadline, mut backoff) = (live.reference(), self.deadline(), Backoff::new());
+        let (reference, deadline, mut backoff) = (live.reference(), self.deadline(), Backoff::default());
         while let Some(entries) = rewritten(&live) {
             let patch = json!([
                 version_guard(live.resource_version().unwrap_or_default()),
@@ -231,15 +230,16 @@ impl Cluster {
     ) -> Result<Object, Error> {
         self.scope(body).await?;
         let reference = body.reference();
-        let (settled, mut backoff) = (self.deadline().min(Instant::now() + SETTLING_TIME), Backoff::new());
+        let (settled, mut backoff) = (self.within(SETTLING_TIME).deadline(), Backoff::default());
         loop {
-            let call =
-                Call::new(Method::PATCH, format!("apply {reference}"), self.object_url(&reference).await?)
-                    .query("fieldManager", &options.manager)
-                    .query("force", "true")
-                    .query("fieldValidation", if options.strict { "Strict" } else { "Ignore" })
-                    .dry_run(dry_run)
-                    .body("application/apply-patch+yaml", &reference.kind, body);
+            let call = self
+                .call(Method::PATCH, "apply", &reference)
+                .await?
+                .query("fieldManager", &options.manager)
+                .query("force", "true")
+                .query("fieldValidation", if options.strict { "Strict" } else { "Ignore" })
+                .dry_run(dry_run)
+                .body("application/apply-patch+yaml", &reference.kind, body);
             let error = match self.send_about(&reference, &call).await {
                 Ok(answer) => return Object::new(answer),
                 Err(failure) => failure.error,
@@ -263,10 +263,9 @@ impl Cluster {
         live: &Object,
         options: &ApplyOptions,
     ) -> Result<Object, Error> {
-        let mut body = prepare(desired, None, &options.manager, LastApplied::Unknown)?.body;
-        if body.is("", "Secret") {
-            body = prepare(desired, Some(live), &options.manager, LastApplied::Unknown)?.body;
-        }
+        // A Secret keeps the values of its generated keys.
+        let source = Some(live).filter(|_| desired.is("", "Secret"));
+        let mut body = prepare(desired, source, &options.manager, LastApplied::Unknown)?.body;
         let leaving = self.examine_replacement(live, desired).await?;
         check_replaceable(&leaving)?;
         // Nothing is deleted for the sake of an object that the server would refuse. Validation comes before
@@ -284,12 +283,10 @@ impl Cluster {
     }
 
     async fn outwait(&self, going: &Object) -> Result<(), Error> {
-        match self.wait_gone(&going.reference(), going.uid(), self.deadline()).await? {
-            Progress::Done(()) => Ok(()),
-            Progress::Pending(why) => {
-                Err(Error::Terminating(format!("{why}; it must go before it can be made anew")))
-            }
-        }
+        let progress = self.wait_gone(&going.reference(), going.uid(), self.deadline()).await?;
+        progress
+            .done()
+            .map_err(|why| Error::Terminating(format!("{}; it must go before it can be made anew", why.0)))
     }
 }
 

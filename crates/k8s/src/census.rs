@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::TryFutureExt;
+use gco_resume::try_concurrently;
 
-use crate::object::{CRD_GROUP, CRD_KIND, items, text};
-use crate::{Action, ApiResource, Change, Cluster, Error, Object, ObjectRef, Selector, concurrently};
+use crate::object::{items, text};
+use crate::{Action, ApiResource, Change, Cluster, Error, Object, ObjectRef, Selector};
 
 /// The metadata of every object in a namespace, or in the cluster.
 #[derive(Debug, Clone, Default)]
@@ -60,10 +61,10 @@ impl Census {
         };
         let lists =
             kinds.iter().map(|kind| self.of_kind(kind, namespace).map_ok(|objects| objects.map(narrowed)));
-        let lists = concurrently(lists.collect()).await;
+        let lists = try_concurrently(lists.collect()).await?;
         let mut listing = Listing { objects: Vec::new(), unread: discovery.unavailable.clone() };
         for (kind, list) in kinds.iter().zip(lists) {
-            match list? {
+            match list {
                 Some(objects) => listing.objects.extend(objects),
                 None => listing.unread.push(kind.kind.clone()),
             }
@@ -111,7 +112,7 @@ impl Census {
             let mut taken = Vec::new();
             if owner.is("", "Namespace") {
                 taken.clone_from(&self.list(Some(owner.name())).await?.objects);
-            } else if owner.is(CRD_GROUP, CRD_KIND) {
+            } else if owner.is_crd() {
                 taken = self.instances(&owner).await?.unwrap_or_default();
             }
             taken.extend(self.released_by(&owner).await?);
@@ -151,8 +152,9 @@ impl Census {
     ) -> Result<(), Error> {
         let deleted =
             changes.iter().filter(|change| matches!(change.action, Action::Deleted | Action::Recreated));
-        let lives = concurrently(deleted.map(|change| self.cluster.find(&change.object)).collect()).await;
-        let doomed: Vec<_> = lives.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
+        let lives =
+            try_concurrently(deleted.map(|change| self.cluster.find(&change.object)).collect()).await?;
+        let doomed: Vec<_> = lives.into_iter().flatten().collect();
         let taken = self.cascade(&doomed, spared).await?;
         changes.extend(taken.iter().map(|object| Change::new(object.reference(), Action::Deleted)));
         Ok(())

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use gco_resume::clock;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 use serde_json::json;
@@ -158,12 +159,12 @@ impl Cluster {
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        self.deadline.unwrap_or_else(|| Instant::now() + DEFAULT_PATIENCE)
+        self.deadline.unwrap_or_else(|| clock::after(DEFAULT_PATIENCE))
     }
 
     /// A handle that gives up after `patience`, or at the present deadline if that is sooner.
     pub(crate) fn within(&self, patience: Duration) -> Self {
-        self.with_deadline(self.deadline().min(Instant::now() + patience))
+        self.with_deadline(self.deadline().min(clock::after(patience)))
     }
 }
 

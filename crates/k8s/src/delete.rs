@@ -1,12 +1,13 @@
 //! Deleting an object, and waiting until it is gone.
 
+use gco_resume::try_concurrently;
 use http::Method;
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::object::{items, text};
 use crate::transport::{Call, JSON};
-use crate::{Cluster, Error, Object, ObjectRef, Progress, concurrently, summarize};
+use crate::{Cluster, Error, Object, ObjectRef, Progress, summarize};
 
 /// What becomes of the objects that a deleted one owns.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
@@ -30,7 +31,7 @@ impl Cluster {
         // The second round is for a version that was withdrawn since it was cached.
         for _ in 0..2 {
             let Some(served) = self.relocate(reference).await? else { break };
-            let call = Call::new(Method::DELETE, format!("delete {served}"), self.object_url(&served).await?);
+            let call = self.call(Method::DELETE, "delete", &served).await?;
             let Err(failure) = self.send_about(&served, &call.body(JSON, "", &options)).await else {
                 return Ok(true);
             };
@@ -51,9 +52,7 @@ impl Cluster {
 
     /// Deletes an object only if it is still as it was read; otherwise fails with a conflict.
     pub async fn delete_unchanged(&self, live: &Object) -> Result<(), Error> {
-        let reference = live.reference();
-        let call =
-            Call::new(Method::DELETE, format!("delete {reference}"), self.object_url(&reference).await?);
+        let call = self.call(Method::DELETE, "delete", &live.reference()).await?;
         let options = json!({"preconditions": {"resourceVersion": live.resource_version()}});
         match self.send(&call.body(JSON, "", &options)).await {
             Err(failure) if !failure.error.is_not_found() => Err(failure.error),
@@ -91,17 +90,9 @@ impl Cluster {
 
     /// [`Self::wait_gone`] for objects that were read from the cluster.
     pub async fn wait_all_gone(&self, objects: &[Object], deadline: Instant) -> Result<Progress<()>, Error> {
-        let references: Vec<_> = objects.iter().map(Object::reference).collect();
-        let waits = references
-            .iter()
-            .zip(objects)
-            .map(|(reference, object)| self.wait_gone(reference, object.uid(), deadline));
-        let mut left = Vec::new();
-        for progress in concurrently(waits.collect()).await {
-            if let Progress::Pending(why) = progress? {
-                left.push(why);
-            }
-        }
+        let wait = |live| async move { self.wait_gone(&Object::reference(live), live.uid(), deadline).await };
+        let waits = try_concurrently(objects.iter().map(wait).collect()).await?;
+        let left: Vec<_> = waits.into_iter().filter_map(|progress| Some(progress.done().err()?.0)).collect();
         Ok(if left.is_empty() { Progress::Done(()) } else { Progress::Pending(summarize(&left)) })
     }
 }

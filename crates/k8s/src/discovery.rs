@@ -4,11 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use gco_resume::{Backoff, concurrently};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::object::{group_of, items, text};
 use crate::transport::{Call, encode};
-use crate::{Cluster, Error, Object, ObjectRef, Reason, concurrently};
+use crate::{Cluster, Error, Object, ObjectRef, Reason};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
@@ -152,6 +154,20 @@ impl Cluster {
             Some(resource) => Ok(resource),
             None => find(&self.fetch_resources(api_version).await?)
                 .ok_or_else(|| Error::UnknownKind { api_version: api_version.into(), kind: kind.into() }),
+        }
+    }
+
+    /// As [`Self::resolve`], but waits until `until` for a kind that is not served yet, as after its CRD was written.
+    ///
+    /// A transient error is retried for as long, but not beyond the handle's deadline. Returns the last error.
+    pub async fn await_kind(&self, object: &ObjectRef, until: Instant) -> Result<ApiResource, Error> {
+        let (deadline, mut backoff) = (self.deadline(), Backoff::default());
+        loop {
+            match self.resolve(&object.api_version, &object.kind).await {
+                Err(error) if error.is_unknown_kind() && backoff.pause(until).await => {}
+                Err(error) if error.is_transient() && backoff.pause(until.min(deadline)).await => {}
+                resolved => return resolved,
+            }
         }
     }
 

@@ -191,18 +191,13 @@ impl<'a> Walk<'a> {
         let taken_whole = at.ours.is_none() && at.theirs.iter().any(|(_, fields)| is_leaf(fields));
         let itemised = at.ours.is_some() || !at.theirs.is_empty();
         match desired {
-            Value::Object(fields) if !taken_whole && at.live.is_object() => {
-                for (key, value) in fields {
-                    self.visit(value, at.field(key));
-                }
-            }
-            Value::Object(fields) if !taken_whole && !fields.is_empty() => {
+            Value::Object(fields) if !taken_whole && (at.live.is_object() || !fields.is_empty()) => {
                 let before = self.lost.len();
                 for (key, value) in fields {
                     self.visit(value, at.field(key));
                 }
                 // A removed list item is one finding, not one for each of its fields.
-                if self.lost.len() > before && at.path.ends_with(']') {
+                if !at.live.is_object() && self.lost.len() > before && at.path.ends_with(']') {
                     self.lost.truncate(before);
                     self.lose(at);
                 }

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use gco_resume::{Backoff, clock};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use crate::object::text;
-use crate::transport::Backoff;
 use crate::{Cluster, Error, Object, ObjectRef, Patch, Progress, Selector, WriteGate, summarize};
 
 const API_VERSION: &str = "coordination.k8s.io/v1";
@@ -116,7 +116,7 @@ impl Lease {
         let reference = ObjectRef::new(API_VERSION, KIND, Some(&spec.namespace), &spec.name);
         let identity = format!("{}_{:012x}", spec.holder, fastrand::u64(..1 << 48));
         let duration = Duration::from_secs(spec.duration.as_secs().max(1));
-        let mut backoff = Backoff::new();
+        let mut backoff = Backoff::default();
         loop {
             let current = cluster.get(&reference).await?;
             let version = current.as_ref().and_then(Object::resource_version);
@@ -129,7 +129,7 @@ impl Lease {
                 let changed =
                     |lease: Option<&Object>| verdict(lease.and_then(Object::resource_version) != version);
                 let _ = cluster
-                    .watch_object(&reference, deadline.min(Instant::now() + rival.remaining), changed)
+                    .watch_object(&reference, deadline.min(clock::after(rival.remaining)), changed)
                     .await?;
                 continue;
             }
@@ -220,13 +220,11 @@ impl Lease {
                 return Ok(Progress::Done(()));
             };
             if Instant::now() >= deadline {
-                return Ok(Progress::Pending(summarize(
-                    &live.iter().map(LeaseHolder::describe).collect::<Vec<_>>(),
-                )));
+                return Ok(Progress::Pending(summarize(live.iter().map(LeaseHolder::describe))));
             }
             let all_free =
                 |leases: &[Object]| verdict(leases.iter().all(|lease| LeaseHolder::of(lease).is_none()));
-            let until = deadline.min(Instant::now() + soonest);
+            let until = deadline.min(clock::after(soonest));
             let _ =
                 cluster.watch_list(API_VERSION, KIND, Some(namespace), &selector, until, all_free).await?;
         }
@@ -285,8 +283,8 @@ impl Tenure {
     }
 
     async fn give_up(&self) -> Result<(), Error> {
-        let deadline = Instant::now() + Duration::from_secs(5);
-        let (cluster, mut backoff) = (self.cluster.with_deadline(deadline), Backoff::new());
+        let deadline = clock::after(Duration::from_secs(5));
+        let (cluster, mut backoff) = (self.cluster.with_deadline(deadline), Backoff::default());
         while let Some(lease) = cluster.get(&self.reference).await?.filter(|lease| self.holds(lease)) {
             // A takeover keeps the UID, so the guard is the resource version.
             match cluster.delete_unchanged(&lease).await {

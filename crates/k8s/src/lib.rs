@@ -25,8 +25,6 @@ mod transport;
 mod verbs;
 mod watch;
 
-use gco_resume::{CONCURRENCY, concurrently};
-
 pub use apply::{Action, Applied, ApplyOptions, Change, RECREATE_ANNOTATION};
 pub use async_trait::async_trait;
 pub use census::{Census, Listing};
@@ -48,6 +46,7 @@ pub use set::{
 pub use verbs::{Patch, Selector};
 
 /// Unwraps [`Progress::Done`], or returns `Ok(Progress::Pending(..))` from the enclosing function.
+#[deprecated(note = "return `gco_resume::Resumable`, and write `progress.done()?`")]
 #[macro_export]
 macro_rules! done {
     ($progress:expr) => {
@@ -58,11 +57,11 @@ macro_rules! done {
     };
 }
 
-/// Joins the first few items, and counts the rest.
-fn summarize(items: &[String]) -> String {
-    const SHOWN: usize = 5;
-    let shown = items[..items.len().min(SHOWN)].join("; ");
-    match items.len().saturating_sub(SHOWN) {
+/// Joins the first five items, and counts the rest.
+fn summarize(items: impl IntoIterator<Item: ToString>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join("; ");
+    match items.count() {
         0 => shown,
         more => format!("{shown}; and {more} more"),
     }

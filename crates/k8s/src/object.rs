@@ -76,6 +76,11 @@ impl Object {
         self.kind() == kind && self.group() == group
     }
 
+    /// Whether it is a CustomResourceDefinition.
+    pub fn is_crd(&self) -> bool {
+        self.is(CRD_GROUP, CRD_KIND)
+    }
+
     pub fn name(&self) -> &str {
         text(&self["metadata"]["name"])
     }
@@ -116,6 +121,16 @@ impl Object {
     /// The names in `metadata.managedFields`.
     pub fn managers(&self) -> impl Iterator<Item = &str> {
         items(&self["metadata"]["managedFields"]).iter().map(|entry| text(&entry["manager"]))
+    }
+
+    /// Whether `metadata.managedFields` gives `manager` the field at `path`, such as `["spec", "accessModes"]`.
+    ///
+    /// The path holds mapping keys only. An empty one asks whether the manager has any entry.
+    pub fn has_field_manager(&self, manager: &str, path: &[&str]) -> bool {
+        let has_path =
+            |fields: &Value| path.iter().try_fold(fields, |at, key| at.get(format!("f:{key}"))).is_some();
+        let entries = items(&self["metadata"]["managedFields"]);
+        entries.iter().any(|entry| entry["manager"] == manager && has_path(&entry["fieldsV1"]))
     }
 
     pub fn reference(&self) -> ObjectRef {
@@ -191,7 +206,7 @@ impl fmt::Debug for Object {
 }
 
 /// Where to find an object. Displays as `Kind/namespace/name` or `Kind/name`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
     pub api_version: String,

@@ -4,7 +4,7 @@ use http::Method;
 
 use crate::apply::{SETTLING_TIME, check_replaceable};
 use crate::drift::Prepared;
-use crate::transport::{Call, JSON};
+use crate::transport::JSON;
 use crate::{Action, ApplyOptions, Change, Cluster, Error, LastApplied, Object, Reason, diff, managers};
 
 impl Cluster {
@@ -103,10 +103,8 @@ impl Cluster {
             return after;
         }
         // The server puts its defaults back.
-        let (reference, kind) = (pruned.reference(), pruned.kind());
-        let Ok(url) = self.object_url(&reference).await else { return pruned };
-        let call =
-            Call::new(Method::PUT, format!("try {reference}"), url).dry_run(true).body(JSON, kind, &pruned);
+        let Ok(call) = self.call(Method::PUT, "try", &pruned.reference()).await else { return pruned };
+        let call = call.dry_run(true).body(JSON, pruned.kind(), &pruned);
         let defaulted = self.within(SETTLING_TIME).send(&call).await.ok();
         defaulted.and_then(|answer| Object::new(answer).ok()).unwrap_or(pruned)
     }

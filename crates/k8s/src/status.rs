@@ -42,6 +42,7 @@ fn classify(code: u16, reason: &str, message: &str, causes: &[Value]) -> Reason 
     if let Some((_, rest)) = message.split_once("failed calling webhook \"").filter(|_| code >= 500) {
         return Reason::WebhookUnreachable(rest.split('"').next().unwrap_or_default().into());
     }
+    let immutable: Vec<_> = causes.iter().filter_map(immutable_field).collect();
     match code {
         401 => Reason::Unauthorized,
         403 => Reason::Forbidden,
@@ -51,13 +52,7 @@ fn classify(code: u16, reason: &str, message: &str, causes: &[Value]) -> Reason 
         410 => Reason::Expired,
         413 => Reason::TooLarge,
         415 => Reason::UnsupportedMediaType,
-        422 if causes.iter().any(is_immutable) => Reason::Immutable(
-            causes
-                .iter()
-                .filter(|cause| is_immutable(cause))
-                .map(|cause| text(&cause["field"]).into())
-                .collect(),
-        ),
+        422 if !immutable.is_empty() => Reason::Immutable(immutable),
         400 | 422 => Reason::Invalid,
         429 => Reason::Throttled,
         500 if message.contains("request is too large") || message.contains("larger than max") => {
@@ -84,11 +79,13 @@ fn is_bad_object(message: &str) -> bool {
     .any(|wording| message.contains(wording))
 }
 
-fn is_immutable(cause: &Value) -> bool {
+/// The field that a cause names, if it says that the field cannot change.
+fn immutable_field(cause: &Value) -> Option<String> {
     let message = describe_cause(cause);
     ["immutable", "updates to ", "may not change", "may not be changed", "cannot change", "cannot be changed"]
         .iter()
         .any(|wording| message.contains(wording))
+        .then(|| text(&cause["field"]).into())
 }
 
 /// A cause reads `Invalid value: <value>: <detail>`, where the value may be a whole pod template.

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use gco_resume::Backoff;
 use http::{HeaderValue, Method, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
 use crate::{Cluster, Error, Reason, secret, status};
 
@@ -23,6 +24,7 @@ pub(crate) fn encode(part: &str) -> String {
     utf8_percent_encode(part, RESERVED).to_string()
 }
 
+#[derive(Default)]
 pub(crate) struct Call {
     action: String,
     method: Method,
@@ -35,15 +37,7 @@ pub(crate) struct Call {
 
 impl Call {
     pub fn new(method: Method, action: impl Into<String>, url: String) -> Self {
-        Self {
-            action: action.into(),
-            method,
-            url,
-            accept: JSON,
-            body: None,
-            dry_run: false,
-            hidden: Vec::new(),
-        }
+        Self { action: action.into(), method, url, accept: JSON, ..Self::default() }
     }
 
     pub fn get(action: impl Into<String>, url: String) -> Self {
@@ -87,34 +81,10 @@ impl From<Failure> for Error {
     }
 }
 
-/// Exponential backoff with jitter.
-pub(crate) struct Backoff(Duration);
-
-impl Backoff {
-    pub fn new() -> Self {
-        Self(Duration::from_millis(100))
-    }
-
-    /// Sleeps before another try, or returns false if the deadline has passed.
-    pub async fn pause(&mut self, deadline: Instant) -> bool {
-        self.pause_at_least(Duration::ZERO, deadline).await
-    }
-
-    async fn pause_at_least(&mut self, least: Duration, deadline: Instant) -> bool {
-        let now = Instant::now();
-        if now + least >= deadline {
-            return false;
-        }
-        sleep_until(deadline.min(now + least + self.0.mul_f64(0.5 + fastrand::f64() / 2.0))).await;
-        self.0 = (self.0 * 2).min(Duration::from_secs(4));
-        true
-    }
-}
-
 impl Cluster {
     pub(crate) async fn send(&self, call: &Call) -> Result<Value, Failure> {
         let deadline = self.deadline();
-        let mut backoff = Backoff::new();
+        let mut backoff = Backoff::default();
         let mut may_have_landed = false;
         let mut refusal = None;
         loop {

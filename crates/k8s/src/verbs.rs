@@ -1,10 +1,11 @@
 //! Get, list, create, replace and patch, each safe to retry.
 
+use gco_resume::Backoff;
 use http::Method;
 use serde_json::{Value, json};
 
 use crate::object::{covers, entries, items, text};
-use crate::transport::{Backoff, Call, Failure, JSON, encode};
+use crate::transport::{Call, Failure, JSON, encode};
 use crate::{Cluster, Error, Object, ObjectRef, Reason};
 
 const PAGE_SIZE: &str = "250";
@@ -71,7 +72,7 @@ pub enum Patch {
 impl Cluster {
     /// `None` if there is no such object; [`Error::UnknownKind`] if this version of the kind is not served.
     pub async fn get(&self, reference: &ObjectRef) -> Result<Option<Object>, Error> {
-        let call = Call::get(format!("read {reference}"), self.object_url(reference).await?);
+        let call = self.call(Method::GET, "read", reference).await?;
         match self.send_about(reference, &call).await {
             Err(failure) if failure.error.is_not_found() => Ok(None),
             answer => Object::new(answer?).map(Some),
@@ -163,8 +164,7 @@ impl Cluster {
 
     /// Guarded by the object's `resourceVersion`, if it has one: a stale one fails with [`Reason::Conflict`].
     pub async fn replace(&self, object: &Object) -> Result<Object, Error> {
-        let reference = object.reference();
-        let call = Call::new(Method::PUT, format!("replace {reference}"), self.object_url(&reference).await?);
+        let call = self.call(Method::PUT, "replace", &object.reference()).await?;
         self.write(object, &call.body(JSON, object.kind(), object)).await
     }
 
@@ -185,7 +185,12 @@ impl Cluster {
     /// Sets annotations, or with null removes them, on exactly this object. One that has gone is no error.
     pub async fn annotate(&self, live: &Object, annotations: Value) -> Result<(), Error> {
         let patch = Patch::Merge(json!({"metadata": {"uid": live.uid(), "annotations": annotations}}));
-        match self.patch(&live.reference(), &patch).await {
+        self.patch_if_present(&live.reference(), &patch).await
+    }
+
+    /// As [`Self::patch`], but an object that is gone is no error.
+    pub async fn patch_if_present(&self, reference: &ObjectRef, patch: &Patch) -> Result<(), Error> {
+        match self.patch(reference, patch).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
@@ -197,11 +202,11 @@ impl Cluster {
                 "a JSON patch of {reference} must be an array of operations with op and path"
             ))
         })?;
-        let (deadline, mut backoff) = (self.deadline(), Backoff::new());
+        let (deadline, mut backoff) = (self.deadline(), Backoff::default());
         let has_own_guard =
             items(operations).iter().any(|operation| operation["path"] == "/metadata/resourceVersion");
         loop {
-            let call = Call::get(format!("patch {reference}"), self.object_url(reference).await?);
+            let call = self.call(Method::GET, "patch", reference).await?;
             let mut expected = self.send_about(reference, &call).await?;
             let mut guarded = vec![version_guard(text(&expected["metadata"]["resourceVersion"]))];
             guarded.extend_from_slice(items(operations));
@@ -214,14 +219,11 @@ impl Cluster {
             let removed = items(operations).iter().filter(|operation| operation["op"] == "remove");
             let removed: Vec<_> = removed.map(|operation| text(&operation["path"])).collect();
             let conflict = failure.error.clone();
+            let removals_agree = |live: &Object| {
+                removed.iter().all(|path| live.pointer(path).is_some() == expected.pointer(path).is_some())
+            };
             let error = match self.recover(reference, failure, &expected).await {
-                Ok(live)
-                    if removed
-                        .iter()
-                        .all(|path| live.pointer(path).is_some() == expected.pointer(path).is_some()) =>
-                {
-                    return Ok(live);
-                }
+                Ok(live) if removals_agree(&live) => return Ok(live),
                 Ok(_) => conflict,
                 Err(error) => error,
             };
@@ -237,10 +239,12 @@ impl Cluster {
         content_type: &'static str,
         body: &Value,
     ) -> Result<Value, Failure> {
-        let url =
-            self.object_url(reference).await.map_err(|error| Failure { error, may_have_landed: false })?;
-        let call =
-            Call::new(Method::PATCH, format!("patch {reference}"), url).query("fieldManager", PATCH_MANAGER);
+        let unsent = |error| Failure { error, may_have_landed: false };
+        let call = self
+            .call(Method::PATCH, "patch", reference)
+            .await
+            .map_err(unsent)?
+            .query("fieldManager", PATCH_MANAGER);
         self.send_about(reference, &call.body(content_type, &reference.kind, body)).await
     }
 
@@ -280,7 +284,13 @@ impl Cluster {
         Err(failure.error)
     }
 
-    pub(crate) async fn object_url(&self, reference: &ObjectRef) -> Result<String, Error> {
+    /// A request for one object. `verb` is for messages, as in "cannot delete Pod/default/web".
+    pub(crate) async fn call(
+        &self,
+        method: Method,
+        verb: &str,
+        reference: &ObjectRef,
+    ) -> Result<Call, Error> {
         let namespace = reference
             .namespace
             .as_deref()
@@ -292,7 +302,8 @@ impl Cluster {
             }
         }
         let resource = self.resolve(&reference.api_version, &reference.kind).await?;
-        Ok(format!("{}/{}", resource.collection_url(Some(namespace)), encode(&reference.name)))
+        let url = format!("{}/{}", resource.collection_url(Some(namespace)), encode(&reference.name));
+        Ok(Call::new(method, format!("{verb} {reference}"), url))
     }
 
     /// Sends a call, and tells a missing object from a kind that vanished since it was cached.

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use gco_resume::{Backoff, clock};
 use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use crate::object::text;
-use crate::transport::{Backoff, Call};
+use crate::transport::Call;
 use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector};
 
 /// A watch is renewed this often, because a connection can die without a sign.
@@ -54,7 +55,7 @@ impl Cluster {
     }
 
     async fn follow_object(&self, reference: &ObjectRef, check: Check<'_>) -> Result<(), Error> {
-        let (deadline, mut backoff) = (self.deadline(), Backoff::new());
+        let (deadline, mut backoff) = (self.deadline(), Backoff::default());
         let name = reference.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
         let selector = Selector::fields(format!("metadata.name={name}"));
         loop {
@@ -78,7 +79,7 @@ impl Cluster {
         selector: &Selector,
         check: Check<'_>,
     ) -> Result<(), Error> {
-        let (deadline, mut backoff) = (self.deadline(), Backoff::new());
+        let (deadline, mut backoff) = (self.deadline(), Backoff::default());
         loop {
             let (mut objects, version) = self.snapshot(collection, selector).await?;
             if check(&objects) || Instant::now() >= deadline {
@@ -90,11 +91,11 @@ impl Cluster {
                 resource.collection_url(collection.namespace.as_deref()),
             );
             let call = selector.narrow(call).query("watch", "true").query("resourceVersion", &version);
-            let renewal = deadline.min(Instant::now() + WATCH_LIFE);
+            let renewal = deadline.min(clock::after(WATCH_LIFE));
             match timeout_at(renewal, Box::pin(self.stream(&call, &mut objects, check))).await {
                 Ok(Some(())) => return Ok(()),
                 Ok(None) => drop(backoff.pause(deadline).await),
-                Err(_) => backoff = Backoff::new(),
+                Err(_) => backoff = Backoff::default(),
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use gco_k8s::{ADOPTED_ANNOTATION, Cluster, Object, ObjectRef, Patch, Provenance, Takeover};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::manifest::{self, Item, MANAGED_BY_LABEL, NAME_ANNOTATION, NAMESPACE_ANNOTATION};
 use crate::{Error, ReleaseId};
@@ -54,10 +54,7 @@ impl Adoption {
             ADOPTED_ANNOTATION: null,
         });
         let metadata = json!({"labels": {MANAGED_BY_LABEL: self.managed_by}, "annotations": annotations});
-        match cluster.patch(&self.object, &Patch::Merge(json!({"metadata": metadata}))).await {
-            Err(error) if !error.is_not_found() => Err(error.into()),
-            _ => Ok(()),
-        }
+        patch_metadata(cluster, &self.object, metadata).await
     }
 }
 
@@ -67,10 +64,11 @@ pub async fn disown(cluster: &Cluster, live: &Object) -> Result<(), Error> {
         "labels": {MANAGED_BY_LABEL: null},
         "annotations": {NAME_ANNOTATION: null, NAMESPACE_ANNOTATION: null},
     });
-    match cluster.patch(&live.reference(), &Patch::Merge(json!({"metadata": metadata}))).await {
-        Err(error) if !error.is_not_found() => Err(error.into()),
-        _ => Ok(()),
-    }
+    patch_metadata(cluster, &live.reference(), metadata).await
+}
+
+async fn patch_metadata(cluster: &Cluster, object: &ObjectRef, metadata: Value) -> Result<(), Error> {
+    Ok(cluster.patch_if_present(object, &Patch::Merge(json!({"metadata": metadata}))).await?)
 }
 
 /// The custodian's terms for an object that is not the release's yet.
@@ -82,7 +80,7 @@ pub async fn takeover(
     item: &Item,
     familiar: bool,
 ) -> Result<Option<Takeover>, Error> {
-    let is_unmarked = manifest::owner(live).is_none() && gco_k8s::owner_of(live).is_none();
+    let is_unmarked = manifest::release_of(live).is_none() && gco_k8s::owner_of(live).is_none();
     if is_unmarked && (familiar || manifest::is_revenant(live)) {
         return Ok(None);
     }

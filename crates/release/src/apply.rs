@@ -2,25 +2,27 @@
 
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use gco_k8s::{
-    Action, ApplyOptions, Change, Cluster, LastApplied, Level, Object, ObjectRef, Progress, Propagation,
-    Provenance, Takeover,
+    Action, ApplyOptions, Change, Cluster, LastApplied, Level, Object, ObjectRef, Propagation, Provenance,
+    Takeover,
 };
+use gco_resume::{Resumable, Stop, clock, try_concurrently};
 use tokio::time::{Instant, sleep};
 
 use crate::adoption::{self, Adoption};
-use crate::error::{Step, Stop, finished};
 use crate::manifest::{self, Item};
 use crate::past::Past;
+use crate::store::Store;
 use crate::work::Work;
-use crate::{CrdPolicy, Error, ReleaseId, concurrently};
+use crate::{CrdPolicy, Error};
 
 pub const MANAGER: &str = "helm";
 /// How long Helm waits for a new CRD, whatever the timeout.
 const CRD_PATIENCE: Duration = Duration::from_secs(60);
 /// How long after a CRD's update the server may still validate against the old schema.
 const SCHEMA_LAG: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(100);
+const SCHEMA_RETRY_PAUSE: Duration = Duration::from_millis(300);
 
 /// Fields that kubectl added to an object of ours are not ours to remove, unless the object is being adopted.
 pub fn options(adopting: bool) -> ApplyOptions {
@@ -35,7 +37,7 @@ pub async fn due_crds<'a>(
     crds: &'a [Item],
     policy: CrdPolicy,
 ) -> Result<Vec<&'a Item>, Error> {
-    let due = concurrently(crds.iter().map(|crd| is_due(cluster, crd, policy)).collect()).await?;
+    let due = try_concurrently(crds.iter().map(|crd| is_due(cluster, crd, policy)).collect()).await?;
     Ok(crds.iter().zip(due).filter_map(|(crd, due)| due.then_some(crd)).collect())
 }
 
@@ -49,7 +51,7 @@ async fn is_due(cluster: &Cluster, crd: &Item, policy: CrdPolicy) -> Result<bool
 
 /// What applying a file of `crds/` would change, if anything.
 pub async fn crd_difference(cluster: &Cluster, crd: &Item, live: Object) -> Result<Option<Change>, Error> {
-    let looks_current = manifest::is_crd(&live)
+    let looks_current = live.is_crd()
         && contains(&live, &crd.object)
         && live["spec"]["versions"] == crd.object["spec"]["versions"];
     if looks_current {
@@ -73,39 +75,32 @@ pub struct Applier {
 
 impl Applier {
     /// Writes the files of `crds/` that are due, and waits until they are established.
-    pub async fn crds(&mut self, work: &Work, crds: &[Item], policy: CrdPolicy) -> Step<()> {
+    pub async fn crds(&mut self, work: &Work, crds: &[Item], policy: CrdPolicy) -> Resumable<(), Error> {
         let (cluster, options) = (work.cluster(), options(true));
         let due = due_crds(&cluster, crds, policy).await?;
-        let writes = due.iter().map(|crd| async {
-            let applied = cluster.apply(&crd.object, LastApplied::Unknown, &options).await?;
-            Ok::<_, Error>(applied.action)
+        let writes = due.iter().map(|crd| {
+            cluster.apply(&crd.object, LastApplied::Unknown, &options).map_ok(|applied| applied.action)
         });
-        for (crd, action) in due.iter().zip(concurrently(writes.collect()).await?) {
+        for (crd, action) in due.iter().zip(try_concurrently(writes.collect()).await?) {
             self.note(&crd.object, action);
         }
-        let written: Vec<_> = due
-            .iter()
-            .filter(|crd| manifest::is_crd(&crd.object))
-            .map(|crd| crd.object.reference())
-            .collect();
-        let until = work.deadline.min(Instant::now() + CRD_PATIENCE);
-        finished(work.store.cluster.wait(&written, Level::Helm { jobs: false }, until).await?)
+        let written: Vec<_> =
+            due.iter().filter(|crd| crd.object.is_crd()).map(|crd| crd.object.reference()).collect();
+        let until = work.deadline.min(clock::after(CRD_PATIENCE));
+        Ok(work.store.cluster.wait(&written, Level::Helm { jobs: false }, until).await?.done()?)
     }
 
     /// Applies one kind after another, and the objects of a kind together.
-    pub async fn objects(&mut self, work: &Work, items: &[&Item], past: &Past) -> Step<()> {
+    pub async fn objects(&mut self, work: &Work, items: &[&Item], past: &Past) -> Resumable<(), Error> {
         for batch in items.chunk_by(|a, b| a.object.kind() == b.object.kind()) {
             for item in batch {
                 await_kind(work, &item.object).await?;
             }
             let actions = loop {
-                let (cluster, schema_may_lag) =
-                    (work.cluster(), self.schema_settles.is_some_and(|at| Instant::now() < at));
-                match concurrently(batch.iter().map(|item| apply_one(&cluster, work, item, past)).collect())
-                    .await
-                {
+                let schema_may_lag = self.schema_settles.is_some_and(|at| Instant::now() < at);
+                match try_concurrently(batch.iter().map(|item| apply_one(work, item, past)).collect()).await {
                     Err(Error::Cluster(error)) if schema_may_lag && error.reason().is_some() => {
-                        sleep(POLL * 3).await
+                        sleep(SCHEMA_RETRY_PAUSE).await
                     }
                     result => break result?,
                 }
@@ -117,29 +112,27 @@ impl Applier {
 
     fn note(&mut self, object: &Object, action: Action) {
         self.changed |= action != Action::Unchanged;
-        if manifest::is_crd(object) && matches!(action, Action::Updated | Action::Repaired) {
-            self.schema_settles = Some(Instant::now() + SCHEMA_LAG);
+        if object.is_crd() && matches!(action, Action::Updated | Action::Repaired) {
+            self.schema_settles = Some(clock::after(SCHEMA_LAG));
         }
     }
 }
 
-async fn apply_one(cluster: &Cluster, work: &Work, item: &Item, past: &Past) -> Result<Action, Error> {
-    let Some(live) = cluster.get(&item.object.reference()).await? else {
-        return Ok(cluster
-            .apply_over(&item.object, None, LastApplied::Unknown, &options(false))
-            .await?
-            .action);
-    };
-    let Terms { last, options, takeover } = terms(cluster, &work.store.id, item, &live, past).await?;
-    // Ownership was checked before the revision began, but that may have been in another call.
-    if !work.rollout.take_ownership && !live.is_terminating() {
-        adoption::check(&live, &work.store.id, true, takeover.as_ref())?;
+async fn apply_one(work: &Work, item: &Item, past: &Past) -> Result<Action, Error> {
+    let store @ Store { cluster, id } = &work.step_store();
+    let live = cluster.get(&item.object.reference()).await?;
+    let Terms { last, options, takeover } = terms(store, item, live.as_ref(), past).await?;
+    if let Some(live) = &live {
+        // Ownership was checked before the revision began, but that may have been in another call.
+        if !work.rollout.take_ownership && !live.is_terminating() {
+            adoption::check(live, id, true, takeover.as_ref())?;
+        }
+        let is_foreign = takeover.as_ref().is_some_and(|terms| terms.provenance == Provenance::Foreign);
+        if is_foreign && Adoption::noted_on(live).is_none() {
+            Adoption::of(live, None).note(cluster, live).await?;
+        }
     }
-    let is_foreign = takeover.as_ref().is_some_and(|terms| terms.provenance == Provenance::Foreign);
-    if is_foreign && Adoption::noted_on(&live).is_none() {
-        Adoption::of(&live, None).note(cluster, &live).await?;
-    }
-    let applied = cluster.apply_over(&item.object, Some(live), last, &options).await?;
+    let applied = cluster.apply_over(&item.object, live, last, &options).await?;
     if takeover.is_some() {
         cluster.taken(&applied.live).await?;
     }
@@ -154,14 +147,16 @@ pub struct Terms<'a> {
 }
 
 pub async fn terms<'a>(
-    cluster: &Cluster,
-    id: &ReleaseId,
+    Store { cluster, id }: &Store,
     item: &Item,
-    live: &Object,
+    live: Option<&Object>,
     past: &'a Past,
 ) -> Result<Terms<'a>, Error> {
+    let Some(live) = live else {
+        return Ok(Terms { last: LastApplied::Unknown, options: options(false), takeover: None });
+    };
     let takeover = adoption::takeover(cluster, live, item, past.was_deployed(item)).await?;
-    let is_marked = manifest::owner(live).as_ref() == Some(id);
+    let is_marked = manifest::release_of(live).as_ref() == Some(id);
     let last = if is_marked && takeover.is_none() { past.last_applied(item) } else { LastApplied::Unknown };
     let mut options = options(!past.was_applied(item) || !(is_marked || cluster.has_custodian()));
     if let Some(takeover) = &takeover {
@@ -171,18 +166,13 @@ pub async fn terms<'a>(
 }
 
 /// Waits for discovery to list a kind whose CRD was just written.
-pub async fn await_kind(work: &Work, object: &Object) -> Step<()> {
-    let patience = Instant::now() + CRD_PATIENCE;
-    loop {
-        match work.cluster().resolve(object.api_version(), object.kind()).await {
-            Err(error) if error.is_unknown_kind() && Instant::now() < patience => {
-                if Instant::now() >= work.deadline {
-                    return Err(Stop::Pending(error.to_string()));
-                }
-                sleep(POLL).await;
-            }
-            resolved => return Ok(resolved.map(drop)?),
+pub async fn await_kind(work: &Work, object: &Object) -> Resumable<(), Error> {
+    let expiry = clock::after(CRD_PATIENCE);
+    match work.cluster().await_kind(&object.reference(), expiry.min(work.deadline)).await {
+        Err(error) if error.is_unknown_kind() && Instant::now() < expiry => {
+            Err(Stop::Pending(error.to_string()))
         }
+        resolved => Ok(resolved.map(drop)?),
     }
 }
 
@@ -192,25 +182,23 @@ pub async fn delete(cluster: &Cluster, lives: &[Object]) -> Result<(), Error> {
         let deletes = batch.iter().filter(|live| !live.is_terminating()).map(|live| async {
             cluster.delete(&live.reference(), live.uid(), Propagation::Background).await
         });
-        concurrently(deletes.collect()).await?;
+        try_concurrently(deletes.collect()).await?;
     }
     Ok(())
 }
 
 /// Helm's `--wait`.
-pub async fn await_ready(work: &Work, items: &[Item]) -> Step<()> {
+pub async fn await_ready(work: &Work, items: &[Item]) -> Resumable<(), Error> {
     let select = |expiring: bool| -> Vec<ObjectRef> {
         let objects = items.iter().map(|item| &item.object);
         objects.filter(|object| manifest::expires(object) == expiring).map(Object::reference).collect()
     };
     let (cluster, jobs) = (work.cluster(), work.rollout.wait_for_jobs);
     let (lasting, expiring) = (select(false), if jobs { select(true) } else { Vec::new() });
-    let progress = futures::try_join!(
+    let (lasting, expiring) = futures::try_join!(
         cluster.wait(&lasting, Level::Helm { jobs }, work.until()),
         // At this level, a Job that is gone has finished.
         cluster.wait(&expiring, Level::Hook, work.until()),
     )?;
-    match progress {
-        (Progress::Done(()), other) | (other, _) => finished(other),
-    }
+    Ok(lasting.done().and(expiring.done())?)
 }

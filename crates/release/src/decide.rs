@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gco_k8s::Object;
+use gco_resume::try_concurrently;
 use serde_json::Value;
 
 use crate::apply::{self, MANAGER};
@@ -14,7 +15,7 @@ use crate::record::{Record, as_go_writes};
 use crate::render::Lookups;
 use crate::rollout::{Content, Draft};
 use crate::store::{Store, Stored};
-use crate::{Error, ReleaseSpec, Status, adoption, concurrently, render};
+use crate::{Error, ReleaseSpec, Status, adoption, render};
 
 pub enum Decision {
     /// The deployed revision has this chart and these values.
@@ -119,8 +120,10 @@ async fn examine(
         return Ok(None);
     }
     let checks = items.iter().map(|item| is_damaged(store, item, spec.rollout.take_ownership));
-    let (damaged, due) =
-        futures::try_join!(concurrently(checks.collect()), apply::due_crds(&store.cluster, crds, spec.crds))?;
+    let (damaged, due) = futures::try_join!(
+        try_concurrently(checks.collect()),
+        apply::due_crds(&store.cluster, crds, spec.crds)
+    )?;
     let crds_are_due = !due.is_empty();
     let content = Content { past: Past::unchanged(&items), items, crds: std::mem::take(crds) };
     Ok(Some(Kept { stored, content, crds_are_due, damaged }))
@@ -135,7 +138,7 @@ async fn is_damaged(store: &Store, item: &Item, take_ownership: bool) -> Result<
         adoption::check(&live, &store.id, true, takeover.as_ref())?;
     }
     Ok(takeover.is_some()
-        || manifest::owner(&live).as_ref() != Some(&store.id)
+        || manifest::release_of(&live).as_ref() != Some(&store.id)
         || !gco_k8s::drift(&item.object, &live, MANAGER)?.is_empty())
 }
 

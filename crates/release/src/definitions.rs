@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use gco_k8s::{Action, Change, Cluster, Object, ObjectRef};
 
 use crate::Error;
-use crate::manifest::is_crd;
 
 /// The kinds and namespaces that objects yet to be applied define.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +24,7 @@ impl Definitions {
             }
             let spec = &object["spec"];
             let (true, Some(group), Some(kind)) =
-                (is_crd(object), spec["group"].as_str(), spec["names"]["kind"].as_str())
+                (object.is_crd(), spec["group"].as_str(), spec["names"]["kind"].as_str())
             else {
                 continue;
             };
@@ -37,8 +36,8 @@ impl Definitions {
         }
     }
 
-    /// Corrects the refusals in a plan for what its own change supplies, and learns from the plan in turn.
-    pub async fn review(&mut self, cluster: &Cluster, changes: &mut [Change]) -> Result<(), Error> {
+    /// Notes the CRDs and namespaces that a plan writes.
+    pub(crate) fn learn_changes(&mut self, changes: &[Change]) {
         for Change { object, .. } in changes.iter().filter(|change| is_write(change)) {
             match object.kind.as_str() {
                 "CustomResourceDefinition" => {
@@ -48,6 +47,11 @@ impl Definitions {
                 _ => {}
             }
         }
+    }
+
+    /// Corrects the refusals in a plan for what its own change supplies, and learns from the plan in turn.
+    pub async fn review(&mut self, cluster: &Cluster, changes: &mut [Change]) -> Result<(), Error> {
+        self.learn_changes(changes);
         for change in changes.iter_mut().filter(|change| is_write(change)) {
             let ObjectRef { api_version, kind, namespace, .. } = &change.object;
             let coming = self.kinds.get(&(api_version.clone(), kind.clone())).copied();

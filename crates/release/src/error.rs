@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use gco_k8s::{ObjectRef, Progress, Reason};
+use gco_k8s::{ObjectRef, Reason};
 
 use crate::ReleaseId;
 use crate::record::SECRET_LIMIT;
@@ -76,25 +76,3 @@ impl Error {
 }
 
 gco_resume::retryable!(Error);
-
-/// Why a step did not finish, so that `?` carries both a wait and an error.
-#[derive(Debug)]
-pub(crate) enum Stop {
-    Pending(String),
-    Error(Error),
-}
-
-pub(crate) type Step<T> = Result<T, Stop>;
-
-impl<E: Into<Error>> From<E> for Stop {
-    fn from(error: E) -> Self {
-        Self::Error(error.into())
-    }
-}
-
-pub(crate) fn finished<T>(progress: Progress<T>) -> Step<T> {
-    match progress {
-        Progress::Done(value) => Ok(value),
-        Progress::Pending(awaited) => Err(Stop::Pending(awaited)),
-    }
-}

@@ -5,12 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use gco_k8s::{Action, ApplyOptions, Change, Cluster, Fate, LastApplied, Level, Object, Patch, Propagation};
+use gco_k8s::{
+    Action, ApplyOptions, Change, Cluster, Fate, LastApplied, Level, Object, ObjectRef, Patch, Propagation,
+};
+use gco_resume::{Resumable, Stop};
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::apply::{self, MANAGER};
-use crate::error::{Step, Stop, finished};
 use crate::journal::{Goal, HookRun, Journal, Phase};
 use crate::manifest;
 use crate::record::{LastRun, Record};
@@ -38,7 +40,7 @@ impl Task {
     /// Deleting a CRD would delete its objects, so no policy applies to one.
     fn deletes(&self, policy: &str) -> bool {
         let listed = self.policies.iter().any(|listed| listed == policy);
-        !manifest::is_crd(&self.object) && (listed || (self.policies.is_empty() && policy == BEFORE_CREATION))
+        !self.object.is_crd() && (listed || (self.policies.is_empty() && policy == BEFORE_CREATION))
     }
 
     fn runs_to_completion(&self) -> bool {
@@ -52,7 +54,7 @@ impl Task {
             if self.object.name().is_empty() { None } else { cluster.find(&self.object.reference()).await? };
         let mut change =
             cluster.plan_over(&self.object, live.clone(), LastApplied::Unknown, &options).await?;
-        let Some(live) = live.filter(|live| !manifest::is_crd(live) && !live.is_terminating()) else {
+        let Some(live) = live.filter(|live| !live.is_crd() && !live.is_terminating()) else {
             return Ok(change);
         };
         if !take_ownership && let Err(error) = check_owner(store, self, &live).await {
@@ -93,7 +95,7 @@ pub fn tasks(record: &Record, event: &str) -> Result<Vec<Task>, Error> {
 }
 
 /// Runs an event's hooks in turn, and then applies their delete policies.
-pub async fn run(work: &mut Work, event: &str) -> Step<()> {
+pub async fn run(work: &mut Work, event: &str) -> Resumable<(), Error> {
     let tasks = if work.rollout.no_hooks { Vec::new() } else { tasks(&work.stored.record, event)? };
     if tasks.is_empty() {
         return Ok(());
@@ -101,7 +103,7 @@ pub async fn run(work: &mut Work, event: &str) -> Step<()> {
     let mut failure = None;
     for task in &tasks {
         match complete(work, task).await {
-            Err(Stop::Error(error)) if error.is_verdict() => {
+            Err(Stop::Failed(error)) if error.is_verdict() => {
                 failure = Some(note_failure(work, task, event, error));
                 break;
             }
@@ -121,7 +123,7 @@ pub async fn run(work: &mut Work, event: &str) -> Step<()> {
     failure.map_or(Ok(()), |text| Err(Error::Hook(text).into()))
 }
 
-async fn complete(work: &mut Work, task: &Task) -> Step<()> {
+async fn complete(work: &mut Work, task: &Task) -> Resumable<(), Error> {
     while let Err(stop) = advance(work, task).await {
         work.absorb(stop).await?;
     }
@@ -139,15 +141,12 @@ fn new_run() -> HookRun {
     HookRun { phase: Phase::Starting, started: Timestamp::now(), completed: None, uid: None, failure: None }
 }
 
-async fn advance(work: &mut Work, task: &Task) -> Step<()> {
+async fn advance(work: &mut Work, task: &Task) -> Resumable<(), Error> {
     if !work.journal.hooks.contains_key(&task.key) {
         let reference = task.object.reference();
+        let is_served = |served: ObjectRef| served.api_version == reference.api_version;
         if work.journal.goal == Goal::Uninstall
-            && work
-                .cluster()
-                .relocate(&reference)
-                .await?
-                .is_none_or(|served| served.api_version != reference.api_version)
+            && !work.cluster().relocate(&reference).await?.is_some_and(is_served)
         {
             work.journal.warn([crate::past::vanished(&reference)]);
             return Ok(());
@@ -170,7 +169,7 @@ async fn advance(work: &mut Work, task: &Task) -> Step<()> {
     }
     if task.runs_to_completion() {
         work.save_waiting().await?;
-        finished(work.cluster().wait(&[task.instance(&run).reference()], Level::Hook, work.until()).await?)?;
+        work.cluster().wait(&[task.instance(&run).reference()], Level::Hook, work.until()).await?.done()?;
     }
     let succeeded = HookRun { phase: Phase::Succeeded, completed: Some(Timestamp::now()), ..run };
     work.journal.hooks.insert(task.key.clone(), succeeded);
@@ -178,8 +177,8 @@ async fn advance(work: &mut Work, task: &Task) -> Step<()> {
     Ok(())
 }
 
-async fn remove_predecessor(work: &Work, task: &Task) -> Step<()> {
-    if task.object.name().is_empty() || manifest::is_crd(&task.object) {
+async fn remove_predecessor(work: &Work, task: &Task) -> Resumable<(), Error> {
+    if task.object.name().is_empty() || task.object.is_crd() {
         return Ok(());
     }
     let (cluster, reference) = (work.cluster(), task.object.reference());
@@ -196,7 +195,7 @@ async fn remove_predecessor(work: &Work, task: &Task) -> Step<()> {
         }
         cluster.delete(&reference, live.uid(), Propagation::Background).await?;
     }
-    finished(cluster.wait_gone(&reference, live.uid(), work.until()).await?)
+    Ok(cluster.wait_gone(&reference, live.uid(), work.until()).await?.done()?)
 }
 
 async fn check_owner(store: &Store, task: &Task, live: &Object) -> Result<(), Error> {
@@ -216,8 +215,7 @@ async fn may_delete(cluster: &Cluster, live: &Object) -> Result<bool, Error> {
 
 /// Hooks carry no owner, so this is all that tells an earlier hook from somebody's own object.
 fn came_from_a_chart(live: &Object) -> bool {
-    let mut managers = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-    live.annotation(HOOK_ANNOTATION).is_some() || managers.any(|entry| entry["manager"] == MANAGER)
+    live.annotation(HOOK_ANNOTATION).is_some() || live.has_field_manager(MANAGER, &[])
 }
 
 async fn create(work: &Work, task: &Task, run: &HookRun) -> Result<Object, Error> {
@@ -256,10 +254,7 @@ async fn clean_up(work: &Work, task: &Task) -> Result<(), Error> {
     {
         // A patch, because a retried apply would bring back a Job that its first try let expire.
         let restore = json!({"spec": {TTL_FIELD: object["spec"][TTL_FIELD]}});
-        match cluster.patch(&live.reference(), &Patch::Merge(restore)).await {
-            Err(error) if !error.is_not_found() => return Err(error.into()),
-            _ => {}
-        }
+        cluster.patch_if_present(&live.reference(), &Patch::Merge(restore)).await?;
     }
     Ok(())
 }

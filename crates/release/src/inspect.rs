@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use gco_k8s::{Cluster, Drift, Level, Object, ObjectRef, Readiness};
+use gco_resume::try_concurrently;
 
 use crate::manifest::{self, Item};
 use crate::store::{self, Store, Stored};
-use crate::{Definitions, Error, ReleaseId, Revision, Status, apply, concurrently};
+use crate::{Definitions, Error, ReleaseId, Revision, Status, apply};
 
 /// What [`verify`] expects of the deployed revision. A field that is not set is not checked.
 #[derive(Clone, Debug, Default)]
@@ -47,7 +48,7 @@ impl Verification {
 
 /// The newest revision, whatever its status.
 pub async fn current(cluster: &Cluster, id: &ReleaseId) -> Result<Option<Revision>, Error> {
-    Ok(newest(&Store::new(cluster, id)?).await?.map(|stored| stored.record.summary(stored.head.labels)))
+    Ok(Store::new(cluster, id)?.newest().await?.map(|stored| stored.record.summary(stored.head.labels)))
 }
 
 /// Every stored revision, oldest first.
@@ -83,14 +84,14 @@ pub async fn list(cluster: &Cluster, namespace: Option<&str>, labels: &str) -> R
 /// The objects in the newest revision's manifest, as they are applied. None if the release is absent.
 pub async fn objects(cluster: &Cluster, id: &ReleaseId) -> Result<Vec<Object>, Error> {
     let store = Store::new(cluster, id)?;
-    let Some(stored) = newest(&store).await? else { return Ok(Vec::new()) };
+    let Some(stored) = store.newest().await? else { return Ok(Vec::new()) };
     Ok(items(&store, &stored).await?.into_iter().map(|item| item.object).collect())
 }
 
 /// Checks the newest record, and that each of its objects is present, ready and unedited. Writes nothing.
 pub async fn verify(cluster: &Cluster, id: &ReleaseId, expected: &Expected) -> Result<Verification, Error> {
     let store = Store::new(cluster, id)?;
-    let Some(stored) = newest(&store).await? else {
+    let Some(stored) = store.newest().await? else {
         return Ok(Verification {
             mismatches: vec![format!("release {id} is not installed")],
             ..Verification::default()
@@ -105,7 +106,7 @@ pub async fn verify(cluster: &Cluster, id: &ReleaseId, expected: &Expected) -> R
     };
 
     let mut present = Vec::new();
-    let looks = concurrently(items.iter().map(|item| drift(&store, item)).collect()).await?;
+    let looks = try_concurrently(items.iter().map(|item| drift(&store, item)).collect()).await?;
     for (item, look) in items.iter().zip(looks) {
         let reference = item.object.reference();
         match look {
@@ -144,13 +145,6 @@ fn mismatches(release: &Revision, expected: &Expected) -> Vec<String> {
         found.push(format!("its chart version is {chart_version}, not {wanted}"));
     }
     found
-}
-
-pub(crate) async fn newest(store: &Store) -> Result<Option<Stored>, Error> {
-    match store.history().await?.newest() {
-        Some(head) => store.find(head.revision).await,
-        None => Ok(None),
-    }
 }
 
 async fn summary(store: &Store, revision: u32) -> Result<Option<Revision>, Error> {

@@ -3,11 +3,11 @@
 //! Helm drops annotations whenever it rewrites a record, so a journal never outlives Helm's own changes.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::SystemTime;
 
+use gco_resume::clock;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use crate::Action;
 
@@ -21,7 +21,8 @@ pub struct Journal {
     pub goal: Goal,
     pub stage: Stage,
     /// When the present hook or wait began.
-    pub since: Timestamp,
+    #[serde(with = "clock::rfc3339")]
+    pub since: SystemTime,
     /// Whether anything was awaited since then. If not, the time passed with no worker, and does not count.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waiting: bool,
@@ -57,7 +58,8 @@ pub enum Goal {
     /// Wait for a deployed revision that needed no successor.
     Await {
         repaired: bool,
-        seen: Timestamp,
+        #[serde(with = "clock::rfc3339")]
+        seen: SystemTime,
     },
 }
 
@@ -147,7 +149,7 @@ impl Journal {
             format: FORMAT,
             goal,
             stage: Stage::Crds,
-            since: Timestamp::now(),
+            since: SystemTime::now(),
             waiting: false,
             hooks: BTreeMap::new(),
             undoes: None,
@@ -175,24 +177,13 @@ impl Journal {
     }
 
     pub fn restart_clock(&mut self) {
-        (self.since, self.waiting) = (Timestamp::now(), false);
+        (self.since, self.waiting) = (SystemTime::now(), false);
     }
 
     pub fn enter(&mut self, stage: Stage) {
         self.stage = stage;
         self.restart_clock();
     }
-}
-
-/// The instant on this process's clock at which `timeout` has passed since `start`.
-pub fn expiry(start: Timestamp, timeout: Duration) -> Instant {
-    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
-    Instant::now() + timeout.saturating_sub(age(start)).min(LONGEST)
-}
-
-/// Zero for a time in the future.
-pub fn age(time: Timestamp) -> Duration {
-    Duration::try_from(Timestamp::now().duration_since(time)).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -206,14 +197,8 @@ mod tests {
             "hooks":{"post-install/0/0":{"phase":"Running","started":"2026-01-01T00:00:00Z","uid":"u"}}}"#;
         let journal = Journal::parse(text).unwrap();
         assert_eq!(journal.goal, Goal::Deploy { origin: Origin::Nothing });
+        assert!(journal.to_text().contains(r#""since":"2026-01-01T00:00:00Z""#));
         assert_eq!(Journal::parse(&journal.to_text()), Some(journal));
         assert_eq!(Journal::parse(&text.replace(r#""format":1"#, r#""format":2"#)), None);
-    }
-
-    #[test]
-    fn a_timeout_counts_from_the_stored_start() {
-        let start = Timestamp::now() - Duration::from_secs(100);
-        assert!(expiry(start, Duration::from_secs(99)) <= Instant::now());
-        assert!(expiry(start, Duration::MAX) > Instant::now());
     }
 }

@@ -33,26 +33,13 @@ pub use adoption::disown;
 pub use definitions::Definitions;
 pub use error::Error;
 pub use inspect::{Expected, Verification, current, history, list, objects, verify};
+pub use manifest::release_of;
 pub use outcome::{Action, Outcome, Removal, Revision, Status};
 pub use plan::{Plan, plan, plan_uninstall};
 pub use render::{render_offline, rendered_objects};
 pub use rollback::rollback;
 pub use spec::{CrdPolicy, Labels, ReleaseId, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec};
 pub use store::remove_label;
-pub use survey::{Comparison, compare, is_record_of, release_of, stored_crds, wanted};
+pub use survey::{Comparison, compare, is_record_of, stored_crds, wanted};
 pub use uninstall::uninstall;
 pub use upgrade::upgrade_install;
-
-/// Requests in flight. It also bounds how many large objects, such as CRDs, are being read at once.
-const CONCURRENCY: usize = 8;
-
-/// Runs `work` a few at a time, in order. All of it ends before a failure is reported, so that no write is
-/// left in flight.
-async fn concurrently<T, E, F>(work: Vec<F>) -> Result<Vec<T>, E>
-where
-    F: Future<Output = Result<T, E>>,
-{
-    use futures::StreamExt;
-    let results: Vec<_> = futures::stream::iter(work).buffered(CONCURRENCY).collect().await;
-    results.into_iter().collect()
-}

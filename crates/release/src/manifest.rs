@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use gco_k8s::{Cluster, Object, ObjectKey, ObjectRef};
+use gco_resume::try_concurrently;
 
 use crate::{Definitions, Error, ReleaseId};
 
@@ -79,7 +80,7 @@ pub async fn place(
     let samples: BTreeMap<_, _> =
         objects.iter().map(|object| (type_of(object), object.reference())).collect();
     let lookups = samples.values().map(|sample| cluster.relocate(sample)).collect();
-    let served: HashMap<_, _> = samples.keys().zip(crate::concurrently(lookups).await?).collect();
+    let served: HashMap<_, _> = samples.keys().zip(try_concurrently(lookups).await?).collect();
 
     let (mut items, mut positions) = (Vec::<Item>::new(), HashMap::new());
     for mut object in objects {
@@ -135,13 +136,13 @@ pub fn mark_owned(object: &mut Object, id: &ReleaseId) {
 }
 
 /// The release that a live object's annotations name.
-pub fn owner(live: &Object) -> Option<ReleaseId> {
+pub fn release_of(live: &Object) -> Option<ReleaseId> {
     Some(ReleaseId::new(live.annotation(NAME_ANNOTATION)?, live.annotation(NAMESPACE_ANNOTATION)?))
 }
 
 /// Refuses an object that another release owns, and unless it is `familiar`, one that lacks Helm's three marks.
 pub fn check_owner(live: &Object, id: &ReleaseId, familiar: bool) -> Result<(), Error> {
-    let owner = match owner(live) {
+    let owner = match release_of(live) {
         Some(other) if other != *id => format!("release {other}"),
         Some(_) if live.label(MANAGED_BY_LABEL) == Some("Helm") => return Ok(()),
         _ if familiar || is_revenant(live) => return Ok(()),
@@ -152,17 +153,12 @@ pub fn check_owner(live: &Object, id: &ReleaseId, familiar: bool) -> Result<(), 
 
 /// An aggregated ClusterRole that the controller manager rewrote just as it was deleted, and so made anew.
 pub fn is_revenant(live: &Object) -> bool {
-    let managers = live["metadata"]["managedFields"].as_array().map(Vec::as_slice);
-    matches!(managers, Some([only]) if only["manager"] == "clusterrole-aggregation-controller")
+    live.managers().eq(["clusterrole-aggregation-controller"])
 }
 
 /// Helm's order, with aggregated ClusterRoles before their sources, whose deletion would rewrite them.
 pub fn delete_order(live: &Object) -> ((usize, &str), bool) {
     (gco_chart::uninstall_rank(live.kind()), live["aggregationRule"].is_null())
-}
-
-pub fn is_crd(object: &Object) -> bool {
-    object.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
 /// A Job that deletes itself when it is done, so that its absence is no damage.

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use gco_k8s::{
     Action, Change, Cluster, Fate, LastApplied, Leaving, Object, ObjectKey, ObjectRef, Provenance,
 };
+use gco_resume::try_concurrently;
 use serde_json::Value;
 
 use crate::adoption::Adoption;
@@ -58,7 +59,7 @@ impl Fates {
     pub async fn secure(&self, cluster: &Cluster) -> Result<(), Error> {
         cluster.secure(&self.judged).await?;
         let patches = self.returned.iter().map(|adoption| adoption.hand_back(cluster));
-        crate::concurrently(patches.collect()).await.map(drop)
+        try_concurrently(patches.collect()).await.map(drop)
     }
 
     /// The same as entries of a plan.
@@ -210,14 +211,14 @@ impl Past {
         let dropped: Vec<_> = self.dropped.values().filter(|dropped| leaves(dropped)).collect();
         let reads = dropped.iter().map(|dropped| store.cluster.find(&dropped.reference));
         let (mut fates, mut adoptions) = (Fates::default(), Vec::new());
-        for (dropped, live) in dropped.iter().zip(crate::concurrently(reads.collect()).await?) {
+        for (dropped, live) in dropped.iter().zip(try_concurrently(reads.collect()).await?) {
             let recorded = self.adopted.get(&dropped.reference.key()).map(|(adoption, _)| adoption);
             match live {
                 None if dropped.support == Support::Unknown => {
                     fates.warnings.push(vanished(&dropped.reference))
                 }
                 None => {}
-                Some(live) if manifest::owner(&live).as_ref() == Some(&store.id) => {
+                Some(live) if manifest::release_of(&live).as_ref() == Some(&store.id) => {
                     let adoption = Adoption::noted_on(&live).or(recorded.cloned());
                     let mut leaving = Leaving::new(live);
                     let facts = &mut leaving.facts;

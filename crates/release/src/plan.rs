@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use gco_k8s::{Census, Change, Cluster, LastApplied};
+use gco_resume::try_concurrently;
 use serde::Serialize;
 
 use crate::decide::{Decision, decide, select};
@@ -15,8 +16,7 @@ use crate::record::Record;
 use crate::rollout::Content;
 use crate::store::{Store, Stored};
 use crate::{
-    Action, CrdPolicy, Definitions, Error, ReleaseSpec, UninstallSpec, apply, concurrently, hooks, render,
-    upgrade,
+    Action, CrdPolicy, Definitions, Error, ReleaseSpec, UninstallSpec, apply, hooks, render, upgrade,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -119,12 +119,9 @@ async fn revision(
     changes.extend(fates.changes());
     journal.warn(fates.warnings);
 
-    let adopted = record.adopted.iter().filter(|adoption| {
-        content
-            .items
-            .iter()
-            .any(|item| item.key() == adoption.object.key() && !content.past.was_deployed(item))
-    });
+    let new_items: HashSet<_> =
+        content.items.iter().filter(|item| !content.past.was_deployed(item)).map(Item::key).collect();
+    let adopted = record.adopted.iter().filter(|adoption| new_items.contains(&adoption.object.key()));
     journal.warn(adopted.map(|adoption| format!("{} exists, and would be taken over", adoption.object)));
     let stale = stale_crds(store, spec, content).await?;
     journal.warnings.extend(stale.iter().map(stale_warning));
@@ -172,10 +169,11 @@ async fn hook_changes(
     others: &[Change],
 ) -> Result<Vec<Change>, Error> {
     let tries = tasks.iter().map(|(_, task)| task.plan(store, spec.rollout.take_ownership));
-    let mut changes = [others.to_vec(), concurrently(tries.collect()).await?].concat();
+    let mut changes = try_concurrently(tries.collect()).await?;
+    defined.learn_changes(others);
     defined.review(&store.cluster, &mut changes).await?;
     let mut seen: HashSet<_> = others.iter().map(|change| change.object.key()).collect();
-    let mut changes = changes.split_off(others.len());
+
     changes.retain(|change| {
         (change.refusal.is_some() || change.action == gco_k8s::Action::Recreated)
             && seen.insert(change.object.key())
@@ -195,7 +193,7 @@ async fn stale_crds(store: &Store, spec: &ReleaseSpec, content: &Content) -> Res
     };
     let crds = content.crds.iter().filter(|_| spec.crds == CrdPolicy::Create);
     let stays = |change| Change { action: gco_k8s::Action::Kept, refusal: None, ..change };
-    Ok(concurrently(crds.map(compare).collect()).await?.into_iter().flatten().map(stays).collect())
+    Ok(try_concurrently(crds.map(compare).collect()).await?.into_iter().flatten().map(stays).collect())
 }
 
 fn stale_warning(change: &Change) -> String {
@@ -214,24 +212,18 @@ async fn changes(
     let (cluster, options) = (&store.cluster, apply::options(true));
     let crds = apply::due_crds(cluster, &content.crds, spec.crds).await?;
     let crds = crds.into_iter().map(|crd| cluster.plan(&crd.object, LastApplied::Unknown, &options));
-    let mut changes = concurrently(crds.collect()).await?;
-    changes.extend(
-        concurrently(items.into_iter().map(|item| change(store, item, &content.past)).collect()).await?,
-    );
+    let mut changes = try_concurrently(crds.collect()).await?;
+    let items = items.into_iter().map(|item| change(store, item, &content.past));
+    changes.extend(try_concurrently(items.collect()).await?);
     changes.retain(|change| change.action != gco_k8s::Action::Unchanged);
     Ok(changes)
 }
 
 async fn change(store: &Store, item: &Item, past: &Past) -> Result<Change, Error> {
-    let cluster = &store.cluster;
-    match item.live(cluster).await? {
-        Some(live) if live.is_terminating() => Ok(Change::new(live.reference(), gco_k8s::Action::Recreated)),
-        Some(live) => {
-            let terms = apply::terms(cluster, &store.id, item, &live, past).await?;
-            Ok(cluster.plan_over(&item.object, Some(live), terms.last, &terms.options).await?)
-        }
-        None => {
-            Ok(cluster.plan_over(&item.object, None, LastApplied::Unknown, &apply::options(false)).await?)
-        }
+    let live = item.live(&store.cluster).await?;
+    if let Some(live) = live.as_ref().filter(|live| live.is_terminating()) {
+        return Ok(Change::new(live.reference(), gco_k8s::Action::Recreated));
     }
+    let terms = apply::terms(store, item, live.as_ref(), past).await?;
+    Ok(store.cluster.plan_over(&item.object, live, terms.last, &terms.options).await?)
 }

@@ -1,9 +1,9 @@
 //! `helm rollback`.
 
-use gco_k8s::{Cluster, Progress};
+use gco_k8s::Cluster;
+use gco_resume::{Progress, Resumable};
 use tokio::time::Instant;
 
-use crate::error::Step;
 use crate::history::{Head, History};
 use crate::journal::Goal;
 use crate::manifest::{self, Item};
@@ -30,7 +30,7 @@ pub(crate) async fn run(
     session: &mut Session,
     spec: &RollbackSpec,
     undoes: Option<(&str, &str)>,
-) -> Step<Outcome> {
+) -> Resumable<Outcome, Error> {
     let goal = Goal::Rollback { requested: spec.revision };
     let (work, content) = loop {
         let history = session.store.history().await?;

@@ -1,11 +1,11 @@
 //! Takes a new revision from its checks, through its stages, to deployed or failed.
 
 use gco_k8s::Object;
+use gco_resume::{Resumable, Stop, try_concurrently};
 use jiff::Timestamp;
 
 use crate::adoption::{self, Adoption};
 use crate::apply::{self, Applier};
-use crate::error::{Step, Stop};
 use crate::history::History;
 use crate::journal::{Goal, Journal, Origin, Stage};
 use crate::manifest::{self, Item};
@@ -14,7 +14,7 @@ use crate::record::Record;
 use crate::session::Session;
 use crate::store::{Store, Stored, encode_new};
 use crate::work::{Work, stored_cause};
-use crate::{CrdPolicy, Definitions, Error, Outcome, Rollout, Status, concurrently, hooks};
+use crate::{CrdPolicy, Definitions, Error, Outcome, Rollout, Status, hooks};
 
 /// Failed revisions are the only list of the objects that they added, so a failure trims no further than this.
 const HISTORY_WHILE_FAILING: usize = 10;
@@ -101,7 +101,7 @@ impl Draft {
 
         let past = Past::read(store, history, &items).await?;
         let checks = items.iter().map(|item| adoption(store, item, &past, rollout.take_ownership));
-        stored.record.adopted = concurrently(checks.collect()).await?.into_iter().flatten().collect();
+        stored.record.adopted = try_concurrently(checks.collect()).await?.into_iter().flatten().collect();
         let encoded = encode_new(&stored.record)?;
         if !stored.record.adopted.is_empty() && journal.goal == (Goal::Deploy { origin: Origin::Nothing }) {
             journal.goal = Goal::Deploy { origin: Origin::Fragments };
@@ -159,9 +159,14 @@ async fn adoption(
 }
 
 /// Runs the remaining stages. With `undoes`, a failure leaves a note that the revision must be undone.
-pub async fn run(mut work: Work, content: Content, crds: CrdPolicy, undoes: Option<&str>) -> Step<Outcome> {
+pub async fn run(
+    mut work: Work,
+    content: Content,
+    crds: CrdPolicy,
+    undoes: Option<&str>,
+) -> Resumable<Outcome, Error> {
     match stages(&mut work, content, crds).await {
-        Err(Stop::Error(cause)) if cause.is_verdict() => {
+        Err(Stop::Failed(cause)) if cause.is_verdict() => {
             return Err(fail(&mut work, cause, undoes).await.into());
         }
         other => other?,
@@ -180,7 +185,7 @@ pub async fn run(mut work: Work, content: Content, crds: CrdPolicy, undoes: Opti
     Ok(work.outcome(action))
 }
 
-async fn stages(work: &mut Work, mut content: Content, crds: CrdPolicy) -> Step<()> {
+async fn stages(work: &mut Work, mut content: Content, crds: CrdPolicy) -> Resumable<(), Error> {
     let [before, after] = work.journal.goal.events();
     let mut applier = Applier::default();
     loop {
@@ -205,16 +210,16 @@ async fn stages(work: &mut Work, mut content: Content, crds: CrdPolicy) -> Step<
     }
 }
 
-async fn change_objects(work: &mut Work, content: &Content, applier: &mut Applier) -> Step<()> {
+async fn change_objects(work: &mut Work, content: &Content, applier: &mut Applier) -> Resumable<(), Error> {
     applier.objects(work, &content.items.iter().collect::<Vec<_>>(), &content.past).await?;
-    let store = Store { cluster: work.cluster(), id: work.store.id.clone() };
+    let store = work.step_store();
     let fates = content.past.on_upgrade(&store, &content.crds, work.rollout.spare_adopted).await?;
     fates.secure(&store.cluster).await?;
     work.journal.warn(fates.warnings);
     Ok(apply::delete(&store.cluster, &fates.doomed).await?)
 }
 
-async fn wait(work: &mut Work, content: &mut Content) -> Step<()> {
+async fn wait(work: &mut Work, content: &mut Content) -> Resumable<(), Error> {
     (content.crds, content.past) = Default::default();
     if !work.rollout.wait {
         return Ok(());

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Lease, LeaseSpec, Object, Progress};
+use gco_k8s::{Cluster, Lease, LeaseSpec, Object};
+use gco_resume::{Progress, Resumable, Stop, clock};
 use tokio::time::Instant;
 
-use crate::error::{Step, Stop, finished};
 use crate::history::{Head, History};
-use crate::journal::expiry;
 use crate::store::Store;
 use crate::{Error, ReleaseId, Status};
 
@@ -26,12 +25,12 @@ impl Session {
     }
 
     /// Takes the Lease. False if the records changed after `seen` was read, so that decisions are stale.
-    pub async fn lock(&mut self, seen: &History) -> Step<bool> {
+    pub async fn lock(&mut self, seen: &History) -> Resumable<bool, Error> {
         if self.lease.is_none() {
             let Store { cluster, id } = &self.store;
             let mut spec = LeaseSpec::new(&id.namespace, &format!("gco.release.{}", id.name), "gco");
             spec.labels.insert(LEASE_LABEL.into(), id.name.clone());
-            let lease = finished(Lease::acquire(cluster, &spec, self.deadline).await?)?;
+            let lease = Lease::acquire(cluster, &spec, self.deadline).await?.done()?;
             let gated = cluster.with_write_gate(lease.gate());
             self.lease = Some((lease, std::mem::replace(&mut self.store.cluster, gated)));
         }
@@ -39,18 +38,18 @@ impl Session {
     }
 
     /// Waits until `deadline` for another worker's Lease, and deletes one that a dead worker left.
-    pub async fn outwait_workers(&self, deadline: Instant) -> Step<()> {
+    pub async fn outwait_workers(&self, deadline: Instant) -> Resumable<(), Error> {
         let Store { cluster, id } = &self.store;
         if self.lease.is_some() {
             return Ok(());
         }
         let selector = format!("{LEASE_LABEL}={}", id.name);
-        finished(Lease::wait_released(cluster, &id.namespace, &selector, deadline).await?)
+        Ok(Lease::wait_released(cluster, &id.namespace, &selector, deadline).await?.done()?)
     }
 
     /// Marks a pending newest revision failed; holding the Lease proves that no worker of ours has it.
     /// False if Helm was at work on it and has moved on, so that decisions are stale.
-    pub async fn abandon_pending(&self, history: &History, timeout: Duration) -> Step<bool> {
+    pub async fn abandon_pending(&self, history: &History, timeout: Duration) -> Resumable<bool, Error> {
         let Some(head) = history.newest().filter(|head| head.status.is_pending()) else { return Ok(true) };
         if head.journal.is_none() && self.helm_moves_on(head, timeout).await? {
             return Ok(false);
@@ -70,18 +69,14 @@ impl Session {
     }
 
     /// Helm takes no Lease, so only silence for as long as the timeout shows that it is gone.
-    async fn helm_moves_on(&self, head: &Head, timeout: Duration) -> Step<bool> {
+    async fn helm_moves_on(&self, head: &Head, timeout: Duration) -> Resumable<bool, Error> {
         // Helm's timestamps are whole seconds.
-        let presumed_dead = expiry(head.touched, timeout.saturating_add(Duration::from_secs(1)));
-        let changed = |secret: Option<&Object>| {
-            if secret.and_then(Object::resource_version) == Some(&head.resource_version) {
-                Progress::Pending(format!(
-                    "Helm may be at work on revision {}, which is {}",
-                    head.revision, head.status
-                ))
-            } else {
-                Progress::Done(())
-            }
+        let presumed_dead =
+            clock::expiry(head.touched.into(), timeout.saturating_add(Duration::from_secs(1)));
+        let awaited = format!("Helm may be at work on revision {}, which is {}", head.revision, head.status);
+        let changed = |secret: Option<&Object>| match secret.and_then(Object::resource_version) {
+            Some(version) if version == head.resource_version => Progress::Pending(awaited.clone()),
+            _ => Progress::Done(()),
         };
         let (secret, until) = (self.store.secret(head.revision), self.deadline.min(presumed_dead));
         match self.store.cluster.watch_object(&secret, until, changed).await? {
@@ -99,12 +94,8 @@ impl Session {
         }
     }
 
-    pub async fn close<T>(mut self, result: Step<T>) -> Result<Progress<T>, Error> {
+    pub async fn close<T>(mut self, result: Resumable<T, Error>) -> Result<Progress<T>, Error> {
         self.unlock().await;
-        match result {
-            Ok(value) => Ok(Progress::Done(value)),
-            Err(Stop::Pending(awaited)) => Ok(Progress::Pending(awaited)),
-            Err(Stop::Error(error)) => Err(error),
-        }
+        Progress::of(result)
     }
 }

@@ -59,6 +59,14 @@ impl Store {
         Ok(Some(Stored { head: head_of(&secret), record }))
     }
 
+    /// The newest record, whatever its status.
+    pub async fn newest(&self) -> Result<Option<Stored>, Error> {
+        let Some(revision) = self.history().await?.newest().map(|head| head.revision) else {
+            return Ok(None);
+        };
+        self.find(revision).await
+    }
+
     pub async fn load(&self, revision: u32) -> Result<Stored, Error> {
         self.find(revision).await?.ok_or_else(|| Error::Interrupted(self.id.clone()))
     }
@@ -143,13 +151,8 @@ impl Store {
 /// Removes a label from the release's records, without a new revision.
 pub async fn remove_label(cluster: &Cluster, id: &ReleaseId, key: &str, value: &str) -> Result<(), Error> {
     let store = Store::new(cluster, id)?;
-    for head in store
-        .history()
-        .await?
-        .all()
-        .iter()
-        .filter(|head| head.labels.get(key).is_some_and(|has| has == value))
-    {
+    let history = store.history().await?;
+    for head in history.all().iter().filter(|head| head.labels.get(key).is_some_and(|has| has == value)) {
         let (mut labels, journal) = (head.labels.clone(), head.journal.clone());
         labels.remove(key);
         store.annotate(&mut head.clone(), &labels, journal.as_ref()).await?;

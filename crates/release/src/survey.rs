@@ -24,17 +24,13 @@ pub async fn compare(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Option<Com
     let Some(head) = history.newest().filter(|head| head.status != Status::Uninstalled) else {
         return Ok(None);
     };
-    let labels = head.labels.clone();
-    if head.inputs == Some(spec.inputs()) {
-        return Ok(Some(Comparison {
-            chart_name: spec.chart.metadata().name.clone(),
-            same_inputs: true,
-            labels,
-        }));
-    }
-    let record = store.load(head.revision).await?.record;
-    let same_inputs = head.inputs.is_none() && has_same_source(spec, &record);
-    Ok(Some(Comparison { chart_name: record.chart_field("name").into(), same_inputs, labels }))
+    let (chart_name, same_inputs) = if head.inputs == Some(spec.inputs()) {
+        (spec.chart.metadata().name.clone(), true)
+    } else {
+        let record = store.load(head.revision).await?.record;
+        (record.chart_field("name").into(), head.inputs.is_none() && has_same_source(spec, &record))
+    };
+    Ok(Some(Comparison { chart_name, same_inputs, labels: head.labels.clone() }))
 }
 
 /// The objects that the release will have once it matches `spec`, those of `crds/` included.
@@ -61,17 +57,10 @@ pub async fn wanted(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Vec<Object>
 
 /// The objects in the `crds/` folder of the newest revision's chart. Helm stores no subcharts.
 pub async fn stored_crds(cluster: &Cluster, id: &ReleaseId) -> Result<Vec<Object>, Error> {
-    let mut crds = crate::inspect::newest(&Store::new(cluster, id)?)
-        .await?
-        .map(|stored| stored.record.crds())
-        .unwrap_or_default();
-    crds.iter_mut().filter(|crd| manifest::is_crd(crd)).for_each(|crd| crd.set_namespace(None));
+    let newest = Store::new(cluster, id)?.newest().await?;
+    let mut crds = newest.map(|stored| stored.record.crds()).unwrap_or_default();
+    crds.iter_mut().filter(|crd| crd.is_crd()).for_each(|crd| crd.set_namespace(None));
     Ok(crds)
-}
-
-/// The release that a live object's annotations name.
-pub fn release_of(live: &Object) -> Option<ReleaseId> {
-    manifest::owner(live)
 }
 
 /// Whether `object` is the Secret of one of the release's revisions.

@@ -1,10 +1,10 @@
 //! `helm uninstall`.
 
-use gco_k8s::{Cluster, Object, Progress};
+use gco_k8s::{Cluster, Object};
+use gco_resume::{Progress, Resumable, Stop};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::error::{Step, Stop, finished};
 use crate::history::History;
 use crate::journal::{Goal, Journal, Stage};
 use crate::past::Past;
@@ -27,7 +27,11 @@ pub async fn uninstall(
 }
 
 /// `undoes` gives the inputs of the atomic install that this uninstall undoes.
-pub(crate) async fn run(session: &mut Session, spec: &UninstallSpec, undoes: Option<&str>) -> Step<Removal> {
+pub(crate) async fn run(
+    session: &mut Session,
+    spec: &UninstallSpec,
+    undoes: Option<&str>,
+) -> Resumable<Removal, Error> {
     let (history, doomed_namespace) = loop {
         let history = session.store.history().await?;
         let Some(newest) = history.newest() else {
@@ -48,7 +52,7 @@ pub(crate) async fn run(session: &mut Session, spec: &UninstallSpec, undoes: Opt
             Ok(true) if session.abandon_pending(&history, spec.timeout).await? => break (history, false),
             Ok(_) => {}
             // Such a namespace admits no Lease and no hook, but the release may have objects elsewhere.
-            Err(Stop::Error(Error::Cluster(error)))
+            Err(Stop::Failed(Error::Cluster(error)))
                 if error.is_denied() && namespace_is_going(&session.store).await =>
             {
                 break (history, true);
@@ -79,7 +83,7 @@ pub(crate) async fn run(session: &mut Session, spec: &UninstallSpec, undoes: Opt
     let mut work = Work::new(session, stored, journal, rollout);
     let mut removal = Remover { history, past: None, late_failure: None };
     match Box::pin(removal.stages(&mut work)).await {
-        Err(Stop::Error(error)) if error.is_verdict() => {
+        Err(Stop::Failed(error)) if error.is_verdict() => {
             // The next uninstall starts afresh: with a new clock, and with any hook that failed.
             work.discard_journal().await?;
             return Err(error.into());
@@ -107,14 +111,12 @@ struct Remover {
 }
 
 impl Remover {
-    async fn stages(&mut self, work: &mut Work) -> Step<()> {
+    async fn stages(&mut self, work: &mut Work) -> Resumable<(), Error> {
         if work.journal.stage <= Stage::PreHooks {
             // The record keeps its status meanwhile, so that after a failed hook the release is as it was.
             if let Some(failure) = Self::hooks(work, "pre-delete").await? {
-                return Err(Error::Hook(format!(
-                    "{failure}; fix the hook, or uninstall without hooks (--no-hooks)"
-                ))
-                .into());
+                let message = format!("{failure}; fix the hook, or uninstall without hooks (--no-hooks)");
+                return Err(Error::Hook(message).into());
             }
             work.journal.enter(Stage::Objects);
             work.stored.record.info.deleted = Some(Timestamp::now().to_string());
@@ -134,9 +136,9 @@ impl Remover {
     }
 
     /// Returns a hook's failure. In a release that never worked, hooks may lack what they need, so it only warns.
-    async fn hooks(work: &mut Work, event: &str) -> Step<Option<String>> {
+    async fn hooks(work: &mut Work, event: &str) -> Resumable<Option<String>, Error> {
         let failure = match hooks::run(work, event).await {
-            Err(Stop::Error(Error::Hook(failure))) => failure,
+            Err(Stop::Failed(Error::Hook(failure))) => failure,
             other => return other.map(|()| None),
         };
         if !work.journal.never_deployed {
@@ -155,9 +157,9 @@ impl Remover {
     }
 
     /// Objects of the chart's own kinds go before its controller, which may have to clear their finalizers.
-    async fn delete_objects(&mut self, work: &mut Work) -> Step<()> {
+    async fn delete_objects(&mut self, work: &mut Work) -> Resumable<(), Error> {
         let past = self.past(work).await?;
-        let store = Store { cluster: work.cluster(), id: work.store.id.clone() };
+        let store = work.step_store();
         let fates = past.on_uninstall(&store, work.rollout.spare_adopted).await?;
         fates.secure(&store.cluster).await?;
         work.journal.kept = fates.kept.iter().take(MAX_KEPT_LISTED).map(ToString::to_string).collect();
@@ -170,14 +172,19 @@ impl Remover {
         for group in [first, rest] {
             apply::delete(&store.cluster, &group).await?;
             if work.rollout.wait {
-                finished(store.cluster.wait_all_gone(&group, work.until()).await?)?;
+                store.cluster.wait_all_gone(&group, work.until()).await?.done()?;
             }
         }
         Ok(())
     }
 
     /// Deletes or closes the records. A namespace that the chart owns goes with them.
-    async fn finish(&mut self, session: &mut Session, work: &mut Work, keep_history: bool) -> Step<()> {
+    async fn finish(
+        &mut self,
+        session: &mut Session,
+        work: &mut Work,
+        keep_history: bool,
+    ) -> Resumable<(), Error> {
         if keep_history {
             work.supersede_others().await?;
             return Ok(work.set_status(Status::Uninstalled, "Uninstallation complete", None).await?);
@@ -194,15 +201,12 @@ impl Remover {
         for head in self.history.all() {
             store.delete(head).await?;
         }
-        match store
-            .cluster
-            .wait_all_gone(namespace.filter(|_| work.rollout.wait).as_slice(), work.until())
-            .await?
-        {
+        let namespace = namespace.filter(|_| work.rollout.wait);
+        match store.cluster.wait_all_gone(namespace.as_slice(), work.until()).await? {
             Progress::Pending(awaited) if Instant::now() < work.deadline => {
                 Err(Error::Timeout { timeout: work.rollout.timeout, awaited, webhook: None }.into())
             }
-            progress => finished(progress),
+            progress => Ok(progress.done()?),
         }
     }
 }

@@ -1,17 +1,16 @@
 //! `helm upgrade --install`.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use gco_k8s::{Cluster, LastApplied, Object, Progress};
-use jiff::Timestamp;
+use gco_k8s::{Cluster, LastApplied, Object};
+use gco_resume::{Progress, Resumable, Stop, clock};
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::apply::{self, Applier};
 use crate::decide::{Decision, Kept, decide, select};
-use crate::error::{Step, Stop, finished};
 use crate::history::{Head, History, merge_labels};
-use crate::journal::{Goal, Journal, Origin, Stage, age};
+use crate::journal::{Goal, Journal, Origin, Stage};
 use crate::manifest::{self, Item};
 use crate::rollout::{self, Content};
 use crate::session::Session;
@@ -34,7 +33,7 @@ pub async fn upgrade_install(
     session.close(result).await
 }
 
-async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Step<Outcome> {
+async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Resumable<Outcome, Error> {
     let inputs = spec.inputs();
     let owes_undo = |history: &History| {
         let journal = history.newest().and_then(|head| head.journal.as_ref());
@@ -44,7 +43,7 @@ async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Step<Outcome> {
         let history = session.store.history().await?;
         if owes_undo(&history) {
             if session.lock(&history).await? {
-                return Err(Box::pin(undo(session, spec, &history, &inputs)).await);
+                return Err(Box::pin(undo(session, spec, &history, &inputs)).await?.into());
             }
             continue;
         }
@@ -75,7 +74,7 @@ async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Step<Outcome> {
             matches!(work.journal.goal, Goal::Deploy { origin: Origin::Nothing | Origin::Deployed });
         let undoes = (spec.atomic && can_undo).then_some(inputs.as_str());
         match Box::pin(rollout::run(work, content, spec.crds, undoes)).await {
-            Err(Stop::Error(Error::Failed { .. }))
+            Err(Stop::Failed(Error::Failed { .. }))
                 if undoes.is_some() && owes_undo(&session.store.history().await?) => {}
             ended => return ended,
         }
@@ -111,18 +110,18 @@ pub async fn lacks_namespace(cluster: &Cluster, spec: &ReleaseSpec) -> Result<bo
     Ok(lacks)
 }
 
-async fn ensure_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item]) -> Step<()> {
+async fn ensure_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item]) -> Resumable<(), Error> {
     let (cluster, reference) = (&session.store.cluster, manifest::namespace_of(&spec.id));
     if !lacks_namespace(cluster, spec).await? {
         return Ok(());
     }
-    let patience = crate::journal::expiry(Timestamp::now(), spec.rollout.timeout);
+    let patience = clock::after(spec.rollout.timeout);
     if let Some(going) = cluster.get(&reference).await?.filter(Object::is_terminating) {
         match cluster.wait_gone(&reference, going.uid(), session.deadline.min(patience)).await? {
             Progress::Pending(awaited) if Instant::now() >= patience => {
                 return Err(Error::Timeout { timeout: spec.rollout.timeout, awaited, webhook: None }.into());
             }
-            progress => finished(progress)?,
+            progress => progress.done()?,
         }
     }
     let name = &reference.name;
@@ -146,21 +145,23 @@ fn needs_lease(kept: &Kept, spec: &ReleaseSpec) -> bool {
 }
 
 /// Repairs and awaits the deployed revision. Its journal is stored only if that outlasts the call.
-async fn keep(session: &Session, spec: &ReleaseSpec, kept: Kept) -> Step<Outcome> {
+async fn keep(session: &Session, spec: &ReleaseSpec, kept: Kept) -> Resumable<Outcome, Error> {
     let Kept { mut stored, content, mut crds_are_due, mut damaged } = kept;
     relabel(&session.store, &mut stored.head, spec).await?;
     let (mut repaired, since) = match &stored.head.journal {
-        Some(Journal { goal: Goal::Await { repaired, seen }, since, .. }) if age(*seen) < ABANDONED_WAIT => {
+        Some(Journal { goal: Goal::Await { repaired, seen }, since, .. })
+            if clock::age(*seen) < ABANDONED_WAIT =>
+        {
             (*repaired, *since)
         }
-        _ => (false, Timestamp::now()),
+        _ => (false, SystemTime::now()),
     };
     let journal =
-        Journal { since, waiting: true, ..Journal::new(Goal::Await { repaired, seen: Timestamp::now() }) };
+        Journal { since, waiting: true, ..Journal::new(Goal::Await { repaired, seen: SystemTime::now() }) };
     let mut work = Work::new(session, stored, journal, spec.effective_rollout());
     let mut applier = Applier::default();
     let result = loop {
-        let attempt: Step<()> = async {
+        let attempt: Resumable<(), Error> = async {
             if crds_are_due {
                 applier.crds(&work, &content.crds, spec.crds).await?;
             }
@@ -170,11 +171,11 @@ async fn keep(session: &Session, spec: &ReleaseSpec, kept: Kept) -> Step<Outcome
         }
         .await;
         repaired |= applier.changed;
-        work.journal.goal = Goal::Await { repaired, seen: Timestamp::now() };
+        work.journal.goal = Goal::Await { repaired, seen: SystemTime::now() };
         let Err(stop) = attempt else { break Ok(()) };
         match work.absorb(stop).await {
             Ok(()) => {}
-            Err(Stop::Error(error)) if error.is_verdict() => break Err(error),
+            Err(Stop::Failed(error)) if error.is_verdict() => break Err(error),
             Err(stop) => return Err(stop),
         }
     };
@@ -186,12 +187,14 @@ async fn keep(session: &Session, spec: &ReleaseSpec, kept: Kept) -> Step<Outcome
     Ok(work.outcome(action))
 }
 
-/// Rolls back or uninstalls a failed atomic revision. However that goes, the call has failed.
-async fn undo(session: &mut Session, spec: &ReleaseSpec, history: &History, inputs: &str) -> Stop {
-    let cause = match session.store.load(history.next_revision() - 1).await {
-        Ok(stored) => stored.record.failure,
-        Err(error) => return error.into(),
-    };
+/// Rolls back or uninstalls a failed atomic revision. Returns the error to report, since the call has failed either way.
+async fn undo(
+    session: &mut Session,
+    spec: &ReleaseSpec,
+    history: &History,
+    inputs: &str,
+) -> Resumable<Error, Error> {
+    let cause = session.store.load(history.next_revision() - 1).await?.record.failure;
     let (id, rollout) = (spec.id.clone(), Rollout { spare_adopted: true, ..spec.effective_rollout() });
     let undone = match history.baseline().map(|head| head.revision) {
         Some(revision) => {
@@ -210,14 +213,13 @@ async fn undo(session: &mut Session, spec: &ReleaseSpec, history: &History, inpu
         }
     };
     let undoing = match undone {
-        Ok(undoing) => undoing,
-        Err(Stop::Error(error)) if error.is_verdict() => match give_up_undo(&session.store).await {
-            Ok(()) => format!("could not be undone ({error})"),
-            Err(error) => return error.into(),
-        },
-        Err(stop) => return stop,
+        Err(Stop::Failed(error)) if error.is_verdict() => {
+            give_up_undo(&session.store).await?;
+            format!("could not be undone ({error})")
+        }
+        undone => undone?,
     };
-    Error::Undone { release: spec.id.clone(), undoing, cause }.into()
+    Ok(Error::Undone { release: spec.id.clone(), undoing, cause })
 }
 
 /// Lets the next call try the upgrade again, rather than an undo that cannot work.

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use gco_k8s::Cluster;
+use gco_resume::{Resumable, Stop, clock};
 use tokio::time::{Instant, sleep_until};
 
-use crate::error::{Step, Stop};
 use crate::history::History;
-use crate::journal::{Journal, expiry};
+use crate::journal::Journal;
 use crate::session::Session;
 use crate::store::{Store, Stored};
 use crate::{Action, Error, Outcome, Rollout, Status};
@@ -40,13 +40,14 @@ impl Work {
         Ok(Self::new(session, stored, journal, rollout))
     }
 
-    fn expiry(&self) -> Instant {
-        expiry(self.journal.since, self.rollout.timeout)
-    }
-
     /// When the present step must stop waiting.
     pub fn until(&self) -> Instant {
-        self.deadline.min(self.expiry())
+        self.deadline.min(clock::expiry(self.journal.since, self.rollout.timeout))
+    }
+
+    /// The store, with [`Self::cluster`] as its handle.
+    pub fn step_store(&self) -> Store {
+        Store { cluster: self.cluster(), id: self.store.id.clone() }
     }
 
     /// A handle whose retries end with the present step.
@@ -88,16 +89,16 @@ impl Work {
     }
 
     /// Decides what follows a step that did not finish. `Ok` means that it should be tried again now.
-    pub async fn absorb(&mut self, stop: Stop) -> Step<()> {
+    pub async fn absorb(&mut self, stop: Stop<Error>) -> Resumable<(), Error> {
         let (awaited, webhook) = match &stop {
             Stop::Pending(awaited) => (awaited.clone(), None),
-            Stop::Error(Error::Cluster(error)) if error.is_transient() && !error.is_gate_closed() => {
+            Stop::Failed(Error::Cluster(error)) if error.is_transient() && !error.is_gate_closed() => {
                 (error.to_string(), error.unreachable_webhook().map(String::from))
             }
             _ => return Err(stop),
         };
-        sleep_until(self.until().min(Instant::now() + RETRY_PAUSE)).await;
-        if crate::journal::age(self.journal.since) >= self.rollout.timeout {
+        sleep_until(self.until().min(clock::after(RETRY_PAUSE))).await;
+        if clock::age(self.journal.since) >= self.rollout.timeout {
             return Err(Error::Timeout { timeout: self.rollout.timeout, awaited, webhook }.into());
         }
         if Instant::now() >= self.deadline {

@@ -34,6 +34,12 @@ pub(super) fn counts(object: &Object, fields: &[&str], wanted: i64) -> Verdict {
     })
 }
 
+/// Whether a Deployment has all its replicas, and all are updated and available.
+pub(super) fn rolled_out(deployment: &Object) -> Verdict {
+    let fields = ["updatedReplicas", "readyReplicas", "availableReplicas", "replicas"];
+    counts(deployment, &fields, replicas(deployment))
+}
+
 /// Whether `holder` speaks of an older generation. One that names no generation, or a hash, does not.
 pub(super) fn is_stale(object: &Object, holder: &Value) -> bool {
     let generations = number(&holder["observedGeneration"]).zip(number(&object["metadata"]["generation"]));
@@ -63,15 +69,9 @@ pub(super) fn describe(name: &str, condition: &Value) -> String {
 
 /// ` (reason: message)`, as far as they are given.
 pub(super) fn detail(holder: &Value) -> String {
-    let parts = [text(&holder["reason"]), text(&holder["message"]).trim()];
-    let detail: String = parts
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(": ")
-        .chars()
-        .take(300)
-        .collect();
+    let mut parts = vec![text(&holder["reason"]), text(&holder["message"]).trim()];
+    parts.retain(|part| !part.is_empty());
+    let detail: String = parts.join(": ").chars().take(300).collect();
     if detail.is_empty() { detail } else { format!(" ({detail})") }
 }
 

@@ -51,11 +51,7 @@ fn deployment(deployment: &Object) -> Verdict {
     if progressing["reason"] == "ProgressDeadlineExceeded" {
         return Err(Readiness::Failed(describe("Progressing", progressing)));
     }
-    counts(
-        deployment,
-        &["updatedReplicas", "readyReplicas", "availableReplicas", "replicas"],
-        replicas(deployment),
-    )?;
+    rolled_out(deployment)?;
     is_true(&deployment["status"], "Available")
 }
 

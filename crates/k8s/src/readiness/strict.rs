@@ -24,11 +24,7 @@ fn by_kind(object: &Object, related: &[Object]) -> Verdict {
     match (object.group(), object.kind()) {
         ("apps", "Deployment") => {
             observed(object)?;
-            counts(
-                object,
-                &["updatedReplicas", "readyReplicas", "availableReplicas", "replicas"],
-                replicas(object),
-            )?;
+            rolled_out(object)?;
             counts(object, &["unavailableReplicas"], 0)
         }
         ("apps", "StatefulSet") => {

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
+use gco_resume::{CONCURRENCY, clock, try_concurrently};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Level, Readiness, assess, strict};
 use crate::object::text;
-use crate::{CONCURRENCY, Cluster, Error, Object, ObjectRef, Progress, Selector, concurrently, summarize};
+use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector, summarize};
 
 /// Causes cost requests, and a message has room for only a few.
 const MAX_CAUSES: usize = 20;
@@ -56,7 +57,7 @@ impl Cluster {
                 }
                 return Ok(Progress::Pending(summarize(&reasons)));
             }
-            let until = deadline.min(Instant::now() + ROUND);
+            let until = deadline.min(clock::after(ROUND));
             let mut watches = FuturesUnordered::new();
             for (reference, (live, _)) in references.iter().zip(&sightings).take(CONCURRENCY) {
                 watches.push(cluster.watch_until_settled(reference, live.as_ref(), level, until));
@@ -92,7 +93,7 @@ impl Cluster {
             }
             // Its readiness rests on two objects.
             Some(certificate) if certificate.is(strict::CERT_MANAGER, "Certificate") => {
-                sleep_until(until.min(Instant::now() + Duration::from_secs(1))).await;
+                sleep_until(until.min(clock::after(Duration::from_secs(1)))).await;
                 Ok(Progress::Pending(String::new()))
             }
             _ => {
@@ -107,10 +108,7 @@ impl Cluster {
     }
 
     async fn look_at_all(&self, objects: &[ObjectRef], level: Level) -> Result<Vec<Sighting>, Error> {
-        concurrently(objects.iter().map(|object| self.look_at(object, level)).collect())
-            .await
-            .into_iter()
-            .collect()
+        try_concurrently(objects.iter().map(|object| self.look_at(object, level)).collect()).await
     }
 
     async fn look_at(&self, reference: &ObjectRef, level: Level) -> Result<Sighting, Error> {
@@ -126,17 +124,9 @@ impl Cluster {
                 self.list(SLICES.0, SLICES.1, service.namespace(), &slices_of(service)).await?
             }
             Some(certificate) if certificate.is(strict::CERT_MANAGER, "Certificate") => {
-                let secret = ObjectRef::new(
-                    "v1",
-                    "Secret",
-                    certificate.namespace(),
-                    text(&certificate["spec"]["secretName"]),
-                );
-                if secret.name.is_empty() {
-                    Vec::new()
-                } else {
-                    self.get(&secret).await?.into_iter().collect()
-                }
+                let name = text(&certificate["spec"]["secretName"]);
+                let secret = ObjectRef::new("v1", "Secret", certificate.namespace(), name);
+                if name.is_empty() { Vec::new() } else { self.get(&secret).await?.into_iter().collect() }
             }
             _ => Vec::new(),
         };

@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use futures::TryFutureExt;
+use gco_resume::{Backoff, clock, concurrently};
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::inventory::{Inventory, is_current};
 use super::order::{Stage, batches, stage};
 use super::{CREATED_ANNOTATION, ObjectSet, Outcome, Report, SetOptions, owner_of};
-use crate::object::{CRD_GROUP, CRD_KIND};
-use crate::transport::Backoff;
 use crate::{
     ADOPTED_ANNOTATION, Action, Applied, ApplyOptions, Error, LastApplied, Level, Object, ObjectRef,
-    Progress, Provenance, Reason, Takeover, concurrently,
+    Progress, Provenance, Reason, Takeover,
 };
 
 /// How long a changed CRD's schema may take to reach every API server.
@@ -59,7 +59,7 @@ impl ObjectSet {
         let early =
             |item: &&mut Item| item.unserved.is_none() && stage(&item.reference) < Stage::Interceptors;
         set.apply_round(items.iter_mut().filter(early).collect(), &mut inventory, options).await?;
-        set.await_kinds(&mut items, Instant::now() + kind_timeout, deadline).await;
+        set.await_kinds(&mut items, deadline.min(clock::after(kind_timeout))).await;
         let unsure = items.iter().any(|item| item.unserved.is_some())
             && Instant::now() >= deadline
             && !kind_timeout.is_zero();
@@ -118,20 +118,16 @@ impl ObjectSet {
         Ok(items)
     }
 
-    async fn await_kinds(&self, items: &mut [Item], bound: Instant, deadline: Instant) {
-        let mut backoff = Backoff::new();
-        loop {
-            let mut missing = HashSet::new();
-            for item in items.iter_mut().filter(|item| item.unserved.is_some()) {
-                let kind = (item.reference.api_version.clone(), item.reference.kind.clone());
-                if !missing.contains(&kind) {
-                    item.unserved = self.cluster.scope(&mut item.object).await.err();
-                    item.reference = item.object.reference();
-                    missing.extend(item.unserved.is_some().then_some(kind));
-                }
-            }
-            if missing.is_empty() || !backoff.pause(bound.min(deadline)).await {
-                return;
+    /// Waits for the kinds that are not served yet, and gives their objects a namespace.
+    async fn await_kinds(&self, items: &mut [Item], until: Instant) {
+        let mut missing = HashSet::new();
+        for item in items.iter_mut().filter(|item| item.unserved.is_some()) {
+            let kind = (item.reference.api_version.clone(), item.reference.kind.clone());
+            if !missing.contains(&kind) {
+                let served = self.cluster.await_kind(&item.reference, until);
+                item.unserved = served.and_then(|_| self.cluster.scope(&mut item.object)).await.err();
+                item.reference = item.object.reference();
+                missing.extend(item.unserved.is_some().then_some(kind));
             }
         }
     }
@@ -177,14 +173,14 @@ impl ObjectSet {
         while let Some(batch) = remaining.next() {
             // An object that keeps failing must leave time for the batches after it.
             let left = self.cluster.deadline().saturating_duration_since(Instant::now());
-            let set = self.until(Instant::now() + if remaining.len() == 0 { left } else { left / 2 });
+            let set = self.until(clock::after(if remaining.len() == 0 { left } else { left / 2 }));
             let work = batch.iter().map(|write| set.write(write, inventory, options, schema_settles));
             let results = concurrently(work.collect()).await;
             for (Write { item, .. }, result) in batch.into_iter().zip(results) {
                 match result {
                     Ok(Applied { action, live, drift }) => {
-                        if action != Action::Unchanged && live.is(CRD_GROUP, CRD_KIND) {
-                            schema_settles = Instant::now() + SCHEMA_LAG;
+                        if action != Action::Unchanged && live.is_crd() {
+                            schema_settles = clock::after(SCHEMA_LAG);
                         }
                         let member = inventory.entry(&item.reference);
                         member.uid = live.uid().map(Into::into);
@@ -273,7 +269,7 @@ impl ObjectSet {
         }
         let remembered = remembered(inventory, &item.reference);
         let last = last_applied(stamped, live.as_ref(), remembered.as_ref());
-        let mut backoff = Backoff::new();
+        let mut backoff = Backoff::default();
         let applied = loop {
             match self.cluster.apply_over(stamped, live.clone(), last, &apply_options).await {
                 Err(error)
@@ -286,13 +282,10 @@ impl ObjectSet {
         if takeover.is_some() {
             self.cluster.taken(&applied.live).await?;
         }
-        if applied.live.is(CRD_GROUP, CRD_KIND) && applied.action != Action::Unchanged {
+        if applied.live.is_crd() && applied.action != Action::Unchanged {
             // If this takes too long, the objects of that kind say so.
-            let crd = std::slice::from_ref(&item.reference);
-            let _ = self
-                .cluster
-                .wait(crd, Level::Strict, self.cluster.within(options.kind_timeout).deadline())
-                .await?;
+            let until = self.cluster.within(options.kind_timeout).deadline();
+            let _ = self.cluster.wait(std::slice::from_ref(&item.reference), Level::Strict, until).await?;
         }
         Ok(applied)
     }

@@ -1,11 +1,11 @@
 //! A set that only holds objects, and applies none. Several workers may add to it at once.
 
+use gco_resume::{Backoff, try_concurrently};
 use serde_json::json;
 
 use super::inventory::Inventory;
 use super::{DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, owner_of};
-use crate::transport::Backoff;
-use crate::{Error, Object, ObjectRef, Patch, concurrently};
+use crate::{Error, Object, ObjectRef, Patch};
 
 /// An object in a holding set.
 #[derive(Debug, Clone)]
@@ -37,16 +37,16 @@ impl ObjectSet {
         .await?;
         let unmarked =
             objects.iter().map(|held| &held.live).filter(|live| owner_of(live) != Some(&self.owner));
-        concurrently(unmarked.map(|live| self.mark(live)).collect()).await.into_iter().collect()
+        try_concurrently(unmarked.map(|live| self.mark(live)).collect()).await.map(drop)
     }
 
     async fn mark(&self, live: &Object) -> Result<(), Error> {
         let annotations = json!({OWNER_ANNOTATION: self.owner, DIGEST_ANNOTATION: null});
         let metadata = json!({"resourceVersion": live.resource_version(), "annotations": annotations});
-        match self.cluster.patch(&live.reference(), &Patch::Merge(json!({"metadata": metadata}))).await {
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        match self.cluster.patch_if_present(&live.reference(), &patch).await {
             Err(error) if error.is_conflict() => Err(Error::Contended(live.reference().to_string())),
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
+            patched => patched,
         }
     }
 
@@ -55,15 +55,10 @@ impl ObjectSet {
         let inventory = self.load().await?;
         let reads = inventory.members().iter().map(|member| self.cluster.find(&member.object));
         let (mut held, mut gone) = (Vec::new(), Vec::new());
-        for (member, live) in inventory.members().iter().zip(concurrently(reads.collect()).await) {
-            match live?.filter(|live| owner_of(live) == Some(&self.owner)) {
-                Some(live) => {
-                    held.push(Held::new(
-                        live,
-                        member.taken_from.as_deref().unwrap_or_default(),
-                        member.pending,
-                    ));
-                }
+        for (member, live) in inventory.members().iter().zip(try_concurrently(reads.collect()).await?) {
+            let from = member.taken_from.as_deref().unwrap_or_default();
+            match live.filter(|live| owner_of(live) == Some(&self.owner)) {
+                Some(live) => held.push(Held::new(live, from, member.pending)),
                 None => gone.push(member.object.clone()),
             }
         }
@@ -84,7 +79,7 @@ impl ObjectSet {
     }
 
     async fn amend(&self, change: impl Fn(&mut Inventory)) -> Result<(), Error> {
-        let (deadline, mut backoff) = (self.cluster.deadline(), Backoff::new());
+        let (deadline, mut backoff) = (self.cluster.deadline(), Backoff::default());
         loop {
             let mut inventory = self.load().await?;
             change(&mut inventory);

@@ -1,20 +1,20 @@
 //! Looking at a set without changing anything.
 
+use gco_resume::try_concurrently;
+
 use super::converge::{Item, last_applied, remembered};
 use super::inventory::{Inventory, is_current};
 use super::remove::{Disposal, leaving};
 use super::{Finding, MANAGER, ObjectSet, Removal, SetOptions};
-use crate::{Action, Change, Error, Level, Object, ObjectKey, concurrently};
+use crate::{Action, Change, Error, Level, Object, ObjectKey};
 
 impl ObjectSet {
     /// One look at each object, in the order given: is it there, as applied, and ready?
     pub async fn verify(&self, objects: &[Object], level: Level) -> Result<Vec<Finding>, Error> {
         let (items, inventory) = futures::try_join!(self.scoped(objects), self.load())?;
         let lives = self.read(&items).await?;
-        let judged =
-            concurrently(lives.iter().map(|live| self.cluster.judge_live(live.clone(), level)).collect())
-                .await;
-        let verdicts = self.cluster.explain(judged.into_iter().collect::<Result<_, _>>()?).await;
+        let judged = lives.iter().map(|live| self.cluster.judge_live(live.clone(), level));
+        let verdicts = self.cluster.explain(try_concurrently(judged.collect()).await?).await;
         let mut findings = Vec::new();
         for ((item, live), readiness) in items.into_iter().zip(lives).zip(verdicts) {
             let stamped = inventory.stamp(&item.object);
@@ -23,10 +23,7 @@ impl ObjectSet {
                 object: item.reference,
                 present: live.is_some(),
                 current: current.is_some(),
-                drift: current
-                    .map(|live| crate::drift(&stamped, live, MANAGER))
-                    .transpose()?
-                    .unwrap_or_default(),
+                drift: current.map_or(Ok(Vec::new()), |live| crate::drift(&stamped, live, MANAGER))?,
                 readiness,
             });
         }
@@ -55,7 +52,7 @@ impl ObjectSet {
                 }
             });
         }
-        let mut changes = concurrently(work).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let mut changes = try_concurrently(work).await?;
         if let Some(removal) = &options.prune {
             changes.extend(self.removals(&inventory, &self.keys_to_keep(&items), removal).await?);
         }
@@ -77,21 +74,17 @@ impl ObjectSet {
         let (judged, _) = self.judge(leaving(inventory, keep, removal), removal).await?;
         let mut changes = Vec::new();
         for (member, disposal) in judged {
-            match disposal? {
-                Disposal::Absent => {}
-                Disposal::Delete(_) => changes.push(Change::new(member.object, Action::Deleted)),
-                Disposal::Leave | Disposal::PassTo(..) => {
-                    changes.push(Change::new(member.object, Action::Kept))
-                }
-            }
+            let action = match disposal? {
+                Disposal::Absent => continue,
+                Disposal::Delete(_) => Action::Deleted,
+                Disposal::Leave | Disposal::PassTo(..) => Action::Kept,
+            };
+            changes.push(Change::new(member.object, action));
         }
         Ok(changes)
     }
 
     async fn read(&self, items: &[Item]) -> Result<Vec<Option<Object>>, Error> {
-        concurrently(items.iter().map(|item| self.cluster.find(&item.reference)).collect())
-            .await
-            .into_iter()
-            .collect()
+        try_concurrently(items.iter().map(|item| self.cluster.find(&item.reference)).collect()).await
     }
 }

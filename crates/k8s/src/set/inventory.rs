@@ -17,7 +17,7 @@ const SECRET_TYPE: &str = "gco.io/inventory";
 const DATA_KEY: &str = "inventory.json.gz";
 const MAX_UNPACKED_BYTES: u64 = 64 << 20;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Member {
     #[serde(flatten)]
@@ -46,23 +46,10 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub fn new(object: ObjectRef) -> Self {
-        Self {
-            object,
-            uid: None,
-            adopted: false,
-            inherited: false,
-            added_in: None,
-            pending: false,
-            taken_from: None,
-            replicas: None,
-        }
-    }
-
     /// As much of an entry as a live object shows.
     pub fn rebuilt(live: &Object) -> Self {
         let adopted = live.annotation(CREATED_ANNOTATION).is_none();
-        Self { uid: live.uid().map(Into::into), adopted, ..Self::new(live.reference()) }
+        Self { object: live.reference(), uid: live.uid().map(Into::into), adopted, ..Self::default() }
     }
 
     pub fn provenance(&self) -> Provenance {
@@ -113,7 +100,7 @@ impl Inventory {
     pub fn entry(&mut self, object: &ObjectRef) -> &mut Member {
         let members = self.members_mut();
         let index = members.iter().position(|member| same(&member.object, object)).unwrap_or_else(|| {
-            members.push(Member::new(object.clone()));
+            members.push(Member::default());
             members.len() - 1
         });
         members[index].object.clone_from(object);

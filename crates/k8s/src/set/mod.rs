@@ -134,7 +134,7 @@ impl Report {
         };
         let mut errors: Vec<_> = self.errors().collect();
         errors.sort_by_key(|(_, error)| error.is_transient());
-        Some(summarize(&errors.into_iter().map(describe).collect::<Vec<_>>())).filter(|text| !text.is_empty())
+        Some(summarize(errors.into_iter().map(describe))).filter(|text| !text.is_empty())
     }
 
     /// Pending if every error may yet clear up; an error if the worker lost its right to write.
@@ -167,12 +167,7 @@ impl Finding {
             Readiness::Waiting(why) | Readiness::Failed(why) => format!("is not ready: {why}"),
             Readiness::Ready if !self.current => "was last applied from a different manifest".into(),
             Readiness::Ready if self.drift.is_empty() => return None,
-            Readiness::Ready => {
-                format!(
-                    "has drifted: {}",
-                    summarize(&self.drift.iter().map(Drift::to_string).collect::<Vec<_>>())
-                )
-            }
+            Readiness::Ready => format!("has drifted: {}", summarize(&self.drift)),
         };
         Some(format!("{} {problem}", self.object))
     }
@@ -219,12 +214,8 @@ impl ObjectSet {
 
     async fn members_that(&self, chosen: impl Fn(&Member) -> bool) -> Result<Vec<ObjectRef>, Error> {
         let inventory = self.load().await?;
-        Ok(inventory
-            .members()
-            .iter()
-            .filter(|member| chosen(member))
-            .map(|member| member.object.clone())
-            .collect())
+        let members = inventory.members().iter().filter(|member| chosen(member));
+        Ok(members.map(|member| member.object.clone()).collect())
     }
 
     /// Where one of this set's objects came from. In doubt, it is foreign.

@@ -1,5 +1,6 @@
 //! Pruning and deleting a set.
 
+use gco_resume::concurrently;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -8,7 +9,7 @@ use super::order::batches;
 use super::{
     CREATED_ANNOTATION, DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, Outcome, Removal, Report, holds_data,
 };
-use crate::{ADOPTED_ANNOTATION, Action, Error, Fate, Leaving, Object, ObjectKey, Progress, concurrently};
+use crate::{ADOPTED_ANNOTATION, Action, Error, Fate, Leaving, Object, ObjectKey, Progress};
 
 /// What the set does with a member that leaves it.
 pub(super) enum Disposal {
@@ -82,15 +83,12 @@ impl ObjectSet {
             let mut blocked = false;
             for (member, result) in members.into_iter().zip(results) {
                 let result = match result {
-                    Ok(Disposal::Delete(live)) => match self
-                        .cluster
-                        .wait_gone(&member.object, live.uid(), self.cluster.deadline())
-                        .await
-                    {
-                        Ok(Progress::Done(())) => Ok(Action::Deleted),
-                        Ok(Progress::Pending(why)) => Err(Error::Terminating(why)),
-                        Err(error) => Err(error),
-                    },
+                    Ok(Disposal::Delete(live)) => {
+                        let gone =
+                            self.cluster.wait_gone(&member.object, live.uid(), self.cluster.deadline()).await;
+                        gone.and_then(|gone| gone.done().map_err(|why| Error::Terminating(why.0)))
+                            .map(|()| Action::Deleted)
+                    }
                     Ok(Disposal::Absent) => Ok(Action::Absent),
                     other => other.map(|_| Action::Kept),
                 };
@@ -182,11 +180,6 @@ impl ObjectSet {
 
 pub(super) fn leaving(inventory: &Inventory, keep: &[ObjectKey], removal: &Removal) -> Vec<Member> {
     let selected = |member: &&Member| removal.only.as_ref().is_none_or(|only| only(&member.object));
-    inventory
-        .members()
-        .iter()
-        .filter(|member| !keep.contains(&member.object.key()))
-        .filter(selected)
-        .cloned()
-        .collect()
+    let unwanted = inventory.members().iter().filter(|member| !keep.contains(&member.object.key()));
+    unwanted.filter(selected).cloned().collect()
 }
