@@ -8,15 +8,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::drift::{Prepared, prepare};
-use crate::object::items;
+use crate::json::items;
 use crate::verbs::{JSON_PATCH, version_guard};
 use crate::{
     Cluster, DELETE_DATA_ANNOTATION, Drift, Error, Fate, FieldChange, LastApplied, Leaving, Object,
-    ObjectRef, Propagation, Reason, Selector, holds_data, managers, status,
+    ObjectRef, Propagation, RECREATE_ANNOTATION, Reason, Selector, holds_data, managers, status,
 };
 
-/// With the value `"true"`, lets an object be deleted and made anew when an immutable field changes.
-pub const RECREATE_ANNOTATION: &str = "gco.io/recreate";
 /// How long to retry refusals that usually clear up at once.
 pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(10);
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::TryFutureExt;
 use gco_resume::try_concurrently;
 
-use crate::object::{items, text};
+use crate::json::{items, text};
 use crate::{Action, ApiResource, Change, Cluster, Error, Object, ObjectRef, Selector};
 
 /// The metadata of every object in a namespace, or in the cluster.

@@ -8,12 +8,10 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gco_resume::clock;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-use serde::Deserialize;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::discovery::Cache;
-use crate::transport::Call;
+use crate::resource::Cache;
 use crate::{Custodian, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,15 +42,6 @@ pub struct KubeconfigOptions {
     /// Defaults to the files of `KUBECONFIG`, then to `~/.kube/config`.
     pub path: Option<PathBuf>,
     pub context: Option<String>,
-}
-
-/// The answer of `/version`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Version {
-    pub major: String,
-    pub minor: String,
-    pub git_version: String,
 }
 
 /// A cheap handle to a cluster. Clones share connections and discovery.
@@ -150,12 +139,6 @@ impl Cluster {
 
     pub fn endpoint(&self) -> &str {
         &self.shared.endpoint
-    }
-
-    pub async fn version(&self) -> Result<Version, Error> {
-        let answer = self.send(&Call::get("read the server's version", "/version".into())).await?;
-        serde_json::from_value(answer)
-            .map_err(|error| Error::Malformed(format!("cannot understand the server's version: {error}")))
     }
 
     pub(crate) fn deadline(&self) -> Instant {

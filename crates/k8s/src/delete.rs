@@ -5,7 +5,7 @@ use http::Method;
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::object::{items, text};
+use crate::json::{items, text};
 use crate::transport::{Call, JSON};
 use crate::{Cluster, Error, Object, ObjectRef, Progress, summarize};
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::Object;
-use crate::object::{child_path, entries, items};
-use crate::set::{CREATED_ANNOTATION, DIGEST_ANNOTATION};
+use crate::annotations::{CREATED_ANNOTATION, DIGEST_ANNOTATION};
+use crate::json::{child_path, entries, items};
 
 /// One field that differs. A side that lacks the field is `None`.
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -1,73 +1,32 @@
 //! Which kinds the cluster serves, and where.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use gco_resume::{Backoff, concurrently};
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::object::{group_of, items, text};
-use crate::transport::{Call, encode};
-use crate::{Cluster, Error, Object, ObjectRef, Reason};
+use crate::json::{items, text};
+use crate::reference::group_of;
+use crate::resource::{encode, root_url};
+use crate::transport::Call;
+use crate::{ApiResource, Cluster, Error, Object, ObjectRef, Reason};
 
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 /// How long a group that answers 503 is retried before it counts as broken.
 const GROUP_PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ApiResource {
-    pub api_version: String,
-    pub kind: String,
-    pub plural: String,
-    pub singular: String,
-    pub short_names: Vec<String>,
-    pub namespaced: bool,
-    pub verbs: Vec<String>,
-}
-
-impl ApiResource {
-    pub fn group(&self) -> &str {
-        group_of(&self.api_version)
-    }
-
-    pub fn supports(&self, verb: &str) -> bool {
-        self.verbs.iter().any(|supported| supported == verb)
-    }
-
-    pub fn reference(&self, namespace: &str, name: &str) -> ObjectRef {
-        ObjectRef::new(&self.api_version, &self.kind, self.namespaced.then_some(namespace), name)
-    }
-
-    pub(crate) fn collection_url(&self, namespace: Option<&str>) -> String {
-        let root = root_url(&self.api_version);
-        match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => format!("{root}/namespaces/{}/{}", encode(namespace), self.plural),
-            None => format!("{root}/{}", self.plural),
-        }
-    }
-
-    /// Reads an entry of either the aggregated or the plain discovery document.
-    fn decode(api_version: &str, entry: &Value) -> Self {
-        let either =
-            |plain: &Value, aggregated: &Value| plain.as_str().unwrap_or(text(aggregated)).to_owned();
-        let strings = |list: &Value| items(list).iter().map(|item| text(item).to_owned()).collect();
-        Self {
-            api_version: api_version.into(),
-            kind: either(&entry["kind"], &entry["responseKind"]["kind"]),
-            plural: either(&entry["name"], &entry["resource"]),
-            singular: either(&entry["singularName"], &entry["singularResource"]),
-            short_names: strings(&entry["shortNames"]),
-            namespaced: entry["namespaced"] == true || entry["scope"] == "Namespaced",
-            verbs: strings(&entry["verbs"]),
-        }
-    }
-
-    fn is_subresource(&self) -> bool {
-        self.plural.contains('/')
-    }
+/// The answer of `/version`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Version {
+    pub major: String,
+    pub minor: String,
+    pub git_version: String,
 }
 
 /// Everything that the cluster serves.
@@ -129,21 +88,13 @@ impl Discovery {
     }
 }
 
-/// The resources of each group version that has been asked for.
-#[derive(Default)]
-pub(crate) struct Cache(Mutex<HashMap<String, Arc<[ApiResource]>>>);
-
-impl Cache {
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<[ApiResource]>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn forget(&self, api_version: &str) {
-        self.lock().remove(api_version);
-    }
-}
-
 impl Cluster {
+    pub async fn version(&self) -> Result<Version, Error> {
+        let answer = self.send(&Call::get("read the server's version", "/version".into())).await?;
+        serde_json::from_value(answer)
+            .map_err(|error| Error::Malformed(format!("cannot understand the server's version: {error}")))
+    }
+
     /// Finds a kind, from the cache if possible. A miss always asks the server again.
     pub async fn resolve(&self, api_version: &str, kind: &str) -> Result<ApiResource, Error> {
         let find = |resources: &[ApiResource]| {
@@ -296,11 +247,4 @@ fn versions_of(group: &Value) -> Vec<String> {
 
 fn join(group: &str, version: &str) -> String {
     if group.is_empty() { version.into() } else { format!("{group}/{version}") }
-}
-
-fn root_url(api_version: &str) -> String {
-    match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", encode(group), encode(version)),
-        None => format!("/api/{}", encode(api_version)),
-    }
 }

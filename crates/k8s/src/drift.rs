@@ -8,8 +8,8 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::json::{child_path, child_pointer, covers, entries, has_key, is_zero, items, remove_pointer};
 use crate::managers::{Manager, unite};
-use crate::object::{child_path, child_pointer, covers, entries, has_key, is_zero, items, remove_pointer};
 use crate::{Error, Object, secret};
 
 const HPA_ANNOTATION: &str = "gco.aws/hpa-controls-replicas";

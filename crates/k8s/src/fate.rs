@@ -4,11 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// On an object that existed before gco took it over. It follows the object from holder to holder.
-pub const ADOPTED_ANNOTATION: &str = "gco.io/adopted";
-
-/// With the value `"true"`, lets an object be deleted although it holds data.
-pub const DELETE_DATA_ANNOTATION: &str = "gco.io/delete-data";
+use crate::ObjectRef;
+use crate::reference::{CRD_GROUP, CRD_KIND};
 
 /// Where an object came from.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +59,14 @@ pub enum Fate {
     HandBack,
     /// It is judged again once every part has been rendered.
     Postpone,
+}
+
+/// Namespaces, CRDs, volumes and claims: deleting one destroys what it holds.
+pub fn holds_data(object: &ObjectRef) -> bool {
+    matches!(
+        (object.group(), object.kind.as_str()),
+        ("", "Namespace" | "PersistentVolume" | "PersistentVolumeClaim") | (CRD_GROUP, CRD_KIND)
+    )
 }
 
 pub fn decide(facts: &Facts) -> Fate {

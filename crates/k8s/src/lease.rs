@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
-use crate::object::text;
+use crate::json::text;
 use crate::{Cluster, Error, Object, ObjectRef, Patch, Progress, Selector, WriteGate, summarize};
 
 const API_VERSION: &str = "coordination.k8s.io/v1";

@@ -3,9 +3,11 @@
 //! A [`Cluster`] sends requests and retries them. [`Cluster::apply`] converges one object, and an
 //! [`ObjectSet`] converges many and remembers them. Nothing here knows AWS or Helm.
 
+mod annotations;
 mod apply;
 mod census;
 mod cluster;
+mod custodian;
 mod custody;
 mod delete;
 mod diff;
@@ -13,11 +15,14 @@ mod discovery;
 mod drift;
 mod error;
 mod fate;
+mod json;
 mod lease;
 mod managers;
 mod object;
 mod plan;
 pub mod readiness;
+mod reference;
+mod resource;
 mod secret;
 mod set;
 mod status;
@@ -25,24 +30,25 @@ mod transport;
 mod verbs;
 mod watch;
 
-pub use apply::{Action, Applied, ApplyOptions, Change, RECREATE_ANNOTATION};
+pub use annotations::{ADOPTED_ANNOTATION, DELETE_DATA_ANNOTATION, RECREATE_ANNOTATION};
+pub use apply::{Action, Applied, ApplyOptions, Change};
 pub use async_trait::async_trait;
 pub use census::{Census, Listing};
-pub use cluster::{Cluster, KubeconfigOptions, TokenSource, Version, WriteGate};
-pub use custody::{Custodian, Leaving, Takeover};
+pub use cluster::{Cluster, KubeconfigOptions, TokenSource, WriteGate};
+pub use custodian::{Custodian, Leaving, Takeover};
 pub use delete::Propagation;
 pub use diff::{FieldChange, diff};
-pub use discovery::{ApiResource, Discovery};
+pub use discovery::{Discovery, Version};
 pub use drift::{Drift, LastApplied, drift};
 pub use error::{ApiError, Error, Reason};
-pub use fate::{ADOPTED_ANNOTATION, DELETE_DATA_ANNOTATION, Facts, Fate, Provenance, Wanted, decide};
+pub use fate::{Facts, Fate, Provenance, Wanted, decide, holds_data};
 pub use gco_resume::Progress;
 pub use lease::{Lease, LeaseHolder, LeaseSpec};
-pub use object::{Object, ObjectKey, ObjectRef};
+pub use object::Object;
 pub use readiness::{Level, Readiness};
-pub use set::{
-    Finding, Held, ObjectFilter, ObjectSet, Outcome, Removal, Report, SetOptions, holds_data, owner_of,
-};
+pub use reference::{ObjectKey, ObjectRef};
+pub use resource::ApiResource;
+pub use set::{Finding, Held, ObjectFilter, ObjectSet, Outcome, Removal, Report, SetOptions, owner_of};
 pub use verbs::{Patch, Selector};
 
 /// Unwraps [`Progress::Done`], or returns `Ok(Progress::Pending(..))` from the enclosing function.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Object;
-use crate::object::{entries, has_key, items, text};
+use crate::json::{entries, has_key, items, text};
 
 /// Clients that people drive, by the start of the name that their user agent gives them.
 const HAND_TOOLS: &[&str] = &[

@@ -1,11 +1,13 @@
-//! Kubernetes objects as JSON, and references to them.
+//! A Kubernetes object, held as JSON.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Error;
+use crate::json::{items, text};
+use crate::reference::{CRD_GROUP, CRD_KIND, group_of};
+use crate::{Error, ObjectRef};
 
 /// JSON that is known to have an `apiVersion`, a `kind` and a name. It dereferences to that JSON.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -203,131 +205,4 @@ impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Object({})", self.reference())
     }
-}
-
-/// Where to find an object. Displays as `Kind/namespace/name` or `Kind/name`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ObjectRef {
-    pub api_version: String,
-    pub kind: String,
-    /// Ignored for a cluster-scoped kind. For a namespaced one, `None` is the cluster's default namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-/// An object's identity, which is the same in every API version.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ObjectKey(String, String, Option<String>, String);
-
-impl ObjectRef {
-    pub fn new(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
-        Self {
-            api_version: api_version.into(),
-            kind: kind.into(),
-            namespace: namespace.map(Into::into),
-            name: name.into(),
-        }
-    }
-
-    pub fn group(&self) -> &str {
-        group_of(&self.api_version)
-    }
-
-    pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.kind == kind && self.group() == group
-    }
-
-    /// Comparable only between references whose namespace is settled: see [`crate::Cluster::scope`].
-    pub fn key(&self) -> ObjectKey {
-        ObjectKey(self.group().into(), self.kind.clone(), self.namespace.clone(), self.name.clone())
-    }
-}
-
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.namespace {
-            Some(namespace) => write!(f, "{}/{namespace}/{}", self.kind, self.name),
-            None => write!(f, "{}/{}", self.kind, self.name),
-        }
-    }
-}
-
-pub(crate) const CRD_GROUP: &str = "apiextensions.k8s.io";
-pub(crate) const CRD_KIND: &str = "CustomResourceDefinition";
-
-pub(crate) fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-/// Whether Go's `omitempty` would drop this value.
-pub(crate) fn is_zero(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Bool(flag) => !flag,
-        Value::Number(number) => number.as_f64() == Some(0.0),
-        Value::String(string) => string.is_empty(),
-        Value::Array(list) => list.is_empty(),
-        Value::Object(map) => map.values().all(is_zero),
-    }
-}
-
-/// Whether `whole` says everything that `part` says, allowing for defaults and dropped zero values.
-pub(crate) fn covers(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (_, Value::Null) => true,
-        (Value::Null, _) => is_zero(part),
-        (Value::Object(_), Value::Object(part)) => part.iter().all(|(key, value)| covers(&whole[key], value)),
-        (Value::Array(whole), Value::Array(part)) => {
-            whole.len() == part.len() && whole.iter().zip(part).all(|(whole, part)| covers(whole, part))
-        }
-        (Value::Number(whole), Value::Number(part)) => whole.as_f64() == part.as_f64(),
-        _ => whole == part,
-    }
-}
-
-/// Extends a field path such as `metadata.labels["app.kubernetes.io/name"]`.
-pub(crate) fn child_path(path: &str, key: &str) -> String {
-    if key.contains(['.', '/', '[', ' ']) {
-        format!("{path}[{key:?}]")
-    } else if path.is_empty() {
-        key.into()
-    } else {
-        format!("{path}.{key}")
-    }
-}
-
-/// Extends a JSON pointer.
-pub(crate) fn child_pointer(pointer: &str, key: &str) -> String {
-    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
-}
-
-/// Removes the mapping entry that a JSON pointer names.
-pub(crate) fn remove_pointer(value: &mut Value, pointer: &str) -> Option<Value> {
-    let (parent, key) = pointer.rsplit_once('/')?;
-    value.pointer_mut(parent)?.as_object_mut()?.remove(&key.replace("~1", "/").replace("~0", "~"))
-}
-
-/// A key field that the item leaves out has its default, which is known only for `protocol`.
-pub(crate) fn has_key(item: &Value, key: &Value) -> bool {
-    if !key.is_object() {
-        return item == key;
-    }
-    entries(key).all(|(field, value)| match &item[field] {
-        Value::Null => field != "protocol" || value == "TCP",
-        given => covers(given, value),
-    })
 }

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
 
-use crate::object::{entries, items, text};
+use crate::json::{entries, items, text};
 use crate::{Error, Object};
 
 const GENERATE_KEYS_ANNOTATION: &str = "gco.io/generate-keys";

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::object::{items, text};
+use crate::json::{items, text};
 use crate::{ApiError, Reason};
 
 const MAX_MESSAGE_CHARS: usize = 1500;

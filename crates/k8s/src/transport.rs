@@ -7,22 +7,18 @@ use gco_resume::Backoff;
 use http::{HeaderValue, Method, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
+use crate::resource::encode;
 use crate::{Cluster, Error, Reason, secret, status};
 
 /// Just above the API server's own limit of a minute.
 const LONGEST_TRY: Duration = Duration::from_secs(65);
 const SHORTEST_TRY: Duration = Duration::from_secs(5);
 const USER_AGENT: &str = concat!("gco/", env!("CARGO_PKG_VERSION"));
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 pub(crate) const JSON: &str = "application/json";
-
-pub(crate) fn encode(part: &str) -> String {
-    utf8_percent_encode(part, RESERVED).to_string()
-}
 
 #[derive(Default)]
 pub(crate) struct Call {

@@ -4,8 +4,9 @@ use gco_resume::Backoff;
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::object::{covers, entries, items, text};
-use crate::transport::{Call, Failure, JSON, encode};
+use crate::json::{covers, entries, items, text};
+use crate::resource::encode;
+use crate::transport::{Call, Failure, JSON};
 use crate::{Cluster, Error, Object, ObjectRef, Reason};
 
 const PAGE_SIZE: &str = "250";
@@ -275,7 +276,7 @@ impl Cluster {
             for volatile in
                 ["/status", "/metadata/resourceVersion", "/metadata/generation", "/metadata/managedFields"]
             {
-                crate::object::remove_pointer(&mut written, volatile);
+                crate::json::remove_pointer(&mut written, volatile);
             }
             if covers(&live, &written) {
                 return Ok(live);

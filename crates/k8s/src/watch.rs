@@ -7,7 +7,7 @@ use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
-use crate::object::text;
+use crate::json::text;
 use crate::transport::Call;
 use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector};
 

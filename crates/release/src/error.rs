@@ -3,7 +3,9 @@ use std::time::Duration;
 use gco_k8s::{ObjectRef, Reason};
 
 use crate::ReleaseId;
-use crate::record::SECRET_LIMIT;
+
+/// The most data that Kubernetes stores in one Secret.
+pub(crate) const SECRET_LIMIT: usize = 1024 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

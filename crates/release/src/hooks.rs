@@ -3,8 +3,6 @@
 //! A hook's predecessor is removed first. Then the journal says that the hook is starting, and only then is
 //! it created. So after a crash, an object of that name is this run's, and no object means that it never ran.
 
-use std::collections::BTreeMap;
-
 use gco_k8s::{
     Action, ApplyOptions, Change, Cluster, Fate, LastApplied, Level, Object, ObjectRef, Patch, Propagation,
 };
@@ -13,15 +11,13 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::apply::{self, MANAGER};
-use crate::journal::{Goal, HookRun, Journal, Phase};
-use crate::manifest;
-use crate::record::{LastRun, Record};
+use crate::journal::{Goal, HookRun, Phase};
+use crate::manifest::{self, HOOK_ANNOTATION};
+use crate::record::{BEFORE_CREATION, Record};
 use crate::store::Store;
 use crate::work::{Work, stored_cause};
 use crate::{Error, adoption};
 
-pub const HOOK_ANNOTATION: &str = "helm.sh/hook";
-const BEFORE_CREATION: &str = "before-hook-creation";
 const ON_SUCCESS: &str = "hook-succeeded";
 const ON_FAILURE: &str = "hook-failed";
 /// A Job's time to live until its result is in the journal, so that it cannot vanish unobserved.
@@ -257,31 +253,4 @@ async fn clean_up(work: &Work, task: &Task) -> Result<(), Error> {
         cluster.patch_if_present(&live.reference(), &Patch::Merge(restore)).await?;
     }
     Ok(())
-}
-
-/// Copies the journal's results into the record, where Helm shows them.
-pub fn record_runs(journal: &Journal, record: &mut Record) {
-    let mut latest = BTreeMap::<usize, &HookRun>::new();
-    for (key, run) in &journal.hooks {
-        if let Some(index) = key.split('/').nth(1).and_then(|index| index.parse().ok()) {
-            let known = latest.entry(index).or_insert(run);
-            *known = std::cmp::max_by_key(*known, run, |run| run.started);
-        }
-    }
-    for (index, run) in latest {
-        let Some(hook) = record.hooks.get_mut(index) else { continue };
-        let phase = match run.phase {
-            Phase::Starting | Phase::Running => "Unknown",
-            Phase::Succeeded => "Succeeded",
-            Phase::Failed => "Failed",
-        };
-        hook.last_run = LastRun {
-            started_at: Some(run.started.to_string()),
-            completed_at: run.completed.map(|time| time.to_string()),
-            phase: phase.into(),
-        };
-        if hook.delete_policies.is_empty() {
-            hook.delete_policies.push(BEFORE_CREATION.into());
-        }
-    }
 }

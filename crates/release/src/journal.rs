@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Action;
+use crate::record::{BEFORE_CREATION, LastRun, Record};
 
 const FORMAT: u32 = 1;
 const MAX_WARNINGS: usize = 30;
@@ -183,6 +184,33 @@ impl Journal {
     pub fn enter(&mut self, stage: Stage) {
         self.stage = stage;
         self.restart_clock();
+    }
+
+    /// Copies the hooks' results into the record, where Helm shows them.
+    pub fn copy_hook_runs(&self, record: &mut Record) {
+        let mut latest = BTreeMap::<usize, &HookRun>::new();
+        for (key, run) in &self.hooks {
+            if let Some(index) = key.split('/').nth(1).and_then(|index| index.parse().ok()) {
+                let known = latest.entry(index).or_insert(run);
+                *known = std::cmp::max_by_key(*known, run, |run| run.started);
+            }
+        }
+        for (index, run) in latest {
+            let Some(hook) = record.hooks.get_mut(index) else { continue };
+            let phase = match run.phase {
+                Phase::Starting | Phase::Running => "Unknown",
+                Phase::Succeeded => "Succeeded",
+                Phase::Failed => "Failed",
+            };
+            hook.last_run = LastRun {
+                started_at: Some(run.started.to_string()),
+                completed_at: run.completed.map(|time| time.to_string()),
+                phase: phase.into(),
+            };
+            if hook.delete_policies.is_empty() {
+                hook.delete_policies.push(BEFORE_CREATION.into());
+            }
+        }
     }
 }
 

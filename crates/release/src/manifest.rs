@@ -7,6 +7,7 @@ use gco_resume::try_concurrently;
 
 use crate::{Definitions, Error, ReleaseId};
 
+pub const HOOK_ANNOTATION: &str = "helm.sh/hook";
 pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const NAME_ANNOTATION: &str = "meta.helm.sh/release-name";
 pub const NAMESPACE_ANNOTATION: &str = "meta.helm.sh/release-namespace";

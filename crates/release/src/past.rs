@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::adoption::Adoption;
 use crate::generated::Vocabulary;
 use crate::history::History;
-use crate::manifest::{self, Item, POLICY_ANNOTATION, Support};
+use crate::manifest::{self, HOOK_ANNOTATION, Item, POLICY_ANNOTATION, Support};
 use crate::record::Record;
 use crate::store::Store;
 use crate::{Definitions, Error};
@@ -260,5 +260,5 @@ pub fn vanished(reference: &ObjectRef) -> String {
 /// An object that became a hook is no surprise, and gets no warning.
 fn disowned(live: &Object) -> Option<String> {
     let warning = format!("{} was not deleted: it does not belong to this release", live.reference());
-    live.annotation(crate::hooks::HOOK_ANNOTATION).is_none().then_some(warning)
+    live.annotation(HOOK_ANNOTATION).is_none().then_some(warning)
 }

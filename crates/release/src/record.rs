@@ -11,10 +11,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use crate::adoption::Adoption;
+use crate::error::SECRET_LIMIT;
 use crate::{Labels, Revision, Status};
 
-/// The most data that Kubernetes stores in one Secret.
-pub const SECRET_LIMIT: usize = 1024 * 1024;
+/// The delete policy of a hook that names none.
+pub const BEFORE_CREATION: &str = "before-hook-creation";
 /// Stops a crafted record from exhausting memory.
 const MAX_UNPACKED: u64 = 64 * 1024 * 1024;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

@@ -59,7 +59,7 @@ impl Session {
             return Ok(false);
         }
         if let Some(journal) = stored.head.journal.take() {
-            crate::hooks::record_runs(&journal, &mut stored.record);
+            journal.copy_hook_runs(&mut stored.record);
         }
         stored.record.info.status = Status::Failed;
         stored.record.info.description = format!("Interrupted while {}: its worker is gone", head.status);

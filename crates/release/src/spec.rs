@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use gco_chart::{Chart, Values, is_dns_label};
 
-use crate::{Definitions, Error};
+use crate::{Definitions, Error, ReleaseId};
 
 /// Labels on a release record.
 pub type Labels = BTreeMap<String, String>;
@@ -15,18 +15,7 @@ const MAX_LABEL_LENGTH: usize = 63;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 pub(crate) const SYSTEM_LABELS: [&str; 6] = ["name", "owner", "status", "version", "createdAt", "modifiedAt"];
 
-/// Names a release.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ReleaseId {
-    pub name: String,
-    pub namespace: String,
-}
-
 impl ReleaseId {
-    pub fn new(name: impl Into<String>, namespace: impl Into<String>) -> Self {
-        Self { name: name.into(), namespace: namespace.into() }
-    }
-
     /// Checks both names by Helm's and Kubernetes' rules.
     pub fn validate(&self) -> Result<(), Error> {
         gco_chart::check_release_name(&self.name)?;
@@ -38,12 +27,6 @@ impl ReleaseId {
             )));
         }
         Ok(())
-    }
-}
-
-impl std::fmt::Display for ReleaseId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 

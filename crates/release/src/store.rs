@@ -6,9 +6,10 @@ use gco_k8s::{Cluster, Object, ObjectRef, Patch, Propagation, Selector};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::error::SECRET_LIMIT;
 use crate::history::{Head, History};
 use crate::journal::Journal;
-use crate::record::{Record, SECRET_LIMIT};
+use crate::record::Record;
 use crate::spec::SYSTEM_LABELS;
 use crate::{Error, Labels, ReleaseId};
 

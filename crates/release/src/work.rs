@@ -79,7 +79,7 @@ impl Work {
         journal: Option<Journal>,
     ) -> Result<(), Error> {
         let mut next = Stored { head: self.stored.head.clone(), record: self.stored.record.clone() };
-        crate::hooks::record_runs(&self.journal, &mut next.record);
+        self.journal.copy_hook_runs(&mut next.record);
         next.record.info.status = status;
         next.record.info.description = description.into();
         next.head.journal = journal;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::conditions::{condition, detail, number};
-use crate::object::{items, text};
+use crate::json::{items, text};
 use crate::{Cluster, Object, Selector};
 
 /// Looking for a cause usually starts at a deadline, so it has a small budget of its own.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Readiness;
 use crate::Object;
-use crate::object::{items, text};
+use crate::json::{items, text};
 
 /// `Err` holds why the object is not ready, so that rules chain with `?`.
 pub(super) type Verdict = Result<(), Readiness>;

@@ -3,7 +3,7 @@
 use super::Readiness;
 use super::conditions::*;
 use crate::Object;
-use crate::object::{CRD_GROUP, CRD_KIND};
+use crate::reference::{CRD_GROUP, CRD_KIND};
 
 pub(super) fn hook(object: &Object) -> Verdict {
     match (object.group(), object.kind()) {

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::Readiness;
 use super::conditions::*;
 use crate::Object;
-use crate::object::{CRD_GROUP, CRD_KIND, entries, items, text};
+use crate::json::{entries, items, text};
+use crate::reference::{CRD_GROUP, CRD_KIND};
 
 const ALLOW_EMPTY_ENDPOINTS: &str = "gco.io/allow-empty-endpoints";
 const GATEWAY_API: &str = "gateway.networking.k8s.io";

@@ -7,7 +7,7 @@ use gco_resume::{CONCURRENCY, clock, try_concurrently};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Level, Readiness, assess, strict};
-use crate::object::text;
+use crate::json::text;
 use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector, summarize};
 
 /// Causes cost requests, and a message has room for only a few.

@@ -10,7 +10,8 @@ use tokio::time::Instant;
 
 use super::inventory::{Inventory, is_current};
 use super::order::{Stage, batches, stage};
-use super::{CREATED_ANNOTATION, ObjectSet, Outcome, Report, SetOptions, owner_of};
+use super::{ObjectSet, Outcome, Report, SetOptions, owner_of};
+use crate::annotations::CREATED_ANNOTATION;
 use crate::{
     ADOPTED_ANNOTATION, Action, Applied, ApplyOptions, Error, LastApplied, Level, Object, ObjectRef,
     Progress, Provenance, Reason, Takeover,

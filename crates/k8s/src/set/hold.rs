@@ -4,7 +4,8 @@ use gco_resume::{Backoff, try_concurrently};
 use serde_json::json;
 
 use super::inventory::Inventory;
-use super::{DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, owner_of};
+use super::{ObjectSet, owner_of};
+use crate::annotations::{DIGEST_ANNOTATION, OWNER_ANNOTATION};
 use crate::{Error, Object, ObjectRef, Patch};
 
 /// An object in a holding set.

@@ -8,8 +8,9 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{CREATED_ANNOTATION, DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, owner_of};
-use crate::object::text;
+use super::{ObjectSet, owner_of};
+use crate::annotations::{CREATED_ANNOTATION, DIGEST_ANNOTATION, OWNER_ANNOTATION};
+use crate::json::text;
 use crate::{Error, Object, ObjectRef, Provenance, secret};
 
 const FORMAT: u64 = 1;

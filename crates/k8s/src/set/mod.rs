@@ -15,17 +15,12 @@ use std::time::Duration;
 
 pub use self::hold::Held;
 use self::inventory::Member;
-use crate::object::{CRD_GROUP, CRD_KIND};
+use crate::annotations::OWNER_ANNOTATION;
 use crate::{
     Action, ApplyOptions, Cluster, Drift, Error, Object, ObjectRef, Propagation, Provenance, Readiness,
     summarize,
 };
 
-const OWNER_ANNOTATION: &str = "gco.io/owner";
-/// A keyed hash of the object as last applied. It lands in the same write as the object, so it cannot lie.
-pub(crate) const DIGEST_ANNOTATION: &str = "gco.io/digest";
-/// On an object that a set with a custodian made, so that a lost inventory can tell it from one that was adopted.
-pub(crate) const CREATED_ANNOTATION: &str = "gco.io/created";
 const MANAGER: &str = "gco";
 
 pub type ObjectFilter = Arc<dyn Fn(&ObjectRef) -> bool + Send + Sync>;
@@ -34,14 +29,6 @@ type AdoptionRule = Arc<dyn Fn(&Object) -> bool + Send + Sync>;
 /// The set that last applied a live object.
 pub fn owner_of(live: &Object) -> Option<&str> {
     live.annotation(OWNER_ANNOTATION)
-}
-
-/// Namespaces, CRDs, volumes and claims: deleting one destroys what it holds.
-pub fn holds_data(object: &ObjectRef) -> bool {
-    matches!(
-        (object.group(), object.kind.as_str()),
-        ("", "Namespace" | "PersistentVolume" | "PersistentVolumeClaim") | (CRD_GROUP, CRD_KIND)
-    )
 }
 
 /// The objects of one owner. Two workers must not change the same set at once.

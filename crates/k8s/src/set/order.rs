@@ -1,7 +1,7 @@
 //! The order in which a set's objects are applied, and in reverse removed.
 
 use crate::ObjectRef;
-use crate::object::{CRD_GROUP, CRD_KIND};
+use crate::reference::{CRD_GROUP, CRD_KIND};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {

@@ -6,10 +6,9 @@ use tokio::time::Instant;
 
 use super::inventory::{Inventory, Member};
 use super::order::batches;
-use super::{
-    CREATED_ANNOTATION, DIGEST_ANNOTATION, OWNER_ANNOTATION, ObjectSet, Outcome, Removal, Report, holds_data,
-};
-use crate::{ADOPTED_ANNOTATION, Action, Error, Fate, Leaving, Object, ObjectKey, Progress};
+use super::{ObjectSet, Outcome, Removal, Report};
+use crate::annotations::{CREATED_ANNOTATION, DIGEST_ANNOTATION, OWNER_ANNOTATION};
+use crate::{ADOPTED_ANNOTATION, Action, Error, Fate, Leaving, Object, ObjectKey, Progress, holds_data};
 
 /// What the set does with a member that leaves it.
 pub(super) enum Disposal {

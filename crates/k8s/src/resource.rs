@@ -1,0 +1,92 @@
+//! A kind as the API server serves it: its names, its URLs, and a cache of what discovery found.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::ObjectRef;
+use crate::json::{items, text};
+use crate::reference::group_of;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ApiResource {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+    pub singular: String,
+    pub short_names: Vec<String>,
+    pub namespaced: bool,
+    pub verbs: Vec<String>,
+}
+
+impl ApiResource {
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    pub fn supports(&self, verb: &str) -> bool {
+        self.verbs.iter().any(|supported| supported == verb)
+    }
+
+    pub fn reference(&self, namespace: &str, name: &str) -> ObjectRef {
+        ObjectRef::new(&self.api_version, &self.kind, self.namespaced.then_some(namespace), name)
+    }
+
+    pub(crate) fn collection_url(&self, namespace: Option<&str>) -> String {
+        let root = root_url(&self.api_version);
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => format!("{root}/namespaces/{}/{}", encode(namespace), self.plural),
+            None => format!("{root}/{}", self.plural),
+        }
+    }
+
+    /// Reads an entry of either the aggregated or the plain discovery document.
+    pub(crate) fn decode(api_version: &str, entry: &Value) -> Self {
+        let either =
+            |plain: &Value, aggregated: &Value| plain.as_str().unwrap_or(text(aggregated)).to_owned();
+        let strings = |list: &Value| items(list).iter().map(|item| text(item).to_owned()).collect();
+        Self {
+            api_version: api_version.into(),
+            kind: either(&entry["kind"], &entry["responseKind"]["kind"]),
+            plural: either(&entry["name"], &entry["resource"]),
+            singular: either(&entry["singularName"], &entry["singularResource"]),
+            short_names: strings(&entry["shortNames"]),
+            namespaced: entry["namespaced"] == true || entry["scope"] == "Namespaced",
+            verbs: strings(&entry["verbs"]),
+        }
+    }
+
+    pub(crate) fn is_subresource(&self) -> bool {
+        self.plural.contains('/')
+    }
+}
+
+/// The resources of each group version that has been asked for.
+#[derive(Default)]
+pub(crate) struct Cache(Mutex<HashMap<String, Arc<[ApiResource]>>>);
+
+impl Cache {
+    pub fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<[ApiResource]>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn forget(&self, api_version: &str) {
+        self.lock().remove(api_version);
+    }
+}
+
+pub(crate) fn root_url(api_version: &str) -> String {
+    match api_version.split_once('/') {
+        Some((group, version)) => format!("/apis/{}/{}", encode(group), encode(version)),
+        None => format!("/api/{}", encode(api_version)),
+    }
+}
+
+/// Escapes one segment of a path, or one value of a query.
+pub(crate) fn encode(part: &str) -> String {
+    utf8_percent_encode(part, RESERVED).to_string()
+}
