@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How long to retry refusals that usually clear up at once.
-pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(10);
+pub(crate) const SHORT_RETRY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct ApplyOptions {
@@ -124,10 +124,10 @@ impl Cluster {
             let live = self.create_as(desired, &options.manager, false).await?;
             return Ok(Applied { action: Action::Created, live, drift: Vec::new() });
         }
-        if let Some(going) = live.take_if(|live| live.is_terminating()) {
-            self.outwait(&going).await?;
+        if let Some(terminating) = live.take_if(|live| live.is_terminating()) {
+            self.await_deleted(&terminating).await?;
         }
-        let last = last.settle(desired);
+        let last = last.compared_with(desired);
         let Prepared { mut body, drift, .. } = self.prepare(desired, live.as_ref(), last, options).await?;
         let Some(live) = live else {
             let live = self.submit(&mut body, options, false).await?;
@@ -228,7 +228,7 @@ impl Cluster {
     ) -> Result<Object, Error> {
         self.scope(body).await?;
         let reference = body.reference();
-        let (settled, mut backoff) = (self.within(SETTLING_TIME).deadline(), Backoff::default());
+        let (settled, mut backoff) = (self.within(SHORT_RETRY_TIMEOUT).deadline(), Backoff::default());
         loop {
             let call = self
                 .call(Method::PATCH, "apply", &reference)
@@ -248,8 +248,9 @@ impl Cluster {
             if undeclared.iter().filter(|path| remove_field(body.value_mut(), path)).count() > 0 {
                 continue;
             }
-            let passing = error.is_conflict() || status::is_namespace_warming_up(error.server_message());
-            if !passing || !backoff.pause(settled).await {
+            let is_temporary =
+                error.is_conflict() || status::is_namespace_initializing(error.server_message());
+            if !is_temporary || !backoff.pause(settled).await {
                 return Err(error);
             }
         }
@@ -276,12 +277,12 @@ impl Cluster {
         }
         self.secure(&[leaving]).await?;
         self.delete(&live.reference(), live.uid(), Propagation::Background).await?;
-        self.outwait(live).await?;
+        self.await_deleted(live).await?;
         self.submit(&mut body, options, false).await
     }
 
-    async fn outwait(&self, going: &Object) -> Result<(), Error> {
-        let progress = self.wait_gone(&going.reference(), going.uid(), self.deadline()).await?;
+    async fn await_deleted(&self, terminating: &Object) -> Result<(), Error> {
+        let progress = self.wait_gone(&terminating.reference(), terminating.uid(), self.deadline()).await?;
         progress
             .done()
             .map_err(|why| Error::Terminating(format!("{}; it must go before it can be made anew", why.0)))

@@ -78,7 +78,8 @@ impl Census {
         kind: &ApiResource,
         namespace: Option<&str>,
     ) -> Result<Option<Vec<Object>>, Error> {
-        let (cluster, selector) = (self.cluster.within(crate::apply::SETTLING_TIME), Selector::default());
+        let (cluster, selector) =
+            (self.cluster.within(crate::apply::SHORT_RETRY_TIMEOUT), Selector::default());
         match cluster.list(&kind.api_version, &kind.kind, namespace, &selector.metadata_only()).await {
             Err(error) if error.is_unknown_kind() || error.is_not_found() => Ok(Some(Vec::new())),
             Err(Error::Api(_) | Error::GroupUnavailable { .. }) => Ok(None),

@@ -16,7 +16,7 @@ use crate::{Custodian, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call is retried when the caller has set no deadline.
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(20);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Supplies bearer tokens. It is asked before every request, so it should cache them.
 #[async_trait]
@@ -142,12 +142,12 @@ impl Cluster {
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        self.deadline.unwrap_or_else(|| clock::after(DEFAULT_PATIENCE))
+        self.deadline.unwrap_or_else(|| clock::after(DEFAULT_TIMEOUT))
     }
 
-    /// A handle that gives up after `patience`, or at the present deadline if that is sooner.
-    pub(crate) fn within(&self, patience: Duration) -> Self {
-        self.with_deadline(self.deadline().min(clock::after(patience)))
+    /// A handle that gives up after `timeout`, or at the present deadline if that is sooner.
+    pub(crate) fn within(&self, timeout: Duration) -> Self {
+        self.with_deadline(self.deadline().min(clock::after(timeout)))
     }
 }
 

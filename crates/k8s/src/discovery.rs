@@ -18,7 +18,7 @@ use crate::{ApiResource, Cluster, Error, Object, ObjectRef, Reason};
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 /// How long a group that answers 503 is retried before it counts as broken.
-const GROUP_PATIENCE: Duration = Duration::from_secs(1);
+const GROUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The answer of `/version`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -206,18 +206,18 @@ impl Cluster {
 
     async fn fetch_resources(&self, api_version: &str) -> Result<Arc<[ApiResource]>, Error> {
         let call = Call::get(format!("discover {api_version}"), root_url(api_version));
-        let mut answer = self.within(GROUP_PATIENCE).send(&call).await.map_err(Error::from);
+        let mut answer = self.within(GROUP_TIMEOUT).send(&call).await.map_err(Error::from);
         if let Err(error) = &answer
             && error.is_transient()
         {
             // Blame the group only if the server itself is well.
             self.send(&Call::get(format!("discover {api_version}"), "/api".into())).await?;
-            let patient = if error.reason() == Some(&Reason::Throttled) {
+            let cluster = if error.reason() == Some(&Reason::Throttled) {
                 self.clone()
             } else {
                 self.within(Duration::ZERO)
             };
-            answer = patient.send(&call).await.map_err(Error::from);
+            answer = cluster.send(&call).await.map_err(Error::from);
         }
         let resources: Arc<[_]> = match answer {
             Ok(list) => items(&list["resources"])

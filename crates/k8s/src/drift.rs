@@ -39,7 +39,7 @@ pub enum LastApplied<'a> {
 }
 
 impl LastApplied<'_> {
-    pub(crate) fn settle(self, desired: &Object) -> Self {
+    pub(crate) fn compared_with(self, desired: &Object) -> Self {
         match self {
             Self::Was(last) if *last == **desired => Self::Same,
             other => other,
@@ -102,7 +102,7 @@ pub(crate) fn prepare(
     if desired.annotation(HPA_ANNOTATION) == Some("true") && live["spec"]["replicas"].is_number() {
         // Leaving out a field that only we own would reset it to 1.
         let owns = |entry: &Manager| entry.fields()["f:spec"].get("f:replicas").is_some();
-        if Manager::all(live).filter(owns).any(|entry| !entry.is(manager) && !entry.is_hand_tool()) {
+        if Manager::all(live).filter(owns).any(|entry| !entry.is(manager) && !entry.is_manual_client()) {
             prepared.body.remove(&["spec", "replicas"]);
         } else {
             prepared.body.set(&["spec", "replicas"], live["spec"]["replicas"].clone());
@@ -117,12 +117,12 @@ pub(crate) fn prepare(
             }
             LastApplied::Unknown => (false, true),
         };
-        let by_machine = lost.owners.iter().any(|owner| !owner.is_hand_tool());
+        let by_automation = lost.owners.iter().any(|owner| !owner.is_manual_client());
         let cede = if lost.pointer == REPLICAS {
-            prepared.contested_replicas = wanted.filter(|_| by_machine && is_changed && !is_new).cloned();
-            by_machine && !is_new
+            prepared.contested_replicas = wanted.filter(|_| by_automation && is_changed && !is_new).cloned();
+            by_automation && !is_new
         } else if lost.pointer.ends_with("/caBundle") {
-            by_machine || (!lost.owners.is_empty() && wanted.is_none_or(is_zero))
+            by_automation || (!lost.owners.is_empty() && wanted.is_none_or(is_zero))
         } else {
             !is_changed && lost.owners.iter().any(|owner| owner.is_controller())
         };

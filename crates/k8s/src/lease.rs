@@ -76,12 +76,12 @@ impl LeaseHolder {
 
 /// A held Lease, renewed in the background. Dropping it closes its gate and tries to release it.
 pub struct Lease {
-    tenure: Arc<Tenure>,
+    held: Arc<HeldLease>,
     renewal: JoinHandle<()>,
     released: bool,
 }
 
-struct Tenure {
+struct HeldLease {
     /// Without gates: a worker that may write nothing else must still renew and release.
     cluster: Cluster,
     reference: ObjectRef,
@@ -121,13 +121,13 @@ impl Lease {
             let current = cluster.get(&reference).await?;
             let version = current.as_ref().and_then(Object::resource_version);
             if let Some(rival) =
-                current.as_ref().and_then(LeaseHolder::of).filter(|held| held.holder != identity)
+                current.as_ref().and_then(LeaseHolder::of).filter(|lease| lease.holder != identity)
             {
                 if Instant::now() >= deadline {
                     return Ok(Progress::Pending(rival.describe()));
                 }
                 let changed =
-                    |lease: Option<&Object>| verdict(lease.and_then(Object::resource_version) != version);
+                    |lease: Option<&Object>| done_if(lease.and_then(Object::resource_version) != version);
                 let _ = cluster
                     .watch_object(&reference, deadline.min(clock::after(rival.remaining)), changed)
                     .await?;
@@ -149,10 +149,10 @@ impl Lease {
             {
                 // Retries used up too much of the term, so claim it again.
                 Ok(_) if sent.elapsed() > duration / 3 && Instant::now() < deadline => {}
-                Ok(held) => {
+                Ok(lease) => {
                     let mut cluster = cluster;
                     cluster.gates.clear();
-                    let tenure = Arc::new(Tenure {
+                    let held = Arc::new(HeldLease {
                         cluster,
                         reference,
                         identity,
@@ -160,9 +160,9 @@ impl Lease {
                         renewed: Mutex::new(Some(sent)),
                     });
                     return Ok(Progress::Done(Self {
-                        renewal: tokio::spawn(tenure.clone().keep(held)),
+                        renewal: tokio::spawn(held.clone().renew(lease)),
                         released: false,
-                        tenure,
+                        held,
                     }));
                 }
                 Err(error) if error.is_conflict() || (error.is_not_found() && current.is_some()) => {
@@ -177,15 +177,15 @@ impl Lease {
 
     /// Fails writes with [`Error::LeaseLost`] well before anyone else can take the Lease.
     pub fn gate(&self) -> Arc<dyn WriteGate> {
-        self.tenure.clone()
+        self.held.clone()
     }
 
     /// Closes the gate and deletes the Lease, unless it has passed to someone else.
     pub async fn release(mut self) -> Result<(), Error> {
         self.renewal.abort();
-        self.tenure.record(None);
+        self.held.record(None);
         self.released = true;
-        self.tenure.give_up().await
+        self.held.delete().await
     }
 
     /// Waits until every Lease that this process dropped has been released, or that has failed. Call it before exiting.
@@ -211,7 +211,7 @@ impl Lease {
         loop {
             let leases = cluster.list(API_VERSION, KIND, Some(namespace), &selector).await?;
             let live: Vec<_> = leases.iter().filter_map(LeaseHolder::of).collect();
-            let Some(soonest) = live.iter().map(|held| held.remaining).min() else {
+            let Some(soonest) = live.iter().map(|lease| lease.remaining).min() else {
                 for expired in &leases {
                     if let Err(error) = cluster.delete_unchanged(expired).await {
                         tracing::debug!(%error, "an expired Lease stays");
@@ -223,7 +223,7 @@ impl Lease {
                 return Ok(Progress::Pending(summarize(live.iter().map(LeaseHolder::describe))));
             }
             let all_free =
-                |leases: &[Object]| verdict(leases.iter().all(|lease| LeaseHolder::of(lease).is_none()));
+                |leases: &[Object]| done_if(leases.iter().all(|lease| LeaseHolder::of(lease).is_none()));
             let until = deadline.min(clock::after(soonest));
             let _ =
                 cluster.watch_list(API_VERSION, KIND, Some(namespace), &selector, until, all_free).await?;
@@ -234,14 +234,14 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.renewal.abort();
-        self.tenure.record(None);
+        self.held.record(None);
         if let (false, Ok(runtime)) = (self.released, tokio::runtime::Handle::try_current()) {
-            let tenure = self.tenure.clone();
+            let held = self.held.clone();
             let mut releasing = RELEASING.lock().unwrap_or_else(PoisonError::into_inner);
             releasing.retain(|task| !task.is_finished());
             releasing.push(runtime.spawn(async move {
                 sleep(ABANDONED_WRITE_GRACE).await;
-                tenure.give_up().await
+                held.delete().await
             }));
         }
     }
@@ -249,12 +249,12 @@ impl Drop for Lease {
 
 impl std::fmt::Debug for Lease {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Lease({})", self.tenure.reference.name)
+        write!(f, "Lease({})", self.held.reference.name)
     }
 }
 
-impl Tenure {
-    async fn keep(self: Arc<Self>, mut lease: Object) {
+impl HeldLease {
+    async fn renew(self: Arc<Self>, mut lease: Object) {
         loop {
             sleep(self.duration / 6).await;
             let sent = Moment::now();
@@ -282,7 +282,7 @@ impl Tenure {
         }
     }
 
-    async fn give_up(&self) -> Result<(), Error> {
+    async fn delete(&self) -> Result<(), Error> {
         let deadline = clock::after(Duration::from_secs(5));
         let (cluster, mut backoff) = (self.cluster.with_deadline(deadline), Backoff::default());
         while let Some(lease) = cluster.get(&self.reference).await?.filter(|lease| self.holds(lease)) {
@@ -312,13 +312,13 @@ impl Tenure {
 }
 
 #[async_trait]
-impl WriteGate for Tenure {
+impl WriteGate for HeldLease {
     async fn check(&self) -> Result<(), Error> {
         if self.is_safe() { Ok(()) } else { Err(Error::LeaseLost(self.reference.name.clone())) }
     }
 }
 
-fn verdict(done: bool) -> Progress<()> {
+fn done_if(done: bool) -> Progress<()> {
     if done { Progress::Done(()) } else { Progress::Pending(String::new()) }
 }
 

@@ -6,7 +6,7 @@ use crate::Object;
 use crate::json::{entries, has_key, items, text};
 
 /// Clients that people drive, by the start of the name that their user agent gives them.
-const HAND_TOOLS: &[&str] = &[
+const MANUAL_CLIENTS: &[&str] = &[
     "kubectl",
     "k9s",
     "curl",
@@ -62,9 +62,9 @@ impl<'a> Manager<'a> {
         self.0["operation"] == "Apply"
     }
 
-    pub fn is_hand_tool(self) -> bool {
+    pub fn is_manual_client(self) -> bool {
         let name = self.name().to_lowercase();
-        !self.is_controller() && HAND_TOOLS.iter().any(|tool| name.starts_with(tool))
+        !self.is_controller() && MANUAL_CLIENTS.iter().any(|tool| name.starts_with(tool))
     }
 
     /// The API does not say which managers are controllers, so this goes by name.
@@ -95,7 +95,7 @@ pub(crate) fn migrated(live: &Object, manager: &str, predecessors: &[String]) ->
     let (mut inherited, others): (Vec<_>, Vec<_>) = Manager::all(live).partition(inherits);
     inherited.sort_by_key(|entry| !(entry.is(manager) && entry.applied()));
     let (first, rest) = inherited.split_first()?;
-    let mut heir = first.0.as_object()?.clone();
+    let mut merged = first.0.as_object()?.clone();
     let mut fields = first.fields().clone();
     let mut kept: Vec<Value> = others.iter().map(|entry| entry.0.clone()).collect();
     for entry in rest {
@@ -111,14 +111,14 @@ pub(crate) fn migrated(live: &Object, manager: &str, predecessors: &[String]) ->
     {
         unite(&mut fields, &serde_json::json!({"f:data": plain}));
     }
-    heir.insert("manager".into(), manager.into());
-    heir.insert("operation".into(), "Apply".into());
-    heir.insert("fieldsV1".into(), fields);
-    let heir = Value::Object(heir);
-    if heir == *first.0 && kept.len() == others.len() + rest.len() {
+    merged.insert("manager".into(), manager.into());
+    merged.insert("operation".into(), "Apply".into());
+    merged.insert("fieldsV1".into(), fields);
+    let merged = Value::Object(merged);
+    if merged == *first.0 && kept.len() == others.len() + rest.len() {
         return None;
     }
-    kept.insert(0, heir);
+    kept.insert(0, merged);
     Some(kept)
 }
 

@@ -2,7 +2,7 @@
 
 use http::Method;
 
-use crate::apply::{SETTLING_TIME, check_replaceable};
+use crate::apply::{SHORT_RETRY_TIMEOUT, check_replaceable};
 use crate::drift::Prepared;
 use crate::transport::JSON;
 use crate::{Action, ApplyOptions, Change, Cluster, Error, LastApplied, Object, Reason, diff, managers};
@@ -29,7 +29,7 @@ impl Cluster {
         last: LastApplied<'_>,
         options: &ApplyOptions,
     ) -> Result<Change, Error> {
-        let last = last.settle(desired);
+        let last = last.compared_with(desired);
         let Prepared { mut body, drift, .. } = self.prepare(desired, live.as_ref(), last, options).await?;
         let Some(live) = live else {
             return Ok(Change {
@@ -43,7 +43,7 @@ impl Cluster {
             return Ok(change);
         }
         change.action = if change.drift.is_empty() { Action::Updated } else { Action::Repaired };
-        match self.within(SETTLING_TIME).submit(&mut body, options, true).await {
+        match self.within(SHORT_RETRY_TIMEOUT).submit(&mut body, options, true).await {
             Ok(after) => {
                 change.fields = diff(Some(&live), Some(&self.after_takeover(after, options).await));
                 if change.fields.is_empty() {
@@ -105,7 +105,7 @@ impl Cluster {
         // The server puts its defaults back.
         let Ok(call) = self.call(Method::PUT, "try", &pruned.reference()).await else { return pruned };
         let call = call.dry_run(true).body(JSON, pruned.kind(), &pruned);
-        let defaulted = self.within(SETTLING_TIME).send(&call).await.ok();
+        let defaulted = self.within(SHORT_RETRY_TIMEOUT).send(&call).await.ok();
         defaulted.and_then(|answer| Object::new(answer).ok()).unwrap_or(pruned)
     }
 }

@@ -135,7 +135,7 @@ pub(crate) fn undeclared_fields(message: &str) -> Vec<&str> {
 }
 
 /// Whether a refusal comes from a namespace so new that its controllers have not caught up.
-pub(crate) fn is_namespace_warming_up(message: &str) -> bool {
+pub(crate) fn is_namespace_initializing(message: &str) -> bool {
     message.contains("error looking up service account") || message.contains("status unknown for quota")
 }
 

@@ -65,20 +65,20 @@ impl Call {
 }
 
 /// A call that failed in the end.
-pub(crate) struct Failure {
+pub(crate) struct CallError {
     pub error: Error,
     /// An earlier try got no clear answer, so the error may be that try's own doing.
     pub may_have_landed: bool,
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
+impl From<CallError> for Error {
+    fn from(failure: CallError) -> Self {
         failure.error
     }
 }
 
 impl Cluster {
-    pub(crate) async fn send(&self, call: &Call) -> Result<Value, Failure> {
+    pub(crate) async fn send(&self, call: &Call) -> Result<Value, CallError> {
         let deadline = self.deadline();
         let mut backoff = Backoff::default();
         let mut may_have_landed = false;
@@ -100,7 +100,7 @@ impl Cluster {
             let retry =
                 error.is_transient() && !error.is_gate_closed() && error.reason() != Some(&Reason::Expired);
             if !retry || !backoff.pause_at_least(retry_after, deadline).await {
-                return Err(Failure { error, may_have_landed });
+                return Err(CallError { error, may_have_landed });
             }
             tracing::debug!(%error, "retrying");
             refusal = Some(error);

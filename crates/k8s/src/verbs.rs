@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::json::{covers, entries, items, text};
 use crate::resource::encode;
-use crate::transport::{Call, Failure, JSON};
+use crate::transport::{Call, CallError, JSON};
 use crate::{Cluster, Error, Object, ObjectRef, Reason};
 
 const PAGE_SIZE: &str = "250";
@@ -239,8 +239,8 @@ impl Cluster {
         reference: &ObjectRef,
         content_type: &'static str,
         body: &Value,
-    ) -> Result<Value, Failure> {
-        let unsent = |error| Failure { error, may_have_landed: false };
+    ) -> Result<Value, CallError> {
+        let unsent = |error| CallError { error, may_have_landed: false };
         let call = self
             .call(Method::PATCH, "patch", reference)
             .await
@@ -266,7 +266,7 @@ impl Cluster {
     async fn recover(
         &self,
         reference: &ObjectRef,
-        failure: Failure,
+        failure: CallError,
         written: &Value,
     ) -> Result<Object, Error> {
         if failure.may_have_landed
@@ -308,7 +308,7 @@ impl Cluster {
     }
 
     /// Sends a call, and tells a missing object from a kind that vanished since it was cached.
-    pub(crate) async fn send_about(&self, reference: &ObjectRef, call: &Call) -> Result<Value, Failure> {
+    pub(crate) async fn send_about(&self, reference: &ObjectRef, call: &Call) -> Result<Value, CallError> {
         let mut answer = self.send(call).await;
         if let Err(failure) = &mut answer
             && matches!(&failure.error, Error::Api(api) if api.unknown_path)

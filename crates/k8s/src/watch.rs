@@ -12,7 +12,7 @@ use crate::transport::Call;
 use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector};
 
 /// A watch is renewed this often, because a connection can die without a sign.
-const WATCH_LIFE: Duration = Duration::from_secs(60);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Check<'a> = &'a mut (dyn FnMut(&[Object]) -> bool + Send);
 
@@ -91,7 +91,7 @@ impl Cluster {
                 resource.collection_url(collection.namespace.as_deref()),
             );
             let call = selector.narrow(call).query("watch", "true").query("resourceVersion", &version);
-            let renewal = deadline.min(clock::after(WATCH_LIFE));
+            let renewal = deadline.min(clock::after(WATCH_TIMEOUT));
             match timeout_at(renewal, Box::pin(self.stream(&call, &mut objects, check))).await {
                 Ok(Some(())) => return Ok(()),
                 Ok(None) => drop(backoff.pause(deadline).await),
@@ -109,7 +109,7 @@ impl Cluster {
             for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
                 line.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
-                    absorb(objects, serde_json::from_slice(&std::mem::take(&mut line)).ok()?)?;
+                    apply_event(objects, serde_json::from_slice(&std::mem::take(&mut line)).ok()?)?;
                     if check(objects) {
                         return Some(());
                     }
@@ -120,7 +120,7 @@ impl Cluster {
 }
 
 /// Applies an event to the known objects. `None` for an error event.
-fn absorb(objects: &mut Vec<Object>, mut event: Value) -> Option<()> {
+fn apply_event(objects: &mut Vec<Object>, mut event: Value) -> Option<()> {
     let object = Object::new(event.get_mut("object")?.take()).ok()?;
     let known = objects
         .iter()

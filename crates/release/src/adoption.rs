@@ -73,29 +73,24 @@ async fn patch_metadata(cluster: &Cluster, object: &ObjectRef, metadata: Value) 
 
 /// The custodian's terms for an object that is not the release's yet.
 ///
-/// A `familiar` object is one that the release deployed. If it has only lost its marks, it is still the release's.
+/// A `known` object is one that the release deployed. If it has only lost its marks, it is still the release's.
 pub async fn takeover(
     cluster: &Cluster,
     live: &Object,
     item: &Item,
-    familiar: bool,
+    known: bool,
 ) -> Result<Option<Takeover>, Error> {
     let is_unmarked = manifest::release_of(live).is_none() && gco_k8s::owner_of(live).is_none();
-    if is_unmarked && (familiar || manifest::is_revenant(live)) {
+    if is_unmarked && (known || manifest::is_recreated_by_aggregation(live)) {
         return Ok(None);
     }
     Ok(cluster.takeover(live, &item.object).await?)
 }
 
 /// As [`manifest::check_owner`], but passes an object that the project has given up.
-pub fn check(
-    live: &Object,
-    id: &ReleaseId,
-    familiar: bool,
-    takeover: Option<&Takeover>,
-) -> Result<(), Error> {
+pub fn check(live: &Object, id: &ReleaseId, known: bool, takeover: Option<&Takeover>) -> Result<(), Error> {
     match takeover {
         Some(terms) if terms.granted => Ok(()),
-        _ => manifest::check_owner(live, id, familiar),
+        _ => manifest::check_owner(live, id, known),
     }
 }

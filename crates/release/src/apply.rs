@@ -12,14 +12,14 @@ use tokio::time::{Instant, sleep};
 
 use crate::adoption::{self, Adoption};
 use crate::manifest::{self, Item};
-use crate::past::Past;
+use crate::operation::Operation;
+use crate::previous::PreviousObjects;
 use crate::store::Store;
-use crate::work::Work;
 use crate::{CrdPolicy, Error};
 
 pub const MANAGER: &str = "helm";
 /// How long Helm waits for a new CRD, whatever the timeout.
-const CRD_PATIENCE: Duration = Duration::from_secs(60);
+const CRD_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long after a CRD's update the server may still validate against the old schema.
 const SCHEMA_LAG: Duration = Duration::from_secs(2);
 const SCHEMA_RETRY_PAUSE: Duration = Duration::from_millis(300);
@@ -75,8 +75,13 @@ pub struct Applier {
 
 impl Applier {
     /// Writes the files of `crds/` that are due, and waits until they are established.
-    pub async fn crds(&mut self, work: &Work, crds: &[Item], policy: CrdPolicy) -> Resumable<(), Error> {
-        let (cluster, options) = (work.cluster(), options(true));
+    pub async fn crds(
+        &mut self,
+        operation: &Operation,
+        crds: &[Item],
+        policy: CrdPolicy,
+    ) -> Resumable<(), Error> {
+        let (cluster, options) = (operation.cluster(), options(true));
         let due = due_crds(&cluster, crds, policy).await?;
         let writes = due.iter().map(|crd| {
             cluster.apply(&crd.object, LastApplied::Unknown, &options).map_ok(|applied| applied.action)
@@ -86,19 +91,28 @@ impl Applier {
         }
         let written: Vec<_> =
             due.iter().filter(|crd| crd.object.is_crd()).map(|crd| crd.object.reference()).collect();
-        let until = work.deadline.min(clock::after(CRD_PATIENCE));
-        Ok(work.store.cluster.wait(&written, Level::Helm { jobs: false }, until).await?.done()?)
+        let until = operation.deadline.min(clock::after(CRD_TIMEOUT));
+        Ok(operation.store.cluster.wait(&written, Level::Helm { jobs: false }, until).await?.done()?)
     }
 
     /// Applies one kind after another, and the objects of a kind together.
-    pub async fn objects(&mut self, work: &Work, items: &[&Item], past: &Past) -> Resumable<(), Error> {
+    pub async fn objects(
+        &mut self,
+        operation: &Operation,
+        items: &[&Item],
+        previous: &PreviousObjects,
+    ) -> Resumable<(), Error> {
         for batch in items.chunk_by(|a, b| a.object.kind() == b.object.kind()) {
             for item in batch {
-                await_kind(work, &item.object).await?;
+                await_kind(operation, &item.object).await?;
             }
             let actions = loop {
                 let schema_may_lag = self.schema_settles.is_some_and(|at| Instant::now() < at);
-                match try_concurrently(batch.iter().map(|item| apply_one(work, item, past)).collect()).await {
+                match try_concurrently(
+                    batch.iter().map(|item| apply_one(operation, item, previous)).collect(),
+                )
+                .await
+                {
                     Err(Error::Cluster(error)) if schema_may_lag && error.reason().is_some() => {
                         sleep(SCHEMA_RETRY_PAUSE).await
                     }
@@ -118,16 +132,16 @@ impl Applier {
     }
 }
 
-async fn apply_one(work: &Work, item: &Item, past: &Past) -> Result<Action, Error> {
-    let store @ Store { cluster, id } = &work.step_store();
+async fn apply_one(operation: &Operation, item: &Item, previous: &PreviousObjects) -> Result<Action, Error> {
+    let store @ Store { cluster, id } = &operation.step_store();
     let live = cluster.get(&item.object.reference()).await?;
-    let Terms { last, options, takeover } = terms(store, item, live.as_ref(), past).await?;
+    let ApplyParams { last, options, takeover } = params(store, item, live.as_ref(), previous).await?;
     if let Some(live) = &live {
         // Ownership was checked before the revision began, but that may have been in another call.
-        if !work.rollout.take_ownership && !live.is_terminating() {
+        if !operation.rollout.take_ownership && !live.is_terminating() {
             adoption::check(live, id, true, takeover.as_ref())?;
         }
-        let is_foreign = takeover.as_ref().is_some_and(|terms| terms.provenance == Provenance::Foreign);
+        let is_foreign = takeover.as_ref().is_some_and(|takeover| takeover.provenance == Provenance::Foreign);
         if is_foreign && Adoption::noted_on(live).is_none() {
             Adoption::of(live, None).note(cluster, live).await?;
         }
@@ -140,35 +154,36 @@ async fn apply_one(work: &Work, item: &Item, past: &Past) -> Result<Action, Erro
 }
 
 /// How an item is applied over a live object.
-pub struct Terms<'a> {
+pub struct ApplyParams<'a> {
     pub last: LastApplied<'a>,
     pub options: ApplyOptions,
     pub takeover: Option<Takeover>,
 }
 
-pub async fn terms<'a>(
+pub async fn params<'a>(
     Store { cluster, id }: &Store,
     item: &Item,
     live: Option<&Object>,
-    past: &'a Past,
-) -> Result<Terms<'a>, Error> {
+    previous: &'a PreviousObjects,
+) -> Result<ApplyParams<'a>, Error> {
     let Some(live) = live else {
-        return Ok(Terms { last: LastApplied::Unknown, options: options(false), takeover: None });
+        return Ok(ApplyParams { last: LastApplied::Unknown, options: options(false), takeover: None });
     };
-    let takeover = adoption::takeover(cluster, live, item, past.was_deployed(item)).await?;
+    let takeover = adoption::takeover(cluster, live, item, previous.was_deployed(item)).await?;
     let is_marked = manifest::release_of(live).as_ref() == Some(id);
-    let last = if is_marked && takeover.is_none() { past.last_applied(item) } else { LastApplied::Unknown };
-    let mut options = options(!past.was_applied(item) || !(is_marked || cluster.has_custodian()));
+    let last =
+        if is_marked && takeover.is_none() { previous.last_applied(item) } else { LastApplied::Unknown };
+    let mut options = options(!previous.was_applied(item) || !(is_marked || cluster.has_custodian()));
     if let Some(takeover) = &takeover {
         options.predecessors.clone_from(&takeover.predecessors);
     }
-    Ok(Terms { last, options, takeover })
+    Ok(ApplyParams { last, options, takeover })
 }
 
 /// Waits for discovery to list a kind whose CRD was just written.
-pub async fn await_kind(work: &Work, object: &Object) -> Resumable<(), Error> {
-    let expiry = clock::after(CRD_PATIENCE);
-    match work.cluster().await_kind(&object.reference(), expiry.min(work.deadline)).await {
+pub async fn await_kind(operation: &Operation, object: &Object) -> Resumable<(), Error> {
+    let expiry = clock::after(CRD_TIMEOUT);
+    match operation.cluster().await_kind(&object.reference(), expiry.min(operation.deadline)).await {
         Err(error) if error.is_unknown_kind() && Instant::now() < expiry => {
             Err(Stop::Pending(error.to_string()))
         }
@@ -188,17 +203,17 @@ pub async fn delete(cluster: &Cluster, lives: &[Object]) -> Result<(), Error> {
 }
 
 /// Helm's `--wait`.
-pub async fn await_ready(work: &Work, items: &[Item]) -> Resumable<(), Error> {
+pub async fn await_ready(operation: &Operation, items: &[Item]) -> Resumable<(), Error> {
     let select = |expiring: bool| -> Vec<ObjectRef> {
         let objects = items.iter().map(|item| &item.object);
         objects.filter(|object| manifest::expires(object) == expiring).map(Object::reference).collect()
     };
-    let (cluster, jobs) = (work.cluster(), work.rollout.wait_for_jobs);
+    let (cluster, jobs) = (operation.cluster(), operation.rollout.wait_for_jobs);
     let (lasting, expiring) = (select(false), if jobs { select(true) } else { Vec::new() });
     let (lasting, expiring) = futures::try_join!(
-        cluster.wait(&lasting, Level::Helm { jobs }, work.until()),
+        cluster.wait(&lasting, Level::Helm { jobs }, operation.until()),
         // At this level, a Job that is gone has finished.
-        cluster.wait(&expiring, Level::Hook, work.until()),
+        cluster.wait(&expiring, Level::Hook, operation.until()),
     )?;
     Ok(lasting.done().and(expiring.done())?)
 }

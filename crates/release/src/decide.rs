@@ -10,7 +10,7 @@ use crate::apply::{self, MANAGER};
 use crate::history::{Head, History, merge_labels};
 use crate::journal::{Goal, Origin};
 use crate::manifest::{self, Item};
-use crate::past::Past;
+use crate::previous::PreviousObjects;
 use crate::record::{Record, as_go_writes};
 use crate::render::Lookups;
 use crate::rollout::{Content, Draft};
@@ -19,23 +19,23 @@ use crate::{Error, ReleaseSpec, Status, adoption, render};
 
 pub enum Decision {
     /// The deployed revision has this chart and these values.
-    Keep(Box<Kept>),
+    Keep(Box<Current>),
     /// A pending revision has them.
     Resume,
     Start(Box<Draft>),
 }
 
-pub struct Kept {
+pub struct Current {
     pub stored: Stored,
     pub content: Content,
     pub crds_are_due: bool,
     /// Whether each object is missing or edited.
-    pub damaged: Vec<bool>,
+    pub to_repair: Vec<bool>,
 }
 
-impl Kept {
+impl Current {
     pub fn needs_repair(&self) -> bool {
-        self.crds_are_due || self.damaged.contains(&true)
+        self.crds_are_due || self.to_repair.contains(&true)
     }
 }
 
@@ -64,9 +64,9 @@ pub async fn decide(
     {
         let stored = store.load(head.revision).await?;
         if (head.inputs.is_some() || renders_alike(store, spec, &crds, &stored.record).await?)
-            && let Some(kept) = examine(store, spec, stored, &mut crds).await?
+            && let Some(current) = examine(store, spec, stored, &mut crds).await?
         {
-            return Ok(Decision::Keep(Box::new(kept)));
+            return Ok(Decision::Keep(Box::new(current)));
         }
     }
 
@@ -113,23 +113,23 @@ async fn examine(
     spec: &ReleaseSpec,
     stored: Stored,
     crds: &mut Vec<Item>,
-) -> Result<Option<Kept>, Error> {
+) -> Result<Option<Current>, Error> {
     let mut definitions = render::definitions(spec, crds);
     let items = manifest::items(&store.cluster, &store.id, &stored.record.manifest, &mut definitions).await?;
     if items.iter().any(|item| item.require_support().is_err()) {
         return Ok(None);
     }
-    let checks = items.iter().map(|item| is_damaged(store, item, spec.rollout.take_ownership));
-    let (damaged, due) = futures::try_join!(
+    let checks = items.iter().map(|item| needs_repair(store, item, spec.rollout.take_ownership));
+    let (to_repair, due) = futures::try_join!(
         try_concurrently(checks.collect()),
         apply::due_crds(&store.cluster, crds, spec.crds)
     )?;
     let crds_are_due = !due.is_empty();
-    let content = Content { past: Past::unchanged(&items), items, crds: std::mem::take(crds) };
-    Ok(Some(Kept { stored, content, crds_are_due, damaged }))
+    let content = Content { previous: PreviousObjects::unchanged(&items), items, crds: std::mem::take(crds) };
+    Ok(Some(Current { stored, content, crds_are_due, to_repair }))
 }
 
-async fn is_damaged(store: &Store, item: &Item, take_ownership: bool) -> Result<bool, Error> {
+async fn needs_repair(store: &Store, item: &Item, take_ownership: bool) -> Result<bool, Error> {
     let Some(live) = item.live(&store.cluster).await?.filter(|live| !live.is_terminating()) else {
         return Ok(!manifest::expires(&item.object));
     };

@@ -70,7 +70,7 @@ impl Error {
     }
 
     /// Whether the work itself failed, rather than this worker's right or ability to do it.
-    pub(crate) fn is_verdict(&self) -> bool {
+    pub(crate) fn is_terminal(&self) -> bool {
         let unauthorized =
             matches!(self, Self::Cluster(error) if error.reason() == Some(&Reason::Unauthorized));
         !self.is_transient() && !self.is_superseded() && !unauthorized

@@ -13,9 +13,9 @@ use serde_json::Value;
 use crate::record::Record;
 
 /// Every word that a revision could have copied into a Secret.
-pub struct Vocabulary(HashSet<String>);
+pub struct KnownWords(HashSet<String>);
 
-impl Vocabulary {
+impl KnownWords {
     pub fn of(record: &Record) -> Self {
         let mut known = Self(HashSet::new());
         for (_, data) in record.chart_files("templates").chain(record.chart_files("files")) {
@@ -85,7 +85,7 @@ mod tests {
         };
         let generated = |field: &str, text: &str| {
             let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, field: {"key": text}});
-            Vocabulary::of(&record).lacks_data_of(&Object::new(secret).unwrap())
+            KnownWords::of(&record).lacks_data_of(&Object::new(secret).unwrap())
         };
         assert!(!generated("stringData", "postgres://shop:5432"));
         assert!(!generated("data", &BASE64.encode("given secret")) && !generated("data", "c29tZXRoaW5n"));

@@ -13,15 +13,15 @@ use serde_json::json;
 use crate::apply::{self, MANAGER};
 use crate::journal::{Goal, HookRun, Phase};
 use crate::manifest::{self, HOOK_ANNOTATION};
+use crate::operation::{Operation, stored_cause};
 use crate::record::{BEFORE_CREATION, Record};
 use crate::store::Store;
-use crate::work::{Work, stored_cause};
 use crate::{Error, adoption};
 
 const ON_SUCCESS: &str = "hook-succeeded";
 const ON_FAILURE: &str = "hook-failed";
 /// A Job's time to live until its result is in the journal, so that it cannot vanish unobserved.
-const EVIDENCE_SECONDS: u64 = 24 * 3600;
+const HOOK_TTL_SECONDS: u64 = 24 * 3600;
 const TTL_FIELD: &str = "ttlSecondsAfterFinished";
 
 /// One object of one hook.
@@ -54,7 +54,7 @@ impl Task {
             return Ok(change);
         };
         if !take_ownership && let Err(error) = check_owner(store, self, &live).await {
-            change.refusal = Some(if error.is_verdict() { error.to_string() } else { return Err(error) });
+            change.refusal = Some(if error.is_terminal() { error.to_string() } else { return Err(error) });
         }
         let is_deleted = self.runs_to_completion()
             || ([BEFORE_CREATION, ON_SUCCESS, ON_FAILURE].iter().any(|policy| self.deletes(policy))
@@ -91,26 +91,26 @@ pub fn tasks(record: &Record, event: &str) -> Result<Vec<Task>, Error> {
 }
 
 /// Runs an event's hooks in turn, and then applies their delete policies.
-pub async fn run(work: &mut Work, event: &str) -> Resumable<(), Error> {
-    let tasks = if work.rollout.no_hooks { Vec::new() } else { tasks(&work.stored.record, event)? };
+pub async fn run(operation: &mut Operation, event: &str) -> Resumable<(), Error> {
+    let tasks = if operation.rollout.no_hooks { Vec::new() } else { tasks(&operation.stored.record, event)? };
     if tasks.is_empty() {
         return Ok(());
     }
     let mut failure = None;
     for task in &tasks {
-        match complete(work, task).await {
-            Err(Stop::Failed(error)) if error.is_verdict() => {
-                failure = Some(note_failure(work, task, event, error));
+        match complete(operation, task).await {
+            Err(Stop::Failed(error)) if error.is_terminal() => {
+                failure = Some(note_failure(operation, task, event, error));
                 break;
             }
             other => other?,
         }
     }
     // The results must be stored before the objects that prove them are deleted.
-    work.save().await?;
+    operation.save().await?;
     for task in tasks.iter().rev() {
-        match clean_up(work, task).await {
-            Err(error) if error.is_verdict() && failure.is_some() => {
+        match clean_up(operation, task).await {
+            Err(error) if error.is_terminal() && failure.is_some() => {
                 tracing::warn!(%error, "a hook's object stays")
             }
             other => other?,
@@ -119,15 +119,15 @@ pub async fn run(work: &mut Work, event: &str) -> Resumable<(), Error> {
     failure.map_or(Ok(()), |text| Err(Error::Hook(text).into()))
 }
 
-async fn complete(work: &mut Work, task: &Task) -> Resumable<(), Error> {
-    while let Err(stop) = advance(work, task).await {
-        work.absorb(stop).await?;
+async fn complete(operation: &mut Operation, task: &Task) -> Resumable<(), Error> {
+    while let Err(stop) = advance(operation, task).await {
+        operation.retry_or_stop(stop).await?;
     }
     Ok(())
 }
 
-fn note_failure(work: &mut Work, task: &Task, event: &str, error: Error) -> String {
-    let run = work.journal.hooks.entry(task.key.clone()).or_insert_with(new_run);
+fn note_failure(operation: &mut Operation, task: &Task, event: &str, error: Error) -> String {
+    let run = operation.journal.hooks.entry(task.key.clone()).or_insert_with(new_run);
     run.phase = Phase::Failed;
     run.completed.get_or_insert_with(Timestamp::now);
     run.failure.get_or_insert_with(|| format!("{event} hook {}: {}", task.path, stored_cause(&error))).clone()
@@ -137,51 +137,55 @@ fn new_run() -> HookRun {
     HookRun { phase: Phase::Starting, started: Timestamp::now(), completed: None, uid: None, failure: None }
 }
 
-async fn advance(work: &mut Work, task: &Task) -> Resumable<(), Error> {
-    if !work.journal.hooks.contains_key(&task.key) {
+async fn advance(operation: &mut Operation, task: &Task) -> Resumable<(), Error> {
+    if !operation.journal.hooks.contains_key(&task.key) {
         let reference = task.object.reference();
         let is_served = |served: ObjectRef| served.api_version == reference.api_version;
-        if work.journal.goal == Goal::Uninstall
-            && !work.cluster().relocate(&reference).await?.is_some_and(is_served)
+        if operation.journal.goal == Goal::Uninstall
+            && !operation.cluster().relocate(&reference).await?.is_some_and(is_served)
         {
-            work.journal.warn([crate::past::vanished(&reference)]);
+            operation.journal.warn([crate::previous::unserved_warning(&reference)]);
             return Ok(());
         }
-        apply::await_kind(work, &task.object).await?;
-        remove_predecessor(work, task).await?;
-        work.journal.restart_clock();
+        apply::await_kind(operation, &task.object).await?;
+        remove_predecessor(operation, task).await?;
+        operation.journal.restart_clock();
     }
-    let mut run = work.journal.hooks.entry(task.key.clone()).or_insert_with(new_run).clone();
+    let mut run = operation.journal.hooks.entry(task.key.clone()).or_insert_with(new_run).clone();
     match run.phase {
         Phase::Succeeded => return Ok(()),
         Phase::Failed => return Err(Error::Hook(run.failure.unwrap_or_default()).into()),
         Phase::Running => {}
         Phase::Starting => {
-            work.save().await?;
-            run.uid = create(work, task, &run).await?.uid().map(Into::into);
+            operation.save().await?;
+            run.uid = create(operation, task, &run).await?.uid().map(Into::into);
             run.phase = Phase::Running;
-            work.journal.hooks.insert(task.key.clone(), run.clone());
+            operation.journal.hooks.insert(task.key.clone(), run.clone());
         }
     }
     if task.runs_to_completion() {
-        work.save_waiting().await?;
-        work.cluster().wait(&[task.instance(&run).reference()], Level::Hook, work.until()).await?.done()?;
+        operation.save_waiting().await?;
+        operation
+            .cluster()
+            .wait(&[task.instance(&run).reference()], Level::Hook, operation.until())
+            .await?
+            .done()?;
     }
     let succeeded = HookRun { phase: Phase::Succeeded, completed: Some(Timestamp::now()), ..run };
-    work.journal.hooks.insert(task.key.clone(), succeeded);
-    work.journal.restart_clock();
+    operation.journal.hooks.insert(task.key.clone(), succeeded);
+    operation.journal.restart_clock();
     Ok(())
 }
 
-async fn remove_predecessor(work: &Work, task: &Task) -> Resumable<(), Error> {
+async fn remove_predecessor(operation: &Operation, task: &Task) -> Resumable<(), Error> {
     if task.object.name().is_empty() || task.object.is_crd() {
         return Ok(());
     }
-    let (cluster, reference) = (work.cluster(), task.object.reference());
+    let (cluster, reference) = (operation.cluster(), task.object.reference());
     let Some(live) = cluster.get(&reference).await? else { return Ok(()) };
     if !live.is_terminating() {
-        if !work.rollout.take_ownership {
-            check_owner(&work.store, task, &live).await?;
+        if !operation.rollout.take_ownership {
+            check_owner(&operation.store, task, &live).await?;
         }
         // A Job or a Pod cannot run a second time, so it is replaced whatever its policy.
         if !(task.runs_to_completion()
@@ -191,7 +195,7 @@ async fn remove_predecessor(work: &Work, task: &Task) -> Resumable<(), Error> {
         }
         cluster.delete(&reference, live.uid(), Propagation::Background).await?;
     }
-    Ok(cluster.wait_gone(&reference, live.uid(), work.until()).await?.done()?)
+    Ok(cluster.wait_gone(&reference, live.uid(), operation.until()).await?.done()?)
 }
 
 async fn check_owner(store: &Store, task: &Task, live: &Object) -> Result<(), Error> {
@@ -214,26 +218,28 @@ fn came_from_a_chart(live: &Object) -> bool {
     live.annotation(HOOK_ANNOTATION).is_some() || live.has_field_manager(MANAGER, &[])
 }
 
-async fn create(work: &Work, task: &Task, run: &HookRun) -> Result<Object, Error> {
-    let (cluster, mut object) = (work.cluster(), task.instance(run));
+async fn create(operation: &Operation, task: &Task, run: &HookRun) -> Result<Object, Error> {
+    let (cluster, mut object) = (operation.cluster(), task.instance(run));
     let live = match cluster.get(&object.reference()).await? {
         Some(started) if task.runs_to_completion() => return Ok(started),
         live => live,
     };
-    if has_short_life(&object) {
-        object.set(&["spec", TTL_FIELD], EVIDENCE_SECONDS.into());
+    if has_short_ttl(&object) {
+        object.set(&["spec", TTL_FIELD], HOOK_TTL_SECONDS.into());
     }
     Ok(cluster.apply_over(&object, live, LastApplied::Unknown, &apply::options(false)).await?.live)
 }
 
-fn has_short_life(object: &Object) -> bool {
+fn has_short_ttl(object: &Object) -> bool {
     manifest::expires(object)
-        && object["spec"][TTL_FIELD].as_u64().is_some_and(|seconds| seconds < EVIDENCE_SECONDS)
+        && object["spec"][TTL_FIELD].as_u64().is_some_and(|seconds| seconds < HOOK_TTL_SECONDS)
 }
 
-async fn clean_up(work: &Work, task: &Task) -> Result<(), Error> {
-    let Some(run) = work.journal.hooks.get(&task.key).filter(|run| run.uid.is_some()) else { return Ok(()) };
-    let (cluster, object) = (&work.store.cluster, task.instance(run));
+async fn clean_up(operation: &Operation, task: &Task) -> Result<(), Error> {
+    let Some(run) = operation.journal.hooks.get(&task.key).filter(|run| run.uid.is_some()) else {
+        return Ok(());
+    };
+    let (cluster, object) = (&operation.store.cluster, task.instance(run));
     if task.deletes(if run.phase == Phase::Succeeded { ON_SUCCESS } else { ON_FAILURE }) {
         if cluster.has_custodian()
             && !task.runs_to_completion()
@@ -243,10 +249,10 @@ async fn clean_up(work: &Work, task: &Task) -> Result<(), Error> {
             return Ok(());
         }
         cluster.delete(&object.reference(), run.uid.as_deref(), Propagation::Background).await?;
-    } else if has_short_life(&object)
+    } else if has_short_ttl(&object)
         && let Some(live) = cluster.get(&object.reference()).await?
         && live.uid() == run.uid.as_deref()
-        && !has_short_life(&live)
+        && !has_short_ttl(&live)
     {
         // A patch, because a retried apply would bring back a Job that its first try let expire.
         let restore = json!({"spec": {TTL_FIELD: object["spec"][TTL_FIELD]}});

@@ -5,6 +5,7 @@
 
 mod adoption;
 mod apply;
+mod compare;
 mod decide;
 mod definitions;
 mod error;
@@ -15,9 +16,10 @@ mod id;
 mod inspect;
 mod journal;
 mod manifest;
+mod operation;
 mod outcome;
-mod past;
 mod plan;
+mod previous;
 mod record;
 mod render;
 mod rollback;
@@ -25,23 +27,23 @@ mod rollout;
 mod session;
 mod spec;
 mod store;
-mod survey;
 mod uninstall;
 mod upgrade;
-mod work;
 
 pub use adoption::disown;
+pub use compare::{Comparison, compare, is_record_of, stored_crds, wanted};
 pub use definitions::Definitions;
 pub use error::Error;
 pub use id::ReleaseId;
 pub use inspect::{Expected, Verification, current, history, list, objects, verify};
 pub use manifest::release_of;
-pub use outcome::{Action, Outcome, Removal, Revision, Status};
+#[expect(deprecated)]
+pub use outcome::Removal;
+pub use outcome::{Action, Outcome, Revision, Status, UninstallOutcome};
 pub use plan::{Plan, plan, plan_uninstall};
 pub use render::{render_offline, rendered_objects};
 pub use rollback::rollback;
 pub use spec::{CrdPolicy, Labels, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec};
 pub use store::remove_label;
-pub use survey::{Comparison, compare, is_record_of, stored_crds, wanted};
 pub use uninstall::uninstall;
 pub use upgrade::upgrade_install;

@@ -141,19 +141,19 @@ pub fn release_of(live: &Object) -> Option<ReleaseId> {
     Some(ReleaseId::new(live.annotation(NAME_ANNOTATION)?, live.annotation(NAMESPACE_ANNOTATION)?))
 }
 
-/// Refuses an object that another release owns, and unless it is `familiar`, one that lacks Helm's three marks.
-pub fn check_owner(live: &Object, id: &ReleaseId, familiar: bool) -> Result<(), Error> {
+/// Refuses an object that another release owns, and unless it is `known`, one that lacks Helm's three marks.
+pub fn check_owner(live: &Object, id: &ReleaseId, known: bool) -> Result<(), Error> {
     let owner = match release_of(live) {
         Some(other) if other != *id => format!("release {other}"),
         Some(_) if live.label(MANAGED_BY_LABEL) == Some("Helm") => return Ok(()),
-        _ if familiar || is_revenant(live) => return Ok(()),
+        _ if known || is_recreated_by_aggregation(live) => return Ok(()),
         _ => "no Helm release".into(),
     };
     Err(Error::NotOwned { object: Box::new(live.reference()), owner })
 }
 
 /// An aggregated ClusterRole that the controller manager rewrote just as it was deleted, and so made anew.
-pub fn is_revenant(live: &Object) -> bool {
+pub fn is_recreated_by_aggregation(live: &Object) -> bool {
     live.managers().eq(["clusterrole-aggregation-controller"])
 }
 

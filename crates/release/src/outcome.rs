@@ -118,7 +118,7 @@ impl std::fmt::Debug for Outcome {
 
 /// How an uninstall ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Removal {
+pub enum UninstallOutcome {
     Uninstalled {
         /// Objects spared by `helm.sh/resource-policy`.
         kept: Vec<String>,
@@ -129,3 +129,7 @@ pub enum Removal {
     /// The release lacks one of the required labels, and was left alone.
     NotOwned,
 }
+
+/// The former name of [`UninstallOutcome`].
+#[deprecated(note = "renamed to `UninstallOutcome`")]
+pub type Removal = UninstallOutcome;

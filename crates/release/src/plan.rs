@@ -11,7 +11,7 @@ use crate::history::merge_labels;
 use crate::hooks::Task;
 use crate::journal::{Goal, Journal, Stage};
 use crate::manifest::{self, Item};
-use crate::past::Past;
+use crate::previous::PreviousObjects;
 use crate::record::Record;
 use crate::rollout::Content;
 use crate::store::{Store, Stored};
@@ -49,11 +49,11 @@ pub async fn plan(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Plan, Error> 
     let store = Store::new(cluster, &spec.id)?;
     let history = store.history().await?;
     let mut plan = match Box::pin(decide(&store, spec, &spec.inputs(), &history)).await? {
-        Decision::Keep(kept) => {
-            let damaged = select(&kept.content.items, &kept.damaged);
-            let changes = Box::pin(changes(&store, spec, &kept.content, damaged)).await?;
-            let head = &kept.stored.head;
-            let stale = stale_crds(&store, spec, &kept.content).await?;
+        Decision::Keep(current) => {
+            let to_repair = select(&current.content.items, &current.to_repair);
+            let changes = Box::pin(changes(&store, spec, &current.content, to_repair)).await?;
+            let head = &current.stored.head;
+            let stale = stale_crds(&store, spec, &current.content).await?;
             Plan {
                 action: if changes.is_empty() { Action::Unchanged } else { Action::Repaired },
                 revision: head.revision,
@@ -61,7 +61,7 @@ pub async fn plan(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Plan, Error> 
                 hooks: Vec::new(),
                 relabels: merge_labels(&head.labels, &spec.labels) != head.labels,
                 warnings: stale.iter().map(stale_warning).collect(),
-                defined: defined(spec, &kept.content),
+                defined: defined(spec, &current.content),
             }
         }
         Decision::Resume => {
@@ -102,9 +102,11 @@ pub async fn plan_uninstall(
     let history = store.history().await?;
     let Some(head) = history.newest() else { return Ok(Default::default()) };
     let record = store.load(head.revision).await?.record;
-    let fates =
-        Past::of_uninstall(&store, &history, &record).await?.on_uninstall(&store, spec.spare_adopted).await?;
-    Ok((fates.changes(), describe(&due_tasks(&record, &Goal::Uninstall, spec.no_hooks)?)))
+    let prune = PreviousObjects::of_uninstall(&store, &history, &record)
+        .await?
+        .on_uninstall(&store, spec.spare_adopted)
+        .await?;
+    Ok((prune.changes(), describe(&due_tasks(&record, &Goal::Uninstall, spec.no_hooks)?)))
 }
 
 async fn revision(
@@ -115,12 +117,12 @@ async fn revision(
     content: &Content,
 ) -> Result<Plan, Error> {
     let mut changes = changes(store, spec, content, content.items.iter().collect()).await?;
-    let fates = content.past.on_upgrade(store, &content.crds, spec.rollout.spare_adopted).await?;
-    changes.extend(fates.changes());
-    journal.warn(fates.warnings);
+    let prune = content.previous.on_upgrade(store, &content.crds, spec.rollout.spare_adopted).await?;
+    changes.extend(prune.changes());
+    journal.warn(prune.warnings);
 
     let new_items: HashSet<_> =
-        content.items.iter().filter(|item| !content.past.was_deployed(item)).map(Item::key).collect();
+        content.items.iter().filter(|item| !content.previous.was_deployed(item)).map(Item::key).collect();
     let adopted = record.adopted.iter().filter(|adoption| new_items.contains(&adoption.object.key()));
     journal.warn(adopted.map(|adoption| format!("{} exists, and would be taken over", adoption.object)));
     let stale = stale_crds(store, spec, content).await?;
@@ -213,17 +215,17 @@ async fn changes(
     let crds = apply::due_crds(cluster, &content.crds, spec.crds).await?;
     let crds = crds.into_iter().map(|crd| cluster.plan(&crd.object, LastApplied::Unknown, &options));
     let mut changes = try_concurrently(crds.collect()).await?;
-    let items = items.into_iter().map(|item| change(store, item, &content.past));
+    let items = items.into_iter().map(|item| change(store, item, &content.previous));
     changes.extend(try_concurrently(items.collect()).await?);
     changes.retain(|change| change.action != gco_k8s::Action::Unchanged);
     Ok(changes)
 }
 
-async fn change(store: &Store, item: &Item, past: &Past) -> Result<Change, Error> {
+async fn change(store: &Store, item: &Item, previous: &PreviousObjects) -> Result<Change, Error> {
     let live = item.live(&store.cluster).await?;
     if let Some(live) = live.as_ref().filter(|live| live.is_terminating()) {
         return Ok(Change::new(live.reference(), gco_k8s::Action::Recreated));
     }
-    let terms = apply::terms(store, item, live.as_ref(), past).await?;
-    Ok(store.cluster.plan_over(&item.object, live, terms.last, &terms.options).await?)
+    let params = apply::params(store, item, live.as_ref(), previous).await?;
+    Ok(store.cluster.plan_over(&item.object, live, params.last, &params.options).await?)
 }

@@ -32,7 +32,7 @@ fn parse_crds(files: &[File]) -> Result<Vec<Object>, Error> {
 }
 
 /// What a render sees besides its spec.
-struct Setting {
+struct RenderContext {
     capabilities: Capabilities,
     /// The kinds that will be served by the time the templates' objects are applied.
     coming: Definitions,
@@ -40,8 +40,12 @@ struct Setting {
     is_upgrade: bool,
 }
 
-fn execute(spec: &ReleaseSpec, setting: Setting, lookup: &dyn Lookup) -> Result<Rendered, gco_chart::Error> {
-    let Setting { mut capabilities, coming, revision, is_upgrade } = setting;
+fn execute(
+    spec: &ReleaseSpec,
+    context: RenderContext,
+    lookup: &dyn Lookup,
+) -> Result<Rendered, gco_chart::Error> {
+    let RenderContext { mut capabilities, coming, revision, is_upgrade } = context;
     for api in coming.api_versions() {
         if !capabilities.api_versions.contains(&api) {
             capabilities.api_versions.push(api);
@@ -91,7 +95,7 @@ pub fn render_offline(
     if spec.crds != CrdPolicy::Skip {
         coming.learn(&parse_crds(&gco_chart::crds(&spec.chart, &spec.values)?)?);
     }
-    Ok(execute(spec, Setting { capabilities, coming, revision: 1, is_upgrade }, &NoCluster)?)
+    Ok(execute(spec, RenderContext { capabilities, coming, revision: 1, is_upgrade }, &NoCluster)?)
 }
 
 /// Every object of a render: those of `crds/`, the manifest's, and the hooks'.
@@ -134,19 +138,22 @@ pub async fn render(
     let api_versions = discovery.api_versions.into_iter().collect();
     let capabilities =
         Capabilities::of_cluster(&version.git_version, &version.major, &version.minor, api_versions);
-    let setting = Setting { capabilities, coming: definitions(spec, crds), revision, is_upgrade };
+    let context = RenderContext { capabilities, coming: definitions(spec, crds), revision, is_upgrade };
 
     let coming =
         crds.iter().filter(|_| spec.crds != CrdPolicy::Skip).map(|crd| crd.object.reference()).collect();
-    let bridge =
-        Bridge { cluster: cluster.clone(), runtime: Handle::current(), coming, failure: RefCell::default() };
+    let live = ClusterLookup {
+        cluster: cluster.clone(),
+        runtime: Handle::current(),
+        coming,
+        failure: RefCell::default(),
+    };
     let spec = spec.clone();
     blocking(move || {
-        let lookup: &dyn Lookup = if lookups == Lookups::Live { &bridge } else { &NoCluster };
-        let rendered = execute(&spec, setting, lookup);
+        let lookup: &dyn Lookup = if lookups == Lookups::Live { &live } else { &NoCluster };
+        let rendered = execute(&spec, context, lookup);
         // The cluster's own error says whether a retry can help.
-        let rendered =
-            rendered.map_err(|error| bridge.failure.take().map_or(error.into(), Error::Cluster))?;
+        let rendered = rendered.map_err(|error| live.failure.take().map_or(error.into(), Error::Cluster))?;
         let Rendered { manifest, hooks, notes, warnings, .. } = rendered;
         let mut record = Record {
             name: spec.id.name,
@@ -165,15 +172,15 @@ pub async fn render(
 }
 
 async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+    task: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     // A panic's message could quote values, so it is left out.
     let stopped =
         |_| Error::Invalid("the renderer stopped unexpectedly; please report this with the chart".into());
-    tokio::task::spawn_blocking(work).await.map_err(stopped)?
+    tokio::task::spawn_blocking(task).await.map_err(stopped)?
 }
 
-struct Bridge {
+struct ClusterLookup {
     cluster: Cluster,
     runtime: Handle,
     /// The objects of `crds/`, which Helm installs before it renders.
@@ -181,7 +188,7 @@ struct Bridge {
     failure: RefCell<Option<gco_k8s::Error>>,
 }
 
-impl Bridge {
+impl ClusterLookup {
     async fn read(&self, wanted: &ObjectRef) -> Result<Option<Value>, gco_k8s::Error> {
         let ObjectRef { api_version, kind, namespace, name } = wanted;
         let namespaced = self.cluster.resolve(api_version, kind).await?.namespaced;
@@ -203,7 +210,7 @@ impl Bridge {
     }
 }
 
-impl Lookup for Bridge {
+impl Lookup for ClusterLookup {
     fn lookup(
         &self,
         api_version: &str,

@@ -7,11 +7,11 @@ use tokio::time::Instant;
 use crate::history::{Head, History};
 use crate::journal::Goal;
 use crate::manifest::{self, Item};
+use crate::operation::Operation;
 use crate::record::{Info, Record};
 use crate::rollout::{self, Content, Draft};
 use crate::session::Session;
 use crate::store::{Store, Stored};
-use crate::work::Work;
 use crate::{CrdPolicy, Definitions, Error, Outcome, RollbackSpec};
 
 /// Makes a new revision from the manifest and hooks of an earlier one.
@@ -32,16 +32,16 @@ pub(crate) async fn run(
     undoes: Option<(&str, &str)>,
 ) -> Resumable<Outcome, Error> {
     let goal = Goal::Rollback { requested: spec.revision };
-    let (work, content) = loop {
+    let (operation, content) = loop {
         let history = session.store.history().await?;
         let pending = history.newest().filter(|head| head.status.is_pending());
         if pending.and_then(|head| head.journal.as_ref()).is_some_and(|journal| journal.goal == goal) {
             if session.lock(&history).await? {
-                let work = Work::resume(session, &history, spec.rollout.clone()).await?;
-                let (store, record) = (&session.store, &work.stored.record);
+                let operation = Operation::resume(session, &history, spec.rollout.clone()).await?;
+                let (store, record) = (&session.store, &operation.stored.record);
                 let crds = stored_crds(store, record).await?;
-                let content = Content::resume(store, &history, record, work.journal.stage, crds).await?;
-                break (work, content);
+                let content = Content::resume(store, &history, record, operation.journal.stage, crds).await?;
+                break (operation, content);
             }
             continue;
         }
@@ -55,7 +55,7 @@ pub(crate) async fn run(
             break draft.begin(session, spec.rollout.clone()).await?;
         }
     };
-    Box::pin(rollout::run(work, content, CrdPolicy::Skip, None)).await
+    Box::pin(rollout::run(operation, content, CrdPolicy::Skip, None)).await
 }
 
 async fn copy_of_target(store: &Store, spec: &RollbackSpec, history: &History) -> Result<Stored, Error> {

@@ -9,11 +9,11 @@ use crate::apply::{self, Applier};
 use crate::history::History;
 use crate::journal::{Goal, Journal, Origin, Stage};
 use crate::manifest::{self, Item};
-use crate::past::Past;
+use crate::operation::{Operation, stored_cause};
+use crate::previous::PreviousObjects;
 use crate::record::Record;
 use crate::session::Session;
 use crate::store::{Store, Stored, encode_new};
-use crate::work::{Work, stored_cause};
 use crate::{CrdPolicy, Definitions, Error, Outcome, Rollout, Status, hooks};
 
 /// Failed revisions are the only list of the objects that they added, so a failure trims no further than this.
@@ -24,7 +24,7 @@ const HISTORY_WHILE_FAILING: usize = 10;
 pub struct Content {
     pub crds: Vec<Item>,
     pub items: Vec<Item>,
-    pub past: Past,
+    pub previous: PreviousObjects,
 }
 
 impl Content {
@@ -45,7 +45,8 @@ impl Content {
                 manifest::items(&store.cluster, &store.id, &record.manifest, &mut definitions).await?;
         }
         if stage <= Stage::Objects {
-            content.past = Past::read(store, &history.before(record.version), &content.items).await?;
+            content.previous =
+                PreviousObjects::read(store, &history.before(record.version), &content.items).await?;
         }
         Ok(content)
     }
@@ -99,21 +100,21 @@ impl Draft {
             hooks::tasks(record, event)?;
         }
 
-        let past = Past::read(store, history, &items).await?;
-        let checks = items.iter().map(|item| adoption(store, item, &past, rollout.take_ownership));
+        let previous = PreviousObjects::read(store, history, &items).await?;
+        let checks = items.iter().map(|item| adoption(store, item, &previous, rollout.take_ownership));
         stored.record.adopted = try_concurrently(checks.collect()).await?.into_iter().flatten().collect();
         let encoded = encode_new(&stored.record)?;
         if !stored.record.adopted.is_empty() && journal.goal == (Goal::Deploy { origin: Origin::Nothing }) {
             journal.goal = Goal::Deploy { origin: Origin::Fragments };
         }
-        Ok(Self { stored, journal, content: Content { crds, items, past }, encoded })
+        Ok(Self { stored, journal, content: Content { crds, items, previous }, encoded })
     }
 
     /// Stores the pending record.
-    pub async fn begin(mut self, session: &Session, rollout: Rollout) -> Result<(Work, Content), Error> {
+    pub async fn begin(mut self, session: &Session, rollout: Rollout) -> Result<(Operation, Content), Error> {
         self.stored.head.journal = Some(self.journal.clone());
         session.store.create(&mut self.stored, &self.encoded).await?;
-        Ok((Work::new(session, self.stored, self.journal, rollout), self.content))
+        Ok((Operation::new(session, self.stored, self.journal, rollout), self.content))
     }
 }
 
@@ -141,18 +142,18 @@ async fn describe(store: &Store, history: &History, record: &mut Record, goal: &
 async fn adoption(
     store: &Store,
     item: &Item,
-    past: &Past,
+    previous: &PreviousObjects,
     take_ownership: bool,
 ) -> Result<Option<Adoption>, Error> {
     let Some(live) = item.live(&store.cluster).await?.filter(|live| !live.is_terminating()) else {
         return Ok(None);
     };
-    let familiar = past.was_deployed(item);
-    let takeover = adoption::takeover(&store.cluster, &live, item, familiar).await?;
-    match adoption::check(&live, &store.id, familiar, takeover.as_ref()) {
+    let known = previous.was_deployed(item);
+    let takeover = adoption::takeover(&store.cluster, &live, item, known).await?;
+    match adoption::check(&live, &store.id, known, takeover.as_ref()) {
         Err(error) if !take_ownership => Err(error),
         Ok(()) if takeover.is_none() => {
-            Ok(past.standing_adoption(item, store.cluster.has_custodian()).cloned())
+            Ok(previous.carried_adoption(item, store.cluster.has_custodian()).cloned())
         }
         _ => Ok(Some(Adoption::of(&live, takeover.as_ref()))),
     }
@@ -160,111 +161,116 @@ async fn adoption(
 
 /// Runs the remaining stages. With `undoes`, a failure leaves a note that the revision must be undone.
 pub async fn run(
-    mut work: Work,
+    mut operation: Operation,
     content: Content,
     crds: CrdPolicy,
     undoes: Option<&str>,
 ) -> Resumable<Outcome, Error> {
-    match stages(&mut work, content, crds).await {
-        Err(Stop::Failed(cause)) if cause.is_verdict() => {
-            return Err(fail(&mut work, cause, undoes).await.into());
+    match stages(&mut operation, content, crds).await {
+        Err(Stop::Failed(cause)) if cause.is_terminal() => {
+            return Err(fail(&mut operation, cause, undoes).await.into());
         }
         other => other?,
     }
     // These come before the last write, because nothing would resume them after it.
-    trim(&work, work.rollout.history_max).await?;
-    work.supersede_others().await?;
-    let description = match work.stored.record.info.status {
+    trim(&operation, operation.rollout.history_max).await?;
+    operation.supersede_others().await?;
+    let description = match operation.stored.record.info.status {
         Status::PendingInstall => "Install complete".into(),
         Status::PendingUpgrade => "Upgrade complete".into(),
-        _ => work.stored.record.info.description.clone(),
+        _ => operation.stored.record.info.description.clone(),
     };
-    work.stored.record.failure.clear();
-    work.set_status(Status::Deployed, &description, None).await?;
-    let action = work.journal.goal.action();
-    Ok(work.outcome(action))
+    operation.stored.record.failure.clear();
+    operation.set_status(Status::Deployed, &description, None).await?;
+    let action = operation.journal.goal.action();
+    Ok(operation.outcome(action))
 }
 
-async fn stages(work: &mut Work, mut content: Content, crds: CrdPolicy) -> Resumable<(), Error> {
-    let [before, after] = work.journal.goal.events();
+async fn stages(operation: &mut Operation, mut content: Content, crds: CrdPolicy) -> Resumable<(), Error> {
+    let [before, after] = operation.journal.goal.events();
     let mut applier = Applier::default();
     loop {
-        let (result, next) = match work.journal.stage {
-            Stage::Crds => (applier.crds(work, &content.crds, crds).await, Stage::PreHooks),
+        let (result, next) = match operation.journal.stage {
+            Stage::Crds => (applier.crds(operation, &content.crds, crds).await, Stage::PreHooks),
             Stage::PreHooks => {
-                hooks::run(work, before).await?;
+                hooks::run(operation, before).await?;
                 (Ok(()), Stage::Objects)
             }
-            Stage::Objects => (change_objects(work, &content, &mut applier).await, Stage::Wait),
-            Stage::Wait => (wait(work, &mut content).await, Stage::PostHooks),
+            Stage::Objects => (change_objects(operation, &content, &mut applier).await, Stage::Wait),
+            Stage::Wait => (wait(operation, &mut content).await, Stage::PostHooks),
             Stage::PostHooks => {
-                hooks::run(work, after).await?;
+                hooks::run(operation, after).await?;
                 (Ok(()), Stage::Finish)
             }
             Stage::Finish | Stage::Undo => return Ok(()),
         };
         match result {
-            Ok(()) => work.journal.enter(next),
-            Err(stop) => work.absorb(stop).await?,
+            Ok(()) => operation.journal.enter(next),
+            Err(stop) => operation.retry_or_stop(stop).await?,
         }
     }
 }
 
-async fn change_objects(work: &mut Work, content: &Content, applier: &mut Applier) -> Resumable<(), Error> {
-    applier.objects(work, &content.items.iter().collect::<Vec<_>>(), &content.past).await?;
-    let store = work.step_store();
-    let fates = content.past.on_upgrade(&store, &content.crds, work.rollout.spare_adopted).await?;
-    fates.secure(&store.cluster).await?;
-    work.journal.warn(fates.warnings);
-    Ok(apply::delete(&store.cluster, &fates.doomed).await?)
+async fn change_objects(
+    operation: &mut Operation,
+    content: &Content,
+    applier: &mut Applier,
+) -> Resumable<(), Error> {
+    applier.objects(operation, &content.items.iter().collect::<Vec<_>>(), &content.previous).await?;
+    let store = operation.step_store();
+    let prune = content.previous.on_upgrade(&store, &content.crds, operation.rollout.spare_adopted).await?;
+    prune.secure(&store.cluster).await?;
+    operation.journal.warn(prune.warnings);
+    Ok(apply::delete(&store.cluster, &prune.to_delete).await?)
 }
 
-async fn wait(work: &mut Work, content: &mut Content) -> Resumable<(), Error> {
-    (content.crds, content.past) = Default::default();
-    if !work.rollout.wait {
+async fn wait(operation: &mut Operation, content: &mut Content) -> Resumable<(), Error> {
+    (content.crds, content.previous) = Default::default();
+    if !operation.rollout.wait {
         return Ok(());
     }
-    work.save_waiting().await?;
-    apply::await_ready(work, &content.items).await
+    operation.save_waiting().await?;
+    apply::await_ready(operation, &content.items).await
 }
 
-async fn trim(work: &Work, limit: usize) -> Result<(), Error> {
-    if limit == 0 || work.stored.head.revision as usize <= limit {
+async fn trim(operation: &Operation, limit: usize) -> Result<(), Error> {
+    if limit == 0 || operation.stored.head.revision as usize <= limit {
         return Ok(());
     }
-    let history = work.store.history().await?;
+    let history = operation.store.history().await?;
     // Until an install succeeds, its first record is what shows that the pre-install hooks have run.
     let first = history
         .attempts()
         .last()
-        .filter(|_| history.baseline().is_none() && work.journal.stage != Stage::Finish);
+        .filter(|_| history.baseline().is_none() && operation.journal.stage != Stage::Finish);
     for head in history.surplus(limit).into_iter().filter(|head| Some(*head) != first) {
-        work.store.delete(head).await?;
+        operation.store.delete(head).await?;
     }
     Ok(())
 }
 
 /// Marks the revision failed, and returns the error to report.
-async fn fail(work: &mut Work, cause: Error, undoes: Option<&str>) -> Error {
-    let (release, revision, text) = (work.store.id.clone(), work.stored.head.revision, stored_cause(&cause));
-    let operation = match work.stored.record.info.status {
+async fn fail(operation: &mut Operation, cause: Error, undoes: Option<&str>) -> Error {
+    let (release, revision, text) =
+        (operation.store.id.clone(), operation.stored.head.revision, stored_cause(&cause));
+    let action = match operation.stored.record.info.status {
         Status::PendingInstall => "Release",
         Status::PendingUpgrade => "Upgrade",
         _ => "Rollback",
     };
-    let description = format!("{operation} {:?} failed: {text}", release.name);
+    let description = format!("{action} {:?} failed: {text}", release.name);
     let note = undoes.map(|inputs| {
-        work.stored.record.failure = text;
-        Journal { stage: Stage::Undo, undoes: Some(inputs.into()), ..work.journal.clone() }
+        operation.stored.record.failure = text;
+        Journal { stage: Stage::Undo, undoes: Some(inputs.into()), ..operation.journal.clone() }
     });
-    let limit = work.rollout.history_max;
+    let limit = operation.rollout.history_max;
     let marked = async {
-        trim(work, if limit == 0 { 0 } else { limit.max(HISTORY_WHILE_FAILING) }).await?;
-        work.set_status(Status::Failed, &description, note).await
+        trim(operation, if limit == 0 { 0 } else { limit.max(HISTORY_WHILE_FAILING) }).await?;
+        operation.set_status(Status::Failed, &description, note).await
     };
     match marked.await {
         Ok(()) => Error::Failed { release, revision, cause: Box::new(cause) },
-        Err(error) if error.is_verdict() => cause,
+        Err(error) if error.is_terminal() => cause,
         Err(error) => error,
     }
 }

@@ -38,7 +38,7 @@ impl Session {
     }
 
     /// Waits until `deadline` for another worker's Lease, and deletes one that a dead worker left.
-    pub async fn outwait_workers(&self, deadline: Instant) -> Resumable<(), Error> {
+    pub async fn await_other_workers(&self, deadline: Instant) -> Resumable<(), Error> {
         let Store { cluster, id } = &self.store;
         if self.lease.is_some() {
             return Ok(());
@@ -51,7 +51,7 @@ impl Session {
     /// False if Helm was at work on it and has moved on, so that decisions are stale.
     pub async fn abandon_pending(&self, history: &History, timeout: Duration) -> Resumable<bool, Error> {
         let Some(head) = history.newest().filter(|head| head.status.is_pending()) else { return Ok(true) };
-        if head.journal.is_none() && self.helm_moves_on(head, timeout).await? {
+        if head.journal.is_none() && self.helm_is_active(head, timeout).await? {
             return Ok(false);
         }
         let mut stored = self.store.load(head.revision).await?;
@@ -69,7 +69,7 @@ impl Session {
     }
 
     /// Helm takes no Lease, so only silence for as long as the timeout shows that it is gone.
-    async fn helm_moves_on(&self, head: &Head, timeout: Duration) -> Resumable<bool, Error> {
+    async fn helm_is_active(&self, head: &Head, timeout: Duration) -> Resumable<bool, Error> {
         // Helm's timestamps are whole seconds.
         let presumed_dead =
             clock::expiry(head.touched.into(), timeout.saturating_add(Duration::from_secs(1)));

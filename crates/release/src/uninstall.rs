@@ -7,11 +7,11 @@ use tokio::time::Instant;
 
 use crate::history::History;
 use crate::journal::{Goal, Journal, Stage};
-use crate::past::Past;
+use crate::operation::Operation;
+use crate::previous::PreviousObjects;
 use crate::session::Session;
 use crate::store::Store;
-use crate::work::Work;
-use crate::{Error, Removal, Rollout, Status, UninstallSpec, apply, hooks, manifest};
+use crate::{Error, Rollout, Status, UninstallOutcome, UninstallSpec, apply, hooks, manifest};
 
 const MAX_KEPT_LISTED: usize = 100;
 
@@ -20,7 +20,7 @@ pub async fn uninstall(
     cluster: &Cluster,
     spec: &UninstallSpec,
     deadline: Instant,
-) -> Result<Progress<Removal>, Error> {
+) -> Result<Progress<UninstallOutcome>, Error> {
     let mut session = Session::new(cluster, &spec.id, deadline)?;
     let result = Box::pin(run(&mut session, spec, None)).await;
     session.close(result).await
@@ -31,29 +31,29 @@ pub(crate) async fn run(
     session: &mut Session,
     spec: &UninstallSpec,
     undoes: Option<&str>,
-) -> Resumable<Removal, Error> {
-    let (history, doomed_namespace) = loop {
+) -> Resumable<UninstallOutcome, Error> {
+    let (history, namespace_terminating) = loop {
         let history = session.store.history().await?;
         let Some(newest) = history.newest() else {
             // A live worker may be about to store the first record.
-            session.outwait_workers(session.deadline).await?;
+            session.await_other_workers(session.deadline).await?;
             if session.store.history().await? == history {
-                return Ok(Removal::Absent);
+                return Ok(UninstallOutcome::Absent);
             }
             continue;
         };
         if spec.required_labels.iter().any(|(key, value)| newest.labels.get(key) != Some(value)) {
-            return Ok(Removal::NotOwned);
+            return Ok(UninstallOutcome::NotOwned);
         }
         if newest.status == Status::Uninstalled && spec.keep_history {
-            return Ok(Removal::Absent);
+            return Ok(UninstallOutcome::Absent);
         }
         match session.lock(&history).await {
             Ok(true) if session.abandon_pending(&history, spec.timeout).await? => break (history, false),
             Ok(_) => {}
             // Such a namespace admits no Lease and no hook, but the release may have objects elsewhere.
             Err(Stop::Failed(Error::Cluster(error)))
-                if error.is_denied() && namespace_is_going(&session.store).await =>
+                if error.is_denied() && namespace_is_terminating(&session.store).await =>
             {
                 break (history, true);
             }
@@ -76,103 +76,111 @@ pub(crate) async fn run(
     let rollout = Rollout {
         wait: spec.wait,
         timeout: spec.timeout,
-        no_hooks: spec.no_hooks || doomed_namespace,
+        no_hooks: spec.no_hooks || namespace_terminating,
         spare_adopted: spec.spare_adopted,
         ..Rollout::default()
     };
-    let mut work = Work::new(session, stored, journal, rollout);
-    let mut removal = Remover { history, past: None, late_failure: None };
-    match Box::pin(removal.stages(&mut work)).await {
-        Err(Stop::Failed(error)) if error.is_verdict() => {
+    let mut operation = Operation::new(session, stored, journal, rollout);
+    let mut uninstaller = Uninstaller { history, previous: None, late_failure: None };
+    match Box::pin(uninstaller.stages(&mut operation)).await {
+        Err(Stop::Failed(error)) if error.is_terminal() => {
             // The next uninstall starts afresh: with a new clock, and with any hook that failed.
-            work.discard_journal().await?;
+            operation.discard_journal().await?;
             return Err(error.into());
         }
         other => other?,
     }
-    Box::pin(removal.finish(session, &mut work, spec.keep_history)).await?;
-    match removal.late_failure {
+    Box::pin(uninstaller.finish(session, &mut operation, spec.keep_history)).await?;
+    match uninstaller.late_failure {
         Some(error) => {
             Err(Error::Hook(format!("release {} was uninstalled, but its {error}", spec.id)).into())
         }
-        None => Ok(Removal::Uninstalled { kept: work.journal.kept, warnings: work.journal.warnings }),
+        None => Ok(UninstallOutcome::Uninstalled {
+            kept: operation.journal.kept,
+            warnings: operation.journal.warnings,
+        }),
     }
 }
 
-async fn namespace_is_going(store: &Store) -> bool {
+async fn namespace_is_terminating(store: &Store) -> bool {
     matches!(store.cluster.get(&manifest::namespace_of(&store.id)).await, Ok(Some(live)) if live.is_terminating())
 }
 
-struct Remover {
+struct Uninstaller {
     history: History,
-    past: Option<Past>,
+    previous: Option<PreviousObjects>,
     /// A failed post-delete hook, which is reported once the release is gone.
     late_failure: Option<String>,
 }
 
-impl Remover {
-    async fn stages(&mut self, work: &mut Work) -> Resumable<(), Error> {
-        if work.journal.stage <= Stage::PreHooks {
+impl Uninstaller {
+    async fn stages(&mut self, operation: &mut Operation) -> Resumable<(), Error> {
+        if operation.journal.stage <= Stage::PreHooks {
             // The record keeps its status meanwhile, so that after a failed hook the release is as it was.
-            if let Some(failure) = Self::hooks(work, "pre-delete").await? {
+            if let Some(failure) = Self::hooks(operation, "pre-delete").await? {
                 let message = format!("{failure}; fix the hook, or uninstall without hooks (--no-hooks)");
                 return Err(Error::Hook(message).into());
             }
-            work.journal.enter(Stage::Objects);
-            work.stored.record.info.deleted = Some(Timestamp::now().to_string());
-            work.set_status(Status::Uninstalling, "Deletion in progress", Some(work.journal.clone())).await?;
+            operation.journal.enter(Stage::Objects);
+            operation.stored.record.info.deleted = Some(Timestamp::now().to_string());
+            operation
+                .set_status(Status::Uninstalling, "Deletion in progress", Some(operation.journal.clone()))
+                .await?;
         }
-        if work.journal.stage == Stage::Objects {
-            work.save().await?;
-            while let Err(stop) = self.delete_objects(work).await {
-                work.absorb(stop).await?;
+        if operation.journal.stage == Stage::Objects {
+            operation.save().await?;
+            while let Err(stop) = self.delete_objects(operation).await {
+                operation.retry_or_stop(stop).await?;
             }
-            work.journal.enter(Stage::PostHooks);
+            operation.journal.enter(Stage::PostHooks);
         }
-        if work.journal.stage == Stage::PostHooks {
-            self.late_failure = Self::hooks(work, "post-delete").await?;
+        if operation.journal.stage == Stage::PostHooks {
+            self.late_failure = Self::hooks(operation, "post-delete").await?;
         }
         Ok(())
     }
 
     /// Returns a hook's failure. In a release that never worked, hooks may lack what they need, so it only warns.
-    async fn hooks(work: &mut Work, event: &str) -> Resumable<Option<String>, Error> {
-        let failure = match hooks::run(work, event).await {
+    async fn hooks(operation: &mut Operation, event: &str) -> Resumable<Option<String>, Error> {
+        let failure = match hooks::run(operation, event).await {
             Err(Stop::Failed(Error::Hook(failure))) => failure,
             other => return other.map(|()| None),
         };
-        if !work.journal.never_deployed {
+        if !operation.journal.never_deployed {
             return Ok(Some(failure));
         }
-        work.journal.warn([failure]);
+        operation.journal.warn([failure]);
         Ok(None)
     }
 
-    async fn past(&mut self, work: &Work) -> Result<&Past, Error> {
-        let past = match self.past.take() {
-            Some(past) => past,
-            None => Past::of_uninstall(&work.store, &self.history, &work.stored.record).await?,
+    async fn previous(&mut self, operation: &Operation) -> Result<&PreviousObjects, Error> {
+        let previous = match self.previous.take() {
+            Some(previous) => previous,
+            None => {
+                PreviousObjects::of_uninstall(&operation.store, &self.history, &operation.stored.record)
+                    .await?
+            }
         };
-        Ok(self.past.insert(past))
+        Ok(self.previous.insert(previous))
     }
 
     /// Objects of the chart's own kinds go before its controller, which may have to clear their finalizers.
-    async fn delete_objects(&mut self, work: &mut Work) -> Resumable<(), Error> {
-        let past = self.past(work).await?;
-        let store = work.step_store();
-        let fates = past.on_uninstall(&store, work.rollout.spare_adopted).await?;
-        fates.secure(&store.cluster).await?;
-        work.journal.kept = fates.kept.iter().take(MAX_KEPT_LISTED).map(ToString::to_string).collect();
-        work.journal.warn(fates.warnings);
+    async fn delete_objects(&mut self, operation: &mut Operation) -> Resumable<(), Error> {
+        let previous = self.previous(operation).await?;
+        let store = operation.step_store();
+        let prune = previous.on_uninstall(&store, operation.rollout.spare_adopted).await?;
+        prune.secure(&store.cluster).await?;
+        operation.journal.kept = prune.kept.iter().take(MAX_KEPT_LISTED).map(ToString::to_string).collect();
+        operation.journal.warn(prune.warnings);
 
         let goes_first = |live: &Object| {
-            live.group() == "admissionregistration.k8s.io" || past.definitions.scope_of(live).is_some()
+            live.group() == "admissionregistration.k8s.io" || previous.definitions.scope_of(live).is_some()
         };
-        let (first, rest): (Vec<_>, Vec<_>) = fates.doomed.into_iter().partition(goes_first);
+        let (first, rest): (Vec<_>, Vec<_>) = prune.to_delete.into_iter().partition(goes_first);
         for group in [first, rest] {
             apply::delete(&store.cluster, &group).await?;
-            if work.rollout.wait {
-                store.cluster.wait_all_gone(&group, work.until()).await?.done()?;
+            if operation.rollout.wait {
+                store.cluster.wait_all_gone(&group, operation.until()).await?.done()?;
             }
         }
         Ok(())
@@ -182,15 +190,19 @@ impl Remover {
     async fn finish(
         &mut self,
         session: &mut Session,
-        work: &mut Work,
+        operation: &mut Operation,
         keep_history: bool,
     ) -> Resumable<(), Error> {
         if keep_history {
-            work.supersede_others().await?;
-            return Ok(work.set_status(Status::Uninstalled, "Uninstallation complete", None).await?);
+            operation.supersede_others().await?;
+            return Ok(operation.set_status(Status::Uninstalled, "Uninstallation complete", None).await?);
         }
-        let namespace = self.past(work).await?.own_namespace(&work.store, work.rollout.spare_adopted).await?;
-        let mut store = work.store.clone();
+        let namespace = self
+            .previous(operation)
+            .await?
+            .own_namespace(&operation.store, operation.rollout.spare_adopted)
+            .await?;
+        let mut store = operation.store.clone();
         if namespace.is_some() {
             // The Lease would vanish with the namespace, and close the gate before the records are deleted.
             session.unlock().await;
@@ -201,10 +213,10 @@ impl Remover {
         for head in self.history.all() {
             store.delete(head).await?;
         }
-        let namespace = namespace.filter(|_| work.rollout.wait);
-        match store.cluster.wait_all_gone(namespace.as_slice(), work.until()).await? {
-            Progress::Pending(awaited) if Instant::now() < work.deadline => {
-                Err(Error::Timeout { timeout: work.rollout.timeout, awaited, webhook: None }.into())
+        let namespace = namespace.filter(|_| operation.rollout.wait);
+        match store.cluster.wait_all_gone(namespace.as_slice(), operation.until()).await? {
+            Progress::Pending(awaited) if Instant::now() < operation.deadline => {
+                Err(Error::Timeout { timeout: operation.rollout.timeout, awaited, webhook: None }.into())
             }
             progress => Ok(progress.done()?),
         }

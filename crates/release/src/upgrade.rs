@@ -8,14 +8,14 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::apply::{self, Applier};
-use crate::decide::{Decision, Kept, decide, select};
+use crate::decide::{Current, Decision, decide, select};
 use crate::history::{Head, History, merge_labels};
 use crate::journal::{Goal, Journal, Origin, Stage};
 use crate::manifest::{self, Item};
+use crate::operation::Operation;
 use crate::rollout::{self, Content};
 use crate::session::Session;
 use crate::store::Store;
-use crate::work::Work;
 use crate::{Error, Outcome, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec, render, rollback, uninstall};
 
 /// A wait for an unchanged release that nobody has continued for this long starts afresh.
@@ -35,24 +35,24 @@ pub async fn upgrade_install(
 
 async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Resumable<Outcome, Error> {
     let inputs = spec.inputs();
-    let owes_undo = |history: &History| {
+    let needs_undo = |history: &History| {
         let journal = history.newest().and_then(|head| head.journal.as_ref());
         spec.atomic && journal.is_some_and(|journal| journal.undoes.as_ref() == Some(&inputs))
     };
     loop {
         let history = session.store.history().await?;
-        if owes_undo(&history) {
+        if needs_undo(&history) {
             if session.lock(&history).await? {
                 return Err(Box::pin(undo(session, spec, &history, &inputs)).await?.into());
             }
             continue;
         }
-        let (work, content) = match Box::pin(decide(&session.store, spec, &inputs, &history)).await? {
-            Decision::Keep(kept) => {
-                if needs_lease(&kept, spec) && !session.lock(&history).await? {
+        let (operation, content) = match Box::pin(decide(&session.store, spec, &inputs, &history)).await? {
+            Decision::Keep(current) => {
+                if needs_lease(&current, spec) && !session.lock(&history).await? {
                     continue;
                 }
-                return Box::pin(keep(session, spec, *kept)).await;
+                return Box::pin(keep(session, spec, *current)).await;
             }
             Decision::Resume if session.lock(&history).await? => {
                 Box::pin(resume(session, spec, &history)).await?
@@ -71,23 +71,28 @@ async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Resumable<Outcom
             }
         };
         let can_undo =
-            matches!(work.journal.goal, Goal::Deploy { origin: Origin::Nothing | Origin::Deployed });
+            matches!(operation.journal.goal, Goal::Deploy { origin: Origin::Nothing | Origin::Deployed });
         let undoes = (spec.atomic && can_undo).then_some(inputs.as_str());
-        match Box::pin(rollout::run(work, content, spec.crds, undoes)).await {
+        match Box::pin(rollout::run(operation, content, spec.crds, undoes)).await {
             Err(Stop::Failed(Error::Failed { .. }))
-                if undoes.is_some() && owes_undo(&session.store.history().await?) => {}
+                if undoes.is_some() && needs_undo(&session.store.history().await?) => {}
             ended => return ended,
         }
     }
 }
 
-async fn resume(session: &Session, spec: &ReleaseSpec, history: &History) -> Result<(Work, Content), Error> {
-    let (store, mut work) = (&session.store, Work::resume(session, history, spec.effective_rollout()).await?);
-    relabel(store, &mut work.stored.head, spec).await?;
-    let stage = work.journal.stage;
+async fn resume(
+    session: &Session,
+    spec: &ReleaseSpec,
+    history: &History,
+) -> Result<(Operation, Content), Error> {
+    let (store, mut operation) =
+        (&session.store, Operation::resume(session, history, spec.effective_rollout()).await?);
+    relabel(store, &mut operation.stored.head, spec).await?;
+    let stage = operation.journal.stage;
     let crds = if stage <= Stage::Objects { render::crds(&store.cluster, spec).await? } else { Vec::new() };
-    let content = Content::resume(store, history, &work.stored.record, stage, crds).await?;
-    Ok((work, content))
+    let content = Content::resume(store, history, &operation.stored.record, stage, crds).await?;
+    Ok((operation, content))
 }
 
 async fn relabel(store: &Store, head: &mut Head, spec: &ReleaseSpec) -> Result<(), Error> {
@@ -115,10 +120,10 @@ async fn ensure_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item])
     if !lacks_namespace(cluster, spec).await? {
         return Ok(());
     }
-    let patience = clock::after(spec.rollout.timeout);
-    if let Some(going) = cluster.get(&reference).await?.filter(Object::is_terminating) {
-        match cluster.wait_gone(&reference, going.uid(), session.deadline.min(patience)).await? {
-            Progress::Pending(awaited) if Instant::now() >= patience => {
+    let expiry = clock::after(spec.rollout.timeout);
+    if let Some(terminating) = cluster.get(&reference).await?.filter(Object::is_terminating) {
+        match cluster.wait_gone(&reference, terminating.uid(), session.deadline.min(expiry)).await? {
+            Progress::Pending(awaited) if Instant::now() >= expiry => {
                 return Err(Error::Timeout { timeout: spec.rollout.timeout, awaited, webhook: None }.into());
             }
             progress => progress.done()?,
@@ -138,15 +143,15 @@ async fn ensure_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item])
     Ok(())
 }
 
-fn needs_lease(kept: &Kept, spec: &ReleaseSpec) -> bool {
-    let head = &kept.stored.head;
+fn needs_lease(current: &Current, spec: &ReleaseSpec) -> bool {
+    let head = &current.stored.head;
     let interrupts = head.journal.as_ref().is_some_and(|journal| !matches!(journal.goal, Goal::Await { .. }));
-    kept.needs_repair() || interrupts || merge_labels(&head.labels, &spec.labels) != head.labels
+    current.needs_repair() || interrupts || merge_labels(&head.labels, &spec.labels) != head.labels
 }
 
 /// Repairs and awaits the deployed revision. Its journal is stored only if that outlasts the call.
-async fn keep(session: &Session, spec: &ReleaseSpec, kept: Kept) -> Resumable<Outcome, Error> {
-    let Kept { mut stored, content, mut crds_are_due, mut damaged } = kept;
+async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resumable<Outcome, Error> {
+    let Current { mut stored, content, mut crds_are_due, mut to_repair } = current;
     relabel(&session.store, &mut stored.head, spec).await?;
     let (mut repaired, since) = match &stored.head.journal {
         Some(Journal { goal: Goal::Await { repaired, seen }, since, .. })
@@ -158,33 +163,33 @@ async fn keep(session: &Session, spec: &ReleaseSpec, kept: Kept) -> Resumable<Ou
     };
     let journal =
         Journal { since, waiting: true, ..Journal::new(Goal::Await { repaired, seen: SystemTime::now() }) };
-    let mut work = Work::new(session, stored, journal, spec.effective_rollout());
+    let mut operation = Operation::new(session, stored, journal, spec.effective_rollout());
     let mut applier = Applier::default();
     let result = loop {
         let attempt: Resumable<(), Error> = async {
             if crds_are_due {
-                applier.crds(&work, &content.crds, spec.crds).await?;
+                applier.crds(&operation, &content.crds, spec.crds).await?;
             }
-            applier.objects(&work, &select(&content.items, &damaged), &content.past).await?;
-            (crds_are_due, damaged) = Default::default();
-            if work.rollout.wait { apply::await_ready(&work, &content.items).await } else { Ok(()) }
+            applier.objects(&operation, &select(&content.items, &to_repair), &content.previous).await?;
+            (crds_are_due, to_repair) = Default::default();
+            if operation.rollout.wait { apply::await_ready(&operation, &content.items).await } else { Ok(()) }
         }
         .await;
         repaired |= applier.changed;
-        work.journal.goal = Goal::Await { repaired, seen: SystemTime::now() };
+        operation.journal.goal = Goal::Await { repaired, seen: SystemTime::now() };
         let Err(stop) = attempt else { break Ok(()) };
-        match work.absorb(stop).await {
+        match operation.retry_or_stop(stop).await {
             Ok(()) => {}
-            Err(Stop::Failed(error)) if error.is_verdict() => break Err(error),
+            Err(Stop::Failed(error)) if error.is_terminal() => break Err(error),
             Err(stop) => return Err(stop),
         }
     };
-    work.discard_journal().await?;
+    operation.discard_journal().await?;
     result?;
     // A worker that died after its last write left a Lease that nothing else would remove.
-    let _ = session.outwait_workers(Instant::now()).await;
-    let action = work.journal.goal.action();
-    Ok(work.outcome(action))
+    let _ = session.await_other_workers(Instant::now()).await;
+    let action = operation.journal.goal.action();
+    Ok(operation.outcome(action))
 }
 
 /// Rolls back or uninstalls a failed atomic revision. Returns the error to report, since the call has failed either way.
@@ -213,7 +218,7 @@ async fn undo(
         }
     };
     let undoing = match undone {
-        Err(Stop::Failed(error)) if error.is_verdict() => {
+        Err(Stop::Failed(error)) if error.is_terminal() => {
             give_up_undo(&session.store).await?;
             format!("could not be undone ({error})")
         }

@@ -10,13 +10,13 @@ use crate::json::{items, text};
 use crate::{Cluster, Object, Selector};
 
 /// Looking for a cause usually starts at a deadline, so it has a small budget of its own.
-const BUDGET: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Cluster {
     /// Why an object is not ready: a pod's trouble, or the last warning event. `None` if nothing shows.
     pub async fn stall_cause(&self, object: &Object) -> Option<String> {
         let cluster = self.with_deadline(Instant::now());
-        tokio::time::timeout(BUDGET, Box::pin(cluster.investigate(object))).await.ok()?
+        tokio::time::timeout(TIMEOUT, Box::pin(cluster.investigate(object))).await.ok()?
     }
 
     async fn investigate(&self, object: &Object) -> Option<String> {
@@ -34,8 +34,8 @@ impl Cluster {
         pods.sort_by(|a, b| {
             text(&b["metadata"]["creationTimestamp"]).cmp(text(&a["metadata"]["creationTimestamp"]))
         });
-        if let Some(trouble) = pods.iter().find_map(pod_trouble) {
-            return Some(trouble);
+        if let Some(problem) = pods.iter().find_map(pod_problem) {
+            return Some(problem);
         }
         if let Some(pod) = pods.first() {
             let warning = self.last_warning(pod).await.unwrap_or_default();
@@ -59,7 +59,7 @@ impl Cluster {
     }
 }
 
-fn pod_trouble(pod: &Object) -> Option<String> {
+fn pod_problem(pod: &Object) -> Option<String> {
     let status = &pod["status"];
     let scheduled = condition(status, "PodScheduled");
     if scheduled["status"] == "False" {
@@ -68,12 +68,12 @@ fn pod_trouble(pod: &Object) -> Option<String> {
     let mut containers =
         items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
     containers.find_map(|container| {
-        let trouble = container_trouble(container)?;
-        Some(format!("pod {}: container {} {trouble}", pod.name(), text(&container["name"])))
+        let problem = container_problem(container)?;
+        Some(format!("pod {}: container {} {problem}", pod.name(), text(&container["name"])))
     })
 }
 
-fn container_trouble(container: &Value) -> Option<String> {
+fn container_problem(container: &Value) -> Option<String> {
     // A termination message is the container's own output, so only its reason is shown.
     let exit = |state: &Value| {
         let code = number(&state["terminated"]["exitCode"]).filter(|code| *code != 0)?;

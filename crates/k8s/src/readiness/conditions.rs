@@ -7,9 +7,9 @@ use crate::Object;
 use crate::json::{items, text};
 
 /// `Err` holds why the object is not ready, so that rules chain with `?`.
-pub(super) type Verdict = Result<(), Readiness>;
+pub(super) type RuleResult = Result<(), Readiness>;
 
-pub(super) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
+pub(super) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> RuleResult {
     if holds { Ok(()) } else { Err(Readiness::Waiting(otherwise())) }
 }
 
@@ -27,7 +27,7 @@ pub(super) fn replicas(object: &Object) -> i64 {
 }
 
 /// Each of these status counters equals `wanted`.
-pub(super) fn counts(object: &Object, fields: &[&str], wanted: i64) -> Verdict {
+pub(super) fn counts(object: &Object, fields: &[&str], wanted: i64) -> RuleResult {
     fields.iter().try_for_each(|field| {
         let found = count(object, field);
         require(found == wanted, || format!("{field} is {found}, not {wanted}"))
@@ -35,7 +35,7 @@ pub(super) fn counts(object: &Object, fields: &[&str], wanted: i64) -> Verdict {
 }
 
 /// Whether a Deployment has all its replicas, and all are updated and available.
-pub(super) fn rolled_out(deployment: &Object) -> Verdict {
+pub(super) fn rolled_out(deployment: &Object) -> RuleResult {
     let fields = ["updatedReplicas", "readyReplicas", "availableReplicas", "replicas"];
     counts(deployment, &fields, replicas(deployment))
 }
@@ -46,7 +46,7 @@ pub(super) fn is_stale(object: &Object, holder: &Value) -> bool {
     generations.is_some_and(|(observed, current)| observed < current)
 }
 
-pub(super) fn observed(object: &Object) -> Verdict {
+pub(super) fn observed(object: &Object) -> RuleResult {
     let status = &object["status"];
     require(!status["observedGeneration"].is_null() && !is_stale(object, status), unobserved)
 }
@@ -75,34 +75,34 @@ pub(super) fn detail(holder: &Value) -> String {
     if detail.is_empty() { detail } else { format!(" ({detail})") }
 }
 
-pub(super) fn is_true(holder: &Value, name: &str) -> Verdict {
+pub(super) fn is_true(holder: &Value, name: &str) -> RuleResult {
     let condition = condition(holder, name);
     require(condition["status"] == "True", || describe(name, condition))
 }
 
-pub(super) fn fails_if(object: &Object, name: &str, status: &str) -> Verdict {
+pub(super) fn fails_if(object: &Object, name: &str, status: &str) -> RuleResult {
     let condition = condition(&object["status"], name);
     if condition["status"] == status { Err(Readiness::Failed(describe(name, condition))) } else { Ok(()) }
 }
 
-pub(super) fn in_phase(object: &Object, phases: &[&str]) -> Verdict {
+pub(super) fn in_phase(object: &Object, phases: &[&str]) -> RuleResult {
     let phase = object["status"]["phase"].as_str().unwrap_or("Pending");
     require(phases.contains(&phase), || format!("its phase is {phase}"))
 }
 
-pub(super) fn job_complete(job: &Object) -> Verdict {
+pub(super) fn job_complete(job: &Object) -> RuleResult {
     fails_if(job, "Failed", "True")?;
     require(is_true(&job["status"], "Complete").is_ok(), || "it has not completed".into())
 }
 
-pub(super) fn pod_not_failed(pod: &Object) -> Verdict {
+pub(super) fn pod_not_failed(pod: &Object) -> RuleResult {
     match text(&pod["status"]["phase"]) {
         "Failed" => Err(Readiness::Failed(format!("its phase is Failed{}", detail(&pod["status"])))),
         _ => Ok(()),
     }
 }
 
-pub(super) fn established(crd: &Object) -> Verdict {
+pub(super) fn established(crd: &Object) -> RuleResult {
     fails_if(crd, "NamesAccepted", "False")?;
     is_true(&crd["status"], "Established")
 }

@@ -5,7 +5,7 @@ use super::conditions::*;
 use crate::Object;
 use crate::reference::{CRD_GROUP, CRD_KIND};
 
-pub(super) fn hook(object: &Object) -> Verdict {
+pub(super) fn hook(object: &Object) -> RuleResult {
     match (object.group(), object.kind()) {
         ("batch", "Job") => job_complete(object),
         ("", "Pod") => pod_not_failed(object).and(in_phase(object, &["Succeeded"])),
@@ -13,7 +13,7 @@ pub(super) fn hook(object: &Object) -> Verdict {
     }
 }
 
-pub(super) fn check(object: &Object, jobs: bool) -> Verdict {
+pub(super) fn check(object: &Object, jobs: bool) -> RuleResult {
     let status = &object["status"];
     if object.is("apps", "Deployment") && object["spec"]["paused"] == true {
         return Ok(());
@@ -45,7 +45,7 @@ pub(super) fn check(object: &Object, jobs: bool) -> Verdict {
     }
 }
 
-fn deployment(deployment: &Object) -> Verdict {
+fn deployment(deployment: &Object) -> RuleResult {
     observed(deployment)?;
     let progressing = condition(&deployment["status"], "Progressing");
     if progressing["reason"] == "ProgressDeadlineExceeded" {
@@ -55,7 +55,7 @@ fn deployment(deployment: &Object) -> Verdict {
     is_true(&deployment["status"], "Available")
 }
 
-fn stateful_set(set: &Object) -> Verdict {
+fn stateful_set(set: &Object) -> RuleResult {
     let strategy = &set["spec"]["updateStrategy"];
     if strategy["type"] == "OnDelete" {
         return Ok(());
@@ -67,7 +67,7 @@ fn stateful_set(set: &Object) -> Verdict {
     require(updated >= due, || format!("updatedReplicas is {updated}, not {due}"))
 }
 
-pub(super) fn daemon_set(set: &Object) -> Verdict {
+pub(super) fn daemon_set(set: &Object) -> RuleResult {
     observed(set)?;
     let fields = ["currentNumberScheduled", "updatedNumberScheduled", "numberReady", "numberAvailable"];
     counts(set, &fields, count(set, "desiredNumberScheduled"))

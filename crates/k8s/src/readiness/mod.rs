@@ -31,11 +31,11 @@ pub enum Readiness {
 /// Judges a live object. At [`Level::Strict`], `related` holds a Service's EndpointSlices or a
 /// Certificate's Secret.
 pub fn assess(object: &Object, related: &[Object], level: Level) -> Readiness {
-    let verdict = match level {
+    let result = match level {
         Level::Hook => helm::hook(object),
         _ if object.is_terminating() => Err(Readiness::Waiting("it is being deleted".into())),
         Level::Strict => strict::check(object, related),
         Level::Helm { jobs } => helm::check(object, jobs),
     };
-    verdict.err().unwrap_or(Readiness::Ready)
+    result.err().unwrap_or(Readiness::Ready)
 }

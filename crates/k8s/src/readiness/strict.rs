@@ -12,7 +12,7 @@ const ALLOW_EMPTY_ENDPOINTS: &str = "gco.io/allow-empty-endpoints";
 const GATEWAY_API: &str = "gateway.networking.k8s.io";
 pub(super) const CERT_MANAGER: &str = "cert-manager.io";
 
-pub(super) fn check(object: &Object, related: &[Object]) -> Verdict {
+pub(super) fn check(object: &Object, related: &[Object]) -> RuleResult {
     by_kind(object, related)?;
     ["Ready", "Available"].iter().try_for_each(|name| {
         let condition = condition(&object["status"], name);
@@ -20,7 +20,7 @@ pub(super) fn check(object: &Object, related: &[Object]) -> Verdict {
     })
 }
 
-fn by_kind(object: &Object, related: &[Object]) -> Verdict {
+fn by_kind(object: &Object, related: &[Object]) -> RuleResult {
     let status = &object["status"];
     match (object.group(), object.kind()) {
         ("apps", "Deployment") => {
@@ -91,7 +91,7 @@ pub(super) fn needs_endpoints(object: &Object) -> bool {
 }
 
 /// These conditions are true, and say that they are about the present generation.
-fn current(object: &Object, holder: &Value, names: &[&str]) -> Verdict {
+fn current(object: &Object, holder: &Value, names: &[&str]) -> RuleResult {
     names.iter().try_for_each(|name| {
         is_true(holder, name)?;
         let generation = number(&condition(holder, name)["observedGeneration"]);
@@ -101,26 +101,26 @@ fn current(object: &Object, holder: &Value, names: &[&str]) -> Verdict {
     })
 }
 
-fn has_address(addresses: &Value, fields: &[&str]) -> Verdict {
+fn has_address(addresses: &Value, fields: &[&str]) -> RuleResult {
     let found =
         items(addresses).iter().any(|address| fields.iter().any(|field| !text(&address[field]).is_empty()));
     require(found, || "it has no address".into())
 }
 
-fn gateway(gateway: &Object) -> Verdict {
+fn gateway(gateway: &Object) -> RuleResult {
     let status = &gateway["status"];
     current(gateway, status, &["Accepted", "Programmed"])?;
     has_address(&status["addresses"], &["value"])?;
     items(&gateway["spec"]["listeners"]).iter().try_for_each(|listener| {
         let reported =
             items(&status["listeners"]).iter().find(|reported| reported["name"] == listener["name"]);
-        let verdict =
+        let result =
             current(gateway, reported.unwrap_or(&Value::Null), &["Accepted", "Programmed", "ResolvedRefs"]);
-        about(verdict, "listener", listener)
+        about(result, "listener", listener)
     })
 }
 
-fn route(route: &Object) -> Verdict {
+fn route(route: &Object) -> RuleResult {
     let namespace = route.namespace().unwrap_or_default();
     let identity = |parent: &Value| {
         let defaults = [
@@ -147,8 +147,8 @@ fn route(route: &Object) -> Verdict {
     })
 }
 
-fn about(verdict: Verdict, role: &str, part: &Value) -> Verdict {
-    match verdict {
+fn about(result: RuleResult, role: &str, part: &Value) -> RuleResult {
+    match result {
         Err(Readiness::Waiting(why)) => {
             Err(Readiness::Waiting(format!("{role} {}: {why}", text(&part["name"]))))
         }

@@ -17,7 +17,7 @@ const ROUND: Duration = Duration::from_secs(30);
 const SLICES: (&str, &str) = ("discovery.k8s.io/v1", "EndpointSlice");
 
 /// An object as last seen, and the verdict on it.
-type Sighting = (Option<Object>, Readiness);
+type Observation = (Option<Object>, Readiness);
 
 impl Cluster {
     /// One look at each object, in order. Those that are not ready come with their cause; a missing one is waiting.
@@ -35,18 +35,20 @@ impl Cluster {
         let cluster = self.with_deadline(deadline);
         let mut awaited = objects.to_vec();
         loop {
-            let sightings = cluster.look_at_all(&awaited, level).await?;
-            let unready =
-                awaited.into_iter().zip(sightings).filter(|(_, (_, verdict))| *verdict != Readiness::Ready);
-            let (references, sightings): (Vec<_>, Vec<_>) = unready.unzip();
+            let observations = cluster.look_at_all(&awaited, level).await?;
+            let unready = awaited
+                .into_iter()
+                .zip(observations)
+                .filter(|(_, (_, verdict))| *verdict != Readiness::Ready);
+            let (references, observations): (Vec<_>, Vec<_>) = unready.unzip();
             if references.is_empty() {
                 return Ok(Progress::Done(()));
             }
             if Instant::now() >= deadline
-                || sightings.iter().any(|(_, verdict)| matches!(verdict, Readiness::Failed(_)))
+                || observations.iter().any(|(_, verdict)| matches!(verdict, Readiness::Failed(_)))
             {
                 let mut reasons = Vec::new();
-                for (object, verdict) in references.into_iter().zip(cluster.explain(sightings).await) {
+                for (object, verdict) in references.into_iter().zip(cluster.explain(observations).await) {
                     match verdict {
                         Readiness::Failed(cause) => {
                             return Err(Error::Failed { object: Box::new(object), cause });
@@ -59,7 +61,7 @@ impl Cluster {
             }
             let until = deadline.min(clock::after(ROUND));
             let mut watches = FuturesUnordered::new();
-            for (reference, (live, _)) in references.iter().zip(&sightings).take(CONCURRENCY) {
+            for (reference, (live, _)) in references.iter().zip(&observations).take(CONCURRENCY) {
                 watches.push(cluster.watch_until_settled(reference, live.as_ref(), level, until));
             }
             while let Some(settled) = watches.next().await {
@@ -107,18 +109,18 @@ impl Cluster {
         }
     }
 
-    async fn look_at_all(&self, objects: &[ObjectRef], level: Level) -> Result<Vec<Sighting>, Error> {
+    async fn look_at_all(&self, objects: &[ObjectRef], level: Level) -> Result<Vec<Observation>, Error> {
         try_concurrently(objects.iter().map(|object| self.look_at(object, level)).collect()).await
     }
 
-    async fn look_at(&self, reference: &ObjectRef, level: Level) -> Result<Sighting, Error> {
+    async fn look_at(&self, reference: &ObjectRef, level: Level) -> Result<Observation, Error> {
         match self.find(reference).await {
             Err(error @ Error::GroupUnavailable { .. }) => Ok((None, Readiness::Waiting(error.to_string()))),
             live => self.judge_live(live?, level).await,
         }
     }
 
-    pub(crate) async fn judge_live(&self, live: Option<Object>, level: Level) -> Result<Sighting, Error> {
+    pub(crate) async fn judge_live(&self, live: Option<Object>, level: Level) -> Result<Observation, Error> {
         let related = match live.as_ref().filter(|_| level == Level::Strict) {
             Some(service) if strict::needs_endpoints(service) => {
                 self.list(SLICES.0, SLICES.1, service.namespace(), &slices_of(service)).await?
@@ -135,21 +137,21 @@ impl Cluster {
     }
 
     /// Adds the cause to the first few verdicts that need one.
-    pub(crate) async fn explain(&self, mut sightings: Vec<Sighting>) -> Vec<Readiness> {
-        let mut inquiries = Vec::new();
-        for sighting in &mut sightings {
-            if let (Some(live), Readiness::Waiting(why) | Readiness::Failed(why)) = sighting
-                && inquiries.len() < MAX_CAUSES
+    pub(crate) async fn explain(&self, mut observations: Vec<Observation>) -> Vec<Readiness> {
+        let mut lookups = Vec::new();
+        for observation in &mut observations {
+            if let (Some(live), Readiness::Waiting(why) | Readiness::Failed(why)) = observation
+                && lookups.len() < MAX_CAUSES
             {
-                inquiries.push(async move {
+                lookups.push(async move {
                     if let Some(cause) = self.stall_cause(live).await {
                         *why = format!("{why}: {cause}");
                     }
                 });
             }
         }
-        futures::future::join_all(inquiries).await;
-        sightings.into_iter().map(|(_, verdict)| verdict).collect()
+        futures::future::join_all(lookups).await;
+        observations.into_iter().map(|(_, verdict)| verdict).collect()
     }
 }
 

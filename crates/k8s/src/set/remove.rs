@@ -112,9 +112,9 @@ impl ObjectSet {
             Ok(Disposal::Delete(live)) if !live.is_terminating() => {
                 self.cluster.delete(&live.reference(), live.uid(), removal.propagation).await?;
             }
-            Ok(Disposal::PassTo(live, heir)) => {
-                let mut annotations = json!({OWNER_ANNOTATION: heir, DIGEST_ANNOTATION: null});
-                if heir.is_none() {
+            Ok(Disposal::PassTo(live, new_owner)) => {
+                let mut annotations = json!({OWNER_ANNOTATION: new_owner, DIGEST_ANNOTATION: null});
+                if new_owner.is_none() {
                     annotations[ADOPTED_ANNOTATION] = json!(null);
                     annotations[CREATED_ANNOTATION] = json!(null);
                 }

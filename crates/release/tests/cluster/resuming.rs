@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use gco_k8s::{Progress, WriteGate};
-use gco_release::{Action, Error, Removal, Status, UninstallSpec, uninstall, upgrade_install};
+use gco_release::{Action, Error, Status, UninstallOutcome, UninstallSpec, uninstall, upgrade_install};
 
 use crate::support::*;
 
@@ -83,7 +83,10 @@ async fn an_uninstall_continues_its_hook_and_respects_the_owner_label() {
 
     let mut removal = UninstallSpec::new(bed.id.clone());
     removal.required_labels.insert("stack".into(), "two".into());
-    assert_eq!(uninstall(&bed.cluster, &removal, soon()).await.unwrap(), Progress::Done(Removal::NotOwned));
+    assert_eq!(
+        uninstall(&bed.cluster, &removal, soon()).await.unwrap(),
+        Progress::Done(UninstallOutcome::NotOwned)
+    );
     removal.required_labels = spec.labels;
     assert!(!uninstall(&bed.cluster, &removal, soon()).await.unwrap().is_done());
     let first = bed.live(&drain).await.unwrap();

@@ -15,7 +15,7 @@ use crate::{Action, Error, Outcome, Rollout, Status};
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const MAX_CAUSE_BYTES: usize = 1500;
 
-pub struct Work {
+pub struct Operation {
     pub store: Store,
     pub stored: Stored,
     /// Ahead of the stored journal until [`Self::save`].
@@ -24,7 +24,7 @@ pub struct Work {
     pub deadline: Instant,
 }
 
-impl Work {
+impl Operation {
     pub fn new(session: &Session, stored: Stored, mut journal: Journal, rollout: Rollout) -> Self {
         if !journal.waiting {
             journal.restart_clock();
@@ -89,7 +89,7 @@ impl Work {
     }
 
     /// Decides what follows a step that did not finish. `Ok` means that it should be tried again now.
-    pub async fn absorb(&mut self, stop: Stop<Error>) -> Resumable<(), Error> {
+    pub async fn retry_or_stop(&mut self, stop: Stop<Error>) -> Resumable<(), Error> {
         let (awaited, webhook) = match &stop {
             Stop::Pending(awaited) => (awaited.clone(), None),
             Stop::Failed(Error::Cluster(error)) if error.is_transient() && !error.is_gate_closed() => {

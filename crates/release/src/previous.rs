@@ -10,7 +10,7 @@ use gco_resume::try_concurrently;
 use serde_json::Value;
 
 use crate::adoption::Adoption;
-use crate::generated::Vocabulary;
+use crate::generated::KnownWords;
 use crate::history::History;
 use crate::manifest::{self, HOOK_ANNOTATION, Item, POLICY_ANNOTATION, Support};
 use crate::record::Record;
@@ -18,7 +18,7 @@ use crate::store::Store;
 use crate::{Definitions, Error};
 
 #[derive(Default)]
-pub struct Past {
+pub struct PreviousObjects {
     /// The objects that the last successful revision also has.
     deployed: HashMap<ObjectKey, Deployed>,
     /// The objects that any of the earlier revisions also has.
@@ -41,23 +41,23 @@ struct Dropped {
 
 /// What becomes of the objects that a release no longer has.
 #[derive(Default)]
-pub struct Fates {
+pub struct PrunePlan {
     /// Live objects to delete, in uninstall order.
-    pub doomed: Vec<Object>,
+    pub to_delete: Vec<Object>,
     /// The release's own namespace, if it is one of those objects. It holds the records.
     pub namespace: Option<Object>,
     /// Objects that return to their earlier owners.
     returned: Vec<Adoption>,
     /// Every object that was judged, whatever its fate.
-    judged: Vec<Leaving>,
+    examined: Vec<Leaving>,
     pub kept: Vec<ObjectRef>,
     pub warnings: Vec<String>,
 }
 
-impl Fates {
+impl PrunePlan {
     /// Deals with the objects that stay. It must come before any of the others is deleted.
     pub async fn secure(&self, cluster: &Cluster) -> Result<(), Error> {
-        cluster.secure(&self.judged).await?;
+        cluster.secure(&self.examined).await?;
         let patches = self.returned.iter().map(|adoption| adoption.hand_back(cluster));
         try_concurrently(patches.collect()).await.map(drop)
     }
@@ -65,7 +65,7 @@ impl Fates {
     /// The same as entries of a plan.
     pub fn changes(&self) -> Vec<Change> {
         let deleted = self
-            .doomed
+            .to_delete
             .iter()
             .chain(&self.namespace)
             .map(|live| Change::new(live.reference(), Action::Deleted));
@@ -81,19 +81,20 @@ enum Deployed {
     Was(Value),
 }
 
-impl Past {
+impl PreviousObjects {
     /// Reads the revisions of `history` that may have left objects.
     pub async fn read(store: &Store, history: &History, items: &[Item]) -> Result<Self, Error> {
         let wanted: HashMap<_, _> = items.iter().map(|item| (item.key(), &item.object)).collect();
-        let (mut past, mut disturbed) = (Self::default(), BTreeSet::new());
+        let (mut previous, mut changed) = (Self::default(), BTreeSet::new());
         for head in history.with_objects() {
             let Some(record) = store.find(head.revision).await?.map(|stored| stored.record) else { continue };
             for adoption in &record.adopted {
-                past.adopted.insert(adoption.object.key(), (adoption.clone(), head.status.succeeded()));
+                previous.adopted.insert(adoption.object.key(), (adoption.clone(), head.status.succeeded()));
             }
-            let vocabulary = OnceLock::new();
+            let known_words = OnceLock::new();
             for mut earlier in
-                manifest::items(&store.cluster, &store.id, &record.manifest, &mut past.definitions).await?
+                manifest::items(&store.cluster, &store.id, &record.manifest, &mut previous.definitions)
+                    .await?
             {
                 let key = earlier.key();
                 let Some(&object) = wanted.get(&key) else {
@@ -102,27 +103,32 @@ impl Past {
                     // Helm deletes such a Secret like any other.
                     let generated = store.cluster.has_custodian()
                         && reference.is("", "Secret")
-                        && vocabulary.get_or_init(|| Vocabulary::of(&record)).lacks_data_of(&earlier.object);
-                    past.dropped.entry(key).or_insert(Dropped { reference, support, has_policy, generated });
+                        && known_words.get_or_init(|| KnownWords::of(&record)).lacks_data_of(&earlier.object);
+                    previous.dropped.entry(key).or_insert(Dropped {
+                        reference,
+                        support,
+                        has_policy,
+                        generated,
+                    });
                     continue;
                 };
-                past.applied.insert(key.clone());
+                previous.applied.insert(key.clone());
                 // Fields written client-side must change hands, or Helm's next server-side apply conflicts.
                 if earlier.object != *object || record.apply_method != "ssa" {
-                    disturbed.insert(key.clone());
+                    changed.insert(key.clone());
                 }
                 if head.status.succeeded() {
                     earlier.object.remove(&["kind"]);
-                    let last = if disturbed.contains(&key) {
+                    let last = if changed.contains(&key) {
                         Deployed::Was(earlier.object.into_value())
                     } else {
                         Deployed::Same
                     };
-                    past.deployed.insert(key, last);
+                    previous.deployed.insert(key, last);
                 }
             }
         }
-        Ok(past)
+        Ok(previous)
     }
 
     /// The past of a revision that is itself the deployed one.
@@ -140,7 +146,7 @@ impl Past {
     }
 
     /// The adoption that a new revision carries on: that of a failed attempt, or if asked, of any foreign object.
-    pub fn standing_adoption(&self, item: &Item, keep_foreign: bool) -> Option<&Adoption> {
+    pub fn carried_adoption(&self, item: &Item, keep_foreign: bool) -> Option<&Adoption> {
         let (adoption, succeeded) = self.adopted.get(&item.key())?;
         (!succeeded || (keep_foreign && adoption.provenance() == Provenance::Foreign)).then_some(adoption)
     }
@@ -159,36 +165,36 @@ impl Past {
         store: &Store,
         crds: &[Item],
         spare_adopted: bool,
-    ) -> Result<Fates, Error> {
+    ) -> Result<PrunePlan, Error> {
         let moved: BTreeSet<_> = crds.iter().map(Item::key).collect();
         let own_namespace = manifest::namespace_of(&store.id);
         let leaves = |dropped: &Dropped| {
             !moved.contains(&dropped.reference.key()) && dropped.reference != own_namespace
         };
-        let mut fates = self.fates(store, spare_adopted, leaves, false).await?;
-        fates.doomed.retain(|live| !live.is_terminating());
+        let mut prune = self.prune_plan(store, spare_adopted, leaves, false).await?;
+        prune.to_delete.retain(|live| !live.is_terminating());
         if self.dropped.contains_key(&own_namespace.key()) {
-            fates
+            prune
                 .warnings
                 .push(format!("{own_namespace} left the chart, but stays because the release is in it"));
         }
-        Ok(fates)
+        Ok(prune)
     }
 
     /// What an uninstall deletes. As in Helm, any resource policy in the stored manifest spares an object.
-    pub async fn on_uninstall(&self, store: &Store, spare_adopted: bool) -> Result<Fates, Error> {
-        self.fates(store, spare_adopted, |_| true, true).await
+    pub async fn on_uninstall(&self, store: &Store, spare_adopted: bool) -> Result<PrunePlan, Error> {
+        self.prune_plan(store, spare_adopted, |_| true, true).await
     }
 
     /// The past of a release that is being uninstalled, whose newest revision is `record`.
     pub async fn of_uninstall(store: &Store, history: &History, record: &Record) -> Result<Self, Error> {
-        let (mut past, crds) = (Self::read(store, history, &[]).await?, record.crds());
-        past.definitions.learn(&crds);
+        let (mut previous, crds) = (Self::read(store, history, &[]).await?, record.crds());
+        previous.definitions.learn(&crds);
         // An attempt that failed may have moved objects to `crds/`, where nothing deletes them.
         for crd in crds.iter().filter(|_| history.with_objects().len() > 1) {
-            past.dropped.remove(&ObjectRef { namespace: None, ..crd.reference() }.key());
+            previous.dropped.remove(&ObjectRef { namespace: None, ..crd.reference() }.key());
         }
-        Ok(past)
+        Ok(previous)
     }
 
     /// The release's namespace, if an uninstall is to delete it.
@@ -196,26 +202,26 @@ impl Past {
         if !self.dropped.contains_key(&manifest::namespace_of(&store.id).key()) {
             return Ok(None);
         }
-        let fates = self.on_uninstall(store, spare_adopted).await?;
-        fates.secure(&store.cluster).await?;
-        Ok(fates.namespace)
+        let prune = self.on_uninstall(store, spare_adopted).await?;
+        prune.secure(&store.cluster).await?;
+        Ok(prune.namespace)
     }
 
-    async fn fates(
+    async fn prune_plan(
         &self,
         store: &Store,
         spare_adopted: bool,
         leaves: impl Fn(&Dropped) -> bool,
         by_stored_policy: bool,
-    ) -> Result<Fates, Error> {
+    ) -> Result<PrunePlan, Error> {
         let dropped: Vec<_> = self.dropped.values().filter(|dropped| leaves(dropped)).collect();
         let reads = dropped.iter().map(|dropped| store.cluster.find(&dropped.reference));
-        let (mut fates, mut adoptions) = (Fates::default(), Vec::new());
+        let (mut prune, mut adoptions) = (PrunePlan::default(), Vec::new());
         for (dropped, live) in dropped.iter().zip(try_concurrently(reads.collect()).await?) {
             let recorded = self.adopted.get(&dropped.reference.key()).map(|(adoption, _)| adoption);
             match live {
                 None if dropped.support == Support::Unknown => {
-                    fates.warnings.push(vanished(&dropped.reference))
+                    prune.warnings.push(unserved_warning(&dropped.reference))
                 }
                 None => {}
                 Some(live) if manifest::release_of(&live).as_ref() == Some(&store.id) => {
@@ -228,37 +234,37 @@ impl Past {
                         || leaving.live.annotation(POLICY_ANNOTATION) == Some("keep");
                     facts.undoing = spare_adopted;
                     adoptions.push(adoption);
-                    fates.judged.push(leaving);
+                    prune.examined.push(leaving);
                 }
                 // An earlier call has handed it back, or another part of the project has taken it.
                 Some(_) if (spare_adopted && recorded.is_some()) || store.cluster.has_custodian() => {}
-                Some(live) => fates.warnings.extend(disowned(&live)),
+                Some(live) => prune.warnings.extend(not_owned_warning(&live)),
             }
         }
-        store.cluster.examine(&mut fates.judged).await?;
-        for (leaving, adoption) in fates.judged.iter().zip(adoptions) {
+        store.cluster.examine(&mut prune.examined).await?;
+        for (leaving, adoption) in prune.examined.iter().zip(adoptions) {
             let live = &leaving.live;
             match leaving.fate() {
                 Fate::Delete if live.reference() == manifest::namespace_of(&store.id) => {
-                    fates.namespace = Some(live.clone())
+                    prune.namespace = Some(live.clone())
                 }
-                Fate::Delete => fates.doomed.push(live.clone()),
-                Fate::Keep => fates.kept.push(live.reference()),
-                Fate::HandBack => fates.returned.extend(adoption),
+                Fate::Delete => prune.to_delete.push(live.clone()),
+                Fate::Keep => prune.kept.push(live.reference()),
+                Fate::HandBack => prune.returned.extend(adoption),
                 Fate::HandOver | Fate::Postpone => {}
             }
         }
-        fates.doomed.sort_by(|a, b| manifest::delete_order(a).cmp(&manifest::delete_order(b)));
-        Ok(fates)
+        prune.to_delete.sort_by(|a, b| manifest::delete_order(a).cmp(&manifest::delete_order(b)));
+        Ok(prune)
     }
 }
 
-pub fn vanished(reference: &ObjectRef) -> String {
+pub fn unserved_warning(reference: &ObjectRef) -> String {
     format!("{reference} was skipped: the cluster no longer serves that kind")
 }
 
 /// An object that became a hook is no surprise, and gets no warning.
-fn disowned(live: &Object) -> Option<String> {
+fn not_owned_warning(live: &Object) -> Option<String> {
     let warning = format!("{} was not deleted: it does not belong to this release", live.reference());
     live.annotation(HOOK_ANNOTATION).is_none().then_some(warning)
 }
