@@ -23,10 +23,8 @@ pub fn diff(before: Option<&Object>, after: Option<&Object>) -> Vec<FieldChange>
     let mut changes = Vec::new();
     compare(String::new(), &comparable(before), &comparable(after), &mut changes);
     if before.or(after).is_some_and(|object| object.is("", "Secret")) {
-        for change in changes
-            .iter_mut()
-            .filter(|change| change.path.starts_with("data") || change.path.starts_with("stringData"))
-        {
+        let is_data = |path: &str| path.starts_with("data") || path.starts_with("stringData");
+        for change in changes.iter_mut().filter(|change| is_data(&change.path)) {
             change.before = change.before.as_ref().map(|_| "*** (before)".into());
             change.after = change.after.as_ref().map(|_| "*** (after)".into());
         }

@@ -219,11 +219,9 @@ impl Cluster {
             };
             answer = cluster.send(&call).await.map_err(Error::from);
         }
+        let decode = |entry| ApiResource::decode(api_version, entry);
         let resources: Arc<[_]> = match answer {
-            Ok(list) => items(&list["resources"])
-                .iter()
-                .map(|entry| ApiResource::decode(api_version, entry))
-                .collect(),
+            Ok(ref list) => items(&list["resources"]).iter().map(decode).collect(),
             Err(error) if error.is_not_found() => Arc::default(),
             Err(error) if error.reason() == Some(&Reason::Unavailable) => {
                 return Err(Error::GroupUnavailable { api_version: api_version.into() });
@@ -238,11 +236,8 @@ impl Cluster {
 fn versions_of(group: &Value) -> Vec<String> {
     let preferred = &group["preferredVersion"];
     let others = items(&group["versions"]).iter().filter(|version| *version != preferred);
-    [preferred]
-        .into_iter()
-        .chain(others)
-        .filter_map(|version| version["groupVersion"].as_str().map(Into::into))
-        .collect()
+    let versions = [preferred].into_iter().chain(others);
+    versions.filter_map(|version| version["groupVersion"].as_str().map(Into::into)).collect()
 }
 
 fn join(group: &str, version: &str) -> String {

@@ -127,10 +127,8 @@ pub(crate) fn prepare(
             !is_changed && lost.owners.iter().any(|owner| owner.is_controller())
         };
         if !(cede && remove_pointer(prepared.body.value_mut(), &lost.pointer).is_some()) {
-            prepared.drift.push(Drift {
-                path: lost.path,
-                manager: lost.owners.first().map(|owner| owner.name().into()),
-            });
+            let manager = lost.owners.first().map(|owner| owner.name().into());
+            prepared.drift.push(Drift { path: lost.path, manager });
         }
     }
     Ok(prepared)
@@ -160,10 +158,8 @@ fn lost_fields<'a>(desired: &Value, live: &'a Object, manager: &str) -> Vec<Lost
     }
     let theirs = others.into_iter().map(|entry| (entry, entry.fields())).collect();
     let mut walk = Walk { lost: Vec::new(), owns_zeros: own.iter().any(|entry| entry.applied()) };
-    walk.visit(
-        desired,
-        Place { path: String::new(), pointer: String::new(), live, ours: Some(&ours), theirs },
-    );
+    let root = Place { path: String::new(), pointer: String::new(), live, ours: Some(&ours), theirs };
+    walk.visit(desired, root);
     walk.lost
 }
 
@@ -253,16 +249,13 @@ impl<'a, 'b> Place<'a, 'b> {
     }
 
     fn step(&self, path: String, key: &str, live: &'a Value, name: &str) -> Self {
+        let theirs = self.theirs.iter().filter_map(|(manager, fields)| Some((*manager, fields.get(name)?)));
         Self {
             path,
             pointer: child_pointer(&self.pointer, key),
             live,
             ours: self.ours.and_then(|fields| fields.get(name)),
-            theirs: self
-                .theirs
-                .iter()
-                .filter_map(|(manager, fields)| Some((*manager, fields.get(name)?)))
-                .collect(),
+            theirs: theirs.collect(),
         }
     }
 }

@@ -145,25 +145,16 @@ impl Lease {
                     "renewTime": micro_time(),
                 },
             }))?;
-            match if current.is_some() { cluster.replace(&claim).await } else { cluster.create(&claim).await }
-            {
+            match cluster.store(&claim).await {
                 // Retries used up too much of the term, so claim it again.
                 Ok(_) if sent.elapsed() > duration / 3 && Instant::now() < deadline => {}
                 Ok(lease) => {
                     let mut cluster = cluster;
                     cluster.gates.clear();
-                    let held = Arc::new(HeldLease {
-                        cluster,
-                        reference,
-                        identity,
-                        duration,
-                        renewed: Mutex::new(Some(sent)),
-                    });
-                    return Ok(Progress::Done(Self {
-                        renewal: tokio::spawn(held.clone().renew(lease)),
-                        released: false,
-                        held,
-                    }));
+                    let renewed = Mutex::new(Some(sent));
+                    let held = Arc::new(HeldLease { cluster, reference, identity, duration, renewed });
+                    let renewal = tokio::spawn(held.clone().renew(lease));
+                    return Ok(Progress::Done(Self { held, renewal, released: false }));
                 }
                 Err(error) if error.is_conflict() || (error.is_not_found() && current.is_some()) => {
                     if !backoff.pause(deadline).await {

@@ -169,6 +169,15 @@ impl Cluster {
         self.write(object, &call.body(JSON, object.kind(), object)).await
     }
 
+    /// Replaces an object that has a `resourceVersion`, and creates any other. Either conflicts with another writer.
+    pub(crate) async fn store(&self, object: &Object) -> Result<Object, Error> {
+        if object.resource_version().is_some() {
+            self.replace(object).await
+        } else {
+            self.create(object).await
+        }
+    }
+
     /// Patches as the field manager `gco-patch`. A JSON patch takes effect once, however often it is retried.
     pub async fn patch(&self, reference: &ObjectRef, patch: &Patch) -> Result<Object, Error> {
         let (content_type, body) = match patch {
@@ -292,11 +301,8 @@ impl Cluster {
         verb: &str,
         reference: &ObjectRef,
     ) -> Result<Call, Error> {
-        let namespace = reference
-            .namespace
-            .as_deref()
-            .filter(|name| !name.is_empty())
-            .unwrap_or(self.default_namespace());
+        let namespace = reference.namespace.as_deref().filter(|name| !name.is_empty());
+        let namespace = namespace.unwrap_or(self.default_namespace());
         for part in [&reference.name, namespace] {
             if matches!(part, "" | "." | "..") || part.contains(['/', '%']) {
                 return Err(Error::InvalidInput(format!("{reference}: {part:?} is not a valid name")));

@@ -89,8 +89,5 @@ pub async fn takeover(
 
 /// As [`manifest::check_owner`], but passes an object that the project has given up.
 pub fn check(live: &Object, id: &ReleaseId, known: bool, takeover: Option<&Takeover>) -> Result<(), Error> {
-    match takeover {
-        Some(terms) if terms.granted => Ok(()),
-        _ => manifest::check_owner(live, id, known),
-    }
+    if takeover.is_some_and(|terms| terms.granted) { Ok(()) } else { manifest::check_owner(live, id, known) }
 }

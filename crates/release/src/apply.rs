@@ -51,19 +51,13 @@ async fn is_due(cluster: &Cluster, crd: &Item, policy: CrdPolicy) -> Result<bool
 
 /// What applying a file of `crds/` would change, if anything.
 pub async fn crd_difference(cluster: &Cluster, crd: &Item, live: Object) -> Result<Option<Change>, Error> {
-    let looks_current = live.is_crd()
-        && contains(&live, &crd.object)
-        && live["spec"]["versions"] == crd.object["spec"]["versions"];
-    if looks_current {
+    let has_every_field =
+        || gco_k8s::diff(Some(&live), Some(&crd.object)).iter().all(|field| field.after.is_none());
+    if live.is_crd() && has_every_field() && live["spec"]["versions"] == crd.object["spec"]["versions"] {
         return Ok(None);
     }
     let change = cluster.plan_over(&crd.object, Some(live), LastApplied::Unknown, &options(true)).await?;
     Ok(Some(change).filter(|change| change.action != Action::Unchanged))
-}
-
-/// Whether `live` has every field that `wanted` sets.
-fn contains(live: &Object, wanted: &Object) -> bool {
-    gco_k8s::diff(Some(live), Some(wanted)).iter().all(|field| field.after.is_none())
 }
 
 /// Applies objects, and remembers what later steps of the same call must allow for.
@@ -108,11 +102,8 @@ impl Applier {
             }
             let actions = loop {
                 let schema_may_lag = self.schema_settles.is_some_and(|at| Instant::now() < at);
-                match try_concurrently(
-                    batch.iter().map(|item| apply_one(operation, item, previous)).collect(),
-                )
-                .await
-                {
+                let writes = batch.iter().map(|item| apply_one(operation, item, previous));
+                match try_concurrently(writes.collect()).await {
                     Err(Error::Cluster(error)) if schema_may_lag && error.reason().is_some() => {
                         sleep(SCHEMA_RETRY_PAUSE).await
                     }

@@ -5,7 +5,7 @@ use gco_k8s::{Cluster, Object, ObjectRef};
 use crate::decide::{has_same_source, origin};
 use crate::render::{self, Lookups};
 use crate::store::Store;
-use crate::{Error, Labels, ReleaseId, ReleaseSpec, Status, manifest};
+use crate::{Error, Labels, ReleaseId, ReleaseSpec, Status};
 
 /// An installed release, compared with a spec.
 #[derive(Clone, Debug)]
@@ -49,9 +49,7 @@ pub async fn wanted(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Vec<Object>
             render::render(&store.cluster, spec, &crds, revision, is_upgrade, Lookups::Live).await?.0
         }
     };
-    let items =
-        manifest::items(&store.cluster, &store.id, &record.manifest, &mut render::definitions(spec, &crds))
-            .await?;
+    let items = store.items(&record.manifest, &mut render::definitions(spec, &crds)).await?;
     Ok(crds.into_iter().chain(items).map(|item| item.object).collect())
 }
 

@@ -50,12 +50,8 @@ pub async fn decide(
     history: &History,
 ) -> Result<Decision, Error> {
     let newest = history.newest();
-    let is_ours = |head: &Head| {
-        head.journal.as_ref().is_some_and(|journal| matches!(journal.goal, Goal::Deploy { .. }))
-    };
-    if newest.is_some_and(|head| {
-        head.status.is_pending() && is_ours(head) && head.inputs.as_deref() == Some(inputs)
-    }) {
+    let pending = newest.filter(|head| head.status.is_pending() && head.inputs.as_deref() == Some(inputs));
+    if let Some(Goal::Deploy { .. }) = pending.and_then(Head::goal) {
         return Ok(Decision::Resume);
     }
     let mut crds = render::crds(&store.cluster, spec).await?;
@@ -71,19 +67,11 @@ pub async fn decide(
     }
 
     let origin = origin(store, history).await?;
-    let (record, warnings) = render::render(
-        &store.cluster,
-        spec,
-        &crds,
-        history.next_revision(),
-        origin.is_upgrade(),
-        Lookups::Live,
-    )
-    .await?;
-    let labels = merge_labels(
-        &history.attempts().next().map(|head| head.labels.clone()).unwrap_or_default(),
-        &spec.labels,
-    );
+    let (revision, is_upgrade) = (history.next_revision(), origin.is_upgrade());
+    let (record, warnings) =
+        render::render(&store.cluster, spec, &crds, revision, is_upgrade, Lookups::Live).await?;
+    let labels = history.attempts().next().map(|head| head.labels.clone()).unwrap_or_default();
+    let labels = merge_labels(&labels, &spec.labels);
     let stored = Stored { head: Head { labels, inputs: Some(inputs.into()), ..Head::default() }, record };
     let definitions = render::definitions(spec, &crds);
     let mut draft =
@@ -115,15 +103,13 @@ async fn examine(
     crds: &mut Vec<Item>,
 ) -> Result<Option<Current>, Error> {
     let mut definitions = render::definitions(spec, crds);
-    let items = manifest::items(&store.cluster, &store.id, &stored.record.manifest, &mut definitions).await?;
+    let items = store.items(&stored.record.manifest, &mut definitions).await?;
     if items.iter().any(|item| item.require_support().is_err()) {
         return Ok(None);
     }
     let checks = items.iter().map(|item| needs_repair(store, item, spec.rollout.take_ownership));
-    let (to_repair, due) = futures::try_join!(
-        try_concurrently(checks.collect()),
-        apply::due_crds(&store.cluster, crds, spec.crds)
-    )?;
+    let due = apply::due_crds(&store.cluster, crds, spec.crds);
+    let (to_repair, due) = futures::try_join!(try_concurrently(checks.collect()), due)?;
     let crds_are_due = !due.is_empty();
     let content = Content { previous: PreviousObjects::unchanged(&items), items, crds: std::mem::take(crds) };
     Ok(Some(Current { stored, content, crds_are_due, to_repair }))

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::journal::Journal;
+use crate::journal::{Goal, Journal};
 use crate::{Labels, Status};
 
 /// The metadata of one record.
@@ -19,6 +19,13 @@ pub struct Head {
     /// The digest of the chart and values. Records that Helm wrote last have none.
     pub inputs: Option<String>,
     pub journal: Option<Journal>,
+}
+
+impl Head {
+    /// What the record's unfinished operation is for, if it has a journal.
+    pub fn goal(&self) -> Option<&Goal> {
+        self.journal.as_ref().map(|journal| &journal.goal)
+    }
 }
 
 /// A release's records, oldest first.
@@ -54,10 +61,8 @@ impl History {
 
     /// The revisions since the last uninstall began, newest first.
     pub fn attempts(&self) -> impl Iterator<Item = &Head> {
-        self.0
-            .iter()
-            .rev()
-            .take_while(|head| !matches!(head.status, Status::Uninstalling | Status::Uninstalled))
+        let newest_first = self.0.iter().rev();
+        newest_first.take_while(|head| !matches!(head.status, Status::Uninstalling | Status::Uninstalled))
     }
 
     /// The last revision that succeeded and has not been uninstalled since.

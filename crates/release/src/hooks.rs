@@ -165,11 +165,8 @@ async fn advance(operation: &mut Operation, task: &Task) -> Resumable<(), Error>
     }
     if task.runs_to_completion() {
         operation.save_waiting().await?;
-        operation
-            .cluster()
-            .wait(&[task.instance(&run).reference()], Level::Hook, operation.until())
-            .await?
-            .done()?;
+        let reference = task.instance(&run).reference();
+        operation.cluster().wait(&[reference], Level::Hook, operation.until()).await?.done()?;
     }
     let succeeded = HookRun { phase: Phase::Succeeded, completed: Some(Timestamp::now()), ..run };
     operation.journal.hooks.insert(task.key.clone(), succeeded);

@@ -91,19 +91,14 @@ pub async fn objects(cluster: &Cluster, id: &ReleaseId) -> Result<Vec<Object>, E
 /// Checks the newest record, and that each of its objects is present, ready and unedited. Writes nothing.
 pub async fn verify(cluster: &Cluster, id: &ReleaseId, expected: &Expected) -> Result<Verification, Error> {
     let store = Store::new(cluster, id)?;
+    let mut found = Verification::default();
     let Some(stored) = store.newest().await? else {
-        return Ok(Verification {
-            mismatches: vec![format!("release {id} is not installed")],
-            ..Verification::default()
-        });
+        found.mismatches.push(format!("release {id} is not installed"));
+        return Ok(found);
     };
     let items = items(&store, &stored).await?;
-    let release = stored.record.summary(stored.head.labels);
-    let mut found = Verification {
-        mismatches: mismatches(&release, expected),
-        release: Some(release),
-        ..Verification::default()
-    };
+    let release = found.release.insert(stored.record.summary(stored.head.labels));
+    found.mismatches = mismatches(release, expected);
 
     let mut present = Vec::new();
     let looks = try_concurrently(items.iter().map(|item| drift(&store, item)).collect()).await?;
@@ -153,5 +148,5 @@ async fn summary(store: &Store, revision: u32) -> Result<Option<Revision>, Error
 
 async fn items(store: &Store, stored: &Stored) -> Result<Vec<Item>, Error> {
     let manifest = if stored.head.status == Status::Uninstalled { "" } else { &stored.record.manifest };
-    manifest::items(&store.cluster, &store.id, manifest, &mut Definitions::default()).await
+    store.items(manifest, &mut Definitions::default()).await
 }

@@ -107,16 +107,7 @@ pub async fn place(
     Ok(items)
 }
 
-/// The objects of a stored manifest as they are applied. `definitions` gains the manifest's own CRDs.
-pub async fn items(
-    cluster: &Cluster,
-    id: &ReleaseId,
-    text: &str,
-    definitions: &mut Definitions,
-) -> Result<Vec<Item>, Error> {
-    owned_items(cluster, id, parse(text, "the stored manifest")?, definitions).await
-}
-
+/// Marks objects as the release's and places them. `definitions` gains their CRDs.
 pub async fn owned_items(
     cluster: &Cluster,
     id: &ReleaseId,

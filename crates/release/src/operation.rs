@@ -10,7 +10,7 @@ use crate::history::History;
 use crate::journal::Journal;
 use crate::session::Session;
 use crate::store::{Store, Stored};
-use crate::{Action, Error, Outcome, Rollout, Status};
+use crate::{Error, Outcome, Rollout, Status};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const MAX_CAUSE_BYTES: usize = 1500;
@@ -124,10 +124,10 @@ impl Operation {
         Ok(())
     }
 
-    pub fn outcome(self, action: Action) -> Outcome {
+    pub fn outcome(self) -> Outcome {
         let Stored { head, record } = self.stored;
         Outcome {
-            action,
+            action: self.journal.goal.action(),
             release: record.summary(head.labels),
             warnings: self.journal.warnings,
             notes: record.info.notes,

@@ -102,10 +102,8 @@ pub async fn plan_uninstall(
     let history = store.history().await?;
     let Some(head) = history.newest() else { return Ok(Default::default()) };
     let record = store.load(head.revision).await?.record;
-    let prune = PreviousObjects::of_uninstall(&store, &history, &record)
-        .await?
-        .on_uninstall(&store, spec.spare_adopted)
-        .await?;
+    let previous = PreviousObjects::of_uninstall(&store, &history, &record).await?;
+    let prune = previous.on_uninstall(&store, spec.spare_adopted).await?;
     Ok((prune.changes(), describe(&due_tasks(&record, &Goal::Uninstall, spec.no_hooks)?)))
 }
 

@@ -92,10 +92,7 @@ impl PreviousObjects {
                 previous.adopted.insert(adoption.object.key(), (adoption.clone(), head.status.succeeded()));
             }
             let known_words = OnceLock::new();
-            for mut earlier in
-                manifest::items(&store.cluster, &store.id, &record.manifest, &mut previous.definitions)
-                    .await?
-            {
+            for mut earlier in store.items(&record.manifest, &mut previous.definitions).await? {
                 let key = earlier.key();
                 let Some(&object) = wanted.get(&key) else {
                     let has_policy = earlier.object.annotation(POLICY_ANNOTATION).is_some();
@@ -104,12 +101,8 @@ impl PreviousObjects {
                     let generated = store.cluster.has_custodian()
                         && reference.is("", "Secret")
                         && known_words.get_or_init(|| KnownWords::of(&record)).lacks_data_of(&earlier.object);
-                    previous.dropped.entry(key).or_insert(Dropped {
-                        reference,
-                        support,
-                        has_policy,
-                        generated,
-                    });
+                    let dropped = Dropped { reference, support, has_policy, generated };
+                    previous.dropped.entry(key).or_insert(dropped);
                     continue;
                 };
                 previous.applied.insert(key.clone());
@@ -174,9 +167,8 @@ impl PreviousObjects {
         let mut prune = self.prune_plan(store, spare_adopted, leaves, false).await?;
         prune.to_delete.retain(|live| !live.is_terminating());
         if self.dropped.contains_key(&own_namespace.key()) {
-            prune
-                .warnings
-                .push(format!("{own_namespace} left the chart, but stays because the release is in it"));
+            let warning = format!("{own_namespace} left the chart, but stays because the release is in it");
+            prune.warnings.push(warning);
         }
         Ok(prune)
     }

@@ -35,7 +35,7 @@ pub(crate) async fn run(
     let (operation, content) = loop {
         let history = session.store.history().await?;
         let pending = history.newest().filter(|head| head.status.is_pending());
-        if pending.and_then(|head| head.journal.as_ref()).is_some_and(|journal| journal.goal == goal) {
+        if pending.and_then(Head::goal) == Some(&goal) {
             if session.lock(&history).await? {
                 let operation = Operation::resume(session, &history, spec.rollout.clone()).await?;
                 let (store, record) = (&session.store, &operation.stored.record);
@@ -63,11 +63,9 @@ async fn copy_of_target(store: &Store, spec: &RollbackSpec, history: &History) -
     let newest = history.newest().ok_or_else(|| Error::Invalid(format!("release {id} is not installed")))?;
     let revision = spec.revision.unwrap_or(newest.revision.saturating_sub(1));
     if history.get(revision).is_none() {
-        let stored: Vec<_> = history.all().iter().map(|head| head.revision.to_string()).collect();
-        return Err(Error::Invalid(format!(
-            "release {id} has no revision {revision}; it has {}",
-            stored.join(", ")
-        )));
+        let stored =
+            history.all().iter().map(|head| head.revision.to_string()).collect::<Vec<_>>().join(", ");
+        return Err(Error::Invalid(format!("release {id} has no revision {revision}; it has {stored}")));
     }
     let Stored { head, mut record } = store.load(revision).await?;
     record.version = history.next_revision();
@@ -75,10 +73,8 @@ async fn copy_of_target(store: &Store, spec: &RollbackSpec, history: &History) -
         Info { description: format!("Rollback to {revision}"), notes: record.info.notes, ..Info::default() };
     record.hooks.iter_mut().for_each(|hook| hook.last_run = Default::default());
     // Labels say who owns the release now, so they do not go back with it.
-    Ok(Stored {
-        head: Head { labels: newest.labels.clone(), inputs: head.inputs, ..Head::default() },
-        record,
-    })
+    let head = Head { labels: newest.labels.clone(), inputs: head.inputs, ..Head::default() };
+    Ok(Stored { head, record })
 }
 
 /// The objects of the stored chart's `crds/`. A rollback never writes them, but must not prune them.

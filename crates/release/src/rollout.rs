@@ -41,8 +41,7 @@ impl Content {
             let mut definitions = Definitions::default();
             definitions.learn(content.crds.iter().map(|crd| &crd.object));
             definitions.learn(&hook_crds(record)?);
-            content.items =
-                manifest::items(&store.cluster, &store.id, &record.manifest, &mut definitions).await?;
+            content.items = store.items(&record.manifest, &mut definitions).await?;
         }
         if stage <= Stage::Objects {
             content.previous =
@@ -84,10 +83,9 @@ impl Draft {
 
         let objects = manifest::parse(&record.manifest, "the manifest")?;
         if let Some(nameless) = objects.iter().find(|object| object.name().is_empty()) {
-            let kind = nameless.kind();
-            return Err(Error::Invalid(format!(
-                "a {kind} has no metadata.name; only hooks can use generateName"
-            )));
+            let message =
+                format!("a {} has no metadata.name; only hooks can use generateName", nameless.kind());
+            return Err(Error::Invalid(message));
         }
         let count = objects.len();
         definitions.learn(&hook_crds(record)?);
@@ -182,8 +180,7 @@ pub async fn run(
     };
     operation.stored.record.failure.clear();
     operation.set_status(Status::Deployed, &description, None).await?;
-    let action = operation.journal.goal.action();
-    Ok(operation.outcome(action))
+    Ok(operation.outcome())
 }
 
 async fn stages(operation: &mut Operation, mut content: Content, crds: CrdPolicy) -> Resumable<(), Error> {
@@ -239,10 +236,8 @@ async fn trim(operation: &Operation, limit: usize) -> Result<(), Error> {
     }
     let history = operation.store.history().await?;
     // Until an install succeeds, its first record is what shows that the pre-install hooks have run.
-    let first = history
-        .attempts()
-        .last()
-        .filter(|_| history.baseline().is_none() && operation.journal.stage != Stage::Finish);
+    let never_succeeded = history.baseline().is_none() && operation.journal.stage != Stage::Finish;
+    let first = history.attempts().last().filter(|_| never_succeeded);
     for head in history.surplus(limit).into_iter().filter(|head| Some(*head) != first) {
         operation.store.delete(head).await?;
     }

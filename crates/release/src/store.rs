@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use crate::error::SECRET_LIMIT;
 use crate::history::{Head, History};
 use crate::journal::Journal;
+use crate::manifest::{self, Item};
 use crate::record::Record;
 use crate::spec::SYSTEM_LABELS;
-use crate::{Error, Labels, ReleaseId};
+use crate::{Definitions, Error, Labels, ReleaseId};
 
 const INPUTS_ANNOTATION: &str = "gco.io/inputs";
 const JOURNAL_ANNOTATION: &str = "gco.io/journal";
@@ -70,6 +71,12 @@ impl Store {
 
     pub async fn load(&self, revision: u32) -> Result<Stored, Error> {
         self.find(revision).await?.ok_or_else(|| Error::Interrupted(self.id.clone()))
+    }
+
+    /// The objects of a stored manifest as they are applied. `definitions` gains the manifest's own CRDs.
+    pub async fn items(&self, text: &str, definitions: &mut Definitions) -> Result<Vec<Item>, Error> {
+        let objects = manifest::parse(text, "the stored manifest")?;
+        manifest::owned_items(&self.cluster, &self.id, objects, definitions).await
     }
 
     /// Stores a new revision, given the result of [`encode_new`].

@@ -81,7 +81,8 @@ pub(crate) async fn run(
         ..Rollout::default()
     };
     let mut operation = Operation::new(session, stored, journal, rollout);
-    let mut uninstaller = Uninstaller { history, previous: None, late_failure: None };
+    let mut uninstaller =
+        Uninstaller { history, keep_history: spec.keep_history, previous: None, late_failure: None };
     match Box::pin(uninstaller.stages(&mut operation)).await {
         Err(Stop::Failed(error)) if error.is_terminal() => {
             // The next uninstall starts afresh: with a new clock, and with any hook that failed.
@@ -90,16 +91,11 @@ pub(crate) async fn run(
         }
         other => other?,
     }
-    Box::pin(uninstaller.finish(session, &mut operation, spec.keep_history)).await?;
-    match uninstaller.late_failure {
-        Some(error) => {
-            Err(Error::Hook(format!("release {} was uninstalled, but its {error}", spec.id)).into())
-        }
-        None => Ok(UninstallOutcome::Uninstalled {
-            kept: operation.journal.kept,
-            warnings: operation.journal.warnings,
-        }),
+    Box::pin(uninstaller.finish(session, &mut operation)).await?;
+    if let Some(error) = uninstaller.late_failure {
+        return Err(Error::Hook(format!("release {} was uninstalled, but its {error}", spec.id)).into());
     }
+    Ok(UninstallOutcome::Uninstalled { kept: operation.journal.kept, warnings: operation.journal.warnings })
 }
 
 async fn namespace_is_terminating(store: &Store) -> bool {
@@ -108,6 +104,7 @@ async fn namespace_is_terminating(store: &Store) -> bool {
 
 struct Uninstaller {
     history: History,
+    keep_history: bool,
     previous: Option<PreviousObjects>,
     /// A failed post-delete hook, which is reported once the release is gone.
     late_failure: Option<String>,
@@ -123,9 +120,8 @@ impl Uninstaller {
             }
             operation.journal.enter(Stage::Objects);
             operation.stored.record.info.deleted = Some(Timestamp::now().to_string());
-            operation
-                .set_status(Status::Uninstalling, "Deletion in progress", Some(operation.journal.clone()))
-                .await?;
+            let journal = operation.journal.clone();
+            operation.set_status(Status::Uninstalling, "Deletion in progress", Some(journal)).await?;
         }
         if operation.journal.stage == Stage::Objects {
             operation.save().await?;
@@ -154,12 +150,10 @@ impl Uninstaller {
     }
 
     async fn previous(&mut self, operation: &Operation) -> Result<&PreviousObjects, Error> {
+        let Operation { store, stored, .. } = operation;
         let previous = match self.previous.take() {
             Some(previous) => previous,
-            None => {
-                PreviousObjects::of_uninstall(&operation.store, &self.history, &operation.stored.record)
-                    .await?
-            }
+            None => PreviousObjects::of_uninstall(store, &self.history, &stored.record).await?,
         };
         Ok(self.previous.insert(previous))
     }
@@ -187,21 +181,13 @@ impl Uninstaller {
     }
 
     /// Deletes or closes the records. A namespace that the chart owns goes with them.
-    async fn finish(
-        &mut self,
-        session: &mut Session,
-        operation: &mut Operation,
-        keep_history: bool,
-    ) -> Resumable<(), Error> {
-        if keep_history {
+    async fn finish(&mut self, session: &mut Session, operation: &mut Operation) -> Resumable<(), Error> {
+        if self.keep_history {
             operation.supersede_others().await?;
             return Ok(operation.set_status(Status::Uninstalled, "Uninstallation complete", None).await?);
         }
-        let namespace = self
-            .previous(operation)
-            .await?
-            .own_namespace(&operation.store, operation.rollout.spare_adopted)
-            .await?;
+        let previous = self.previous(operation).await?;
+        let namespace = previous.own_namespace(&operation.store, operation.rollout.spare_adopted).await?;
         let mut store = operation.store.clone();
         if namespace.is_some() {
             // The Lease would vanish with the namespace, and close the gate before the records are deleted.

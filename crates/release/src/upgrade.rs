@@ -43,7 +43,7 @@ async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Resumable<Outcom
         let history = session.store.history().await?;
         if needs_undo(&history) {
             if session.lock(&history).await? {
-                return Err(Box::pin(undo(session, spec, &history, &inputs)).await?.into());
+                return Err(Box::pin(undo(session, spec, &history)).await?.into());
             }
             continue;
         }
@@ -145,7 +145,7 @@ async fn ensure_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item])
 
 fn needs_lease(current: &Current, spec: &ReleaseSpec) -> bool {
     let head = &current.stored.head;
-    let interrupts = head.journal.as_ref().is_some_and(|journal| !matches!(journal.goal, Goal::Await { .. }));
+    let interrupts = head.goal().is_some_and(|goal| !matches!(goal, Goal::Await { .. }));
     current.needs_repair() || interrupts || merge_labels(&head.labels, &spec.labels) != head.labels
 }
 
@@ -153,11 +153,10 @@ fn needs_lease(current: &Current, spec: &ReleaseSpec) -> bool {
 async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resumable<Outcome, Error> {
     let Current { mut stored, content, mut crds_are_due, mut to_repair } = current;
     relabel(&session.store, &mut stored.head, spec).await?;
-    let (mut repaired, since) = match &stored.head.journal {
-        Some(Journal { goal: Goal::Await { repaired, seen }, since, .. })
-            if clock::age(*seen) < ABANDONED_WAIT =>
-        {
-            (*repaired, *since)
+    let is_recent = |seen| clock::age(seen) < ABANDONED_WAIT;
+    let (mut repaired, since) = match stored.head.journal {
+        Some(Journal { goal: Goal::Await { repaired, seen }, since, .. }) if is_recent(seen) => {
+            (repaired, since)
         }
         _ => (false, SystemTime::now()),
     };
@@ -188,17 +187,12 @@ async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resuma
     result?;
     // A worker that died after its last write left a Lease that nothing else would remove.
     let _ = session.await_other_workers(Instant::now()).await;
-    let action = operation.journal.goal.action();
-    Ok(operation.outcome(action))
+    Ok(operation.outcome())
 }
 
 /// Rolls back or uninstalls a failed atomic revision. Returns the error to report, since the call has failed either way.
-async fn undo(
-    session: &mut Session,
-    spec: &ReleaseSpec,
-    history: &History,
-    inputs: &str,
-) -> Resumable<Error, Error> {
+async fn undo(session: &mut Session, spec: &ReleaseSpec, history: &History) -> Resumable<Error, Error> {
+    let inputs = &spec.inputs();
     let cause = session.store.load(history.next_revision() - 1).await?.record.failure;
     let (id, rollout) = (spec.id.clone(), Rollout { spare_adopted: true, ..spec.effective_rollout() });
     let undone = match history.baseline().map(|head| head.revision) {

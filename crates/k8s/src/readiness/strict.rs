@@ -130,20 +130,15 @@ fn route(route: &Object) -> RuleResult {
             ("name", ""),
             ("sectionName", ""),
         ];
-        (
-            defaults.map(|(field, default)| parent[field].as_str().unwrap_or(default).to_owned()),
-            parent["port"].as_i64(),
-        )
+        let names = defaults.map(|(field, default)| parent[field].as_str().unwrap_or(default).to_owned());
+        (names, parent["port"].as_i64())
     };
     items(&route["spec"]["parentRefs"]).iter().try_for_each(|parent| {
         let reported = items(&route["status"]["parents"])
             .iter()
             .find(|found| identity(&found["parentRef"]) == identity(parent));
-        about(
-            current(route, reported.unwrap_or(&Value::Null), &["Accepted", "ResolvedRefs"]),
-            "parent",
-            parent,
-        )
+        let result = current(route, reported.unwrap_or(&Value::Null), &["Accepted", "ResolvedRefs"]);
+        about(result, "parent", parent)
     })
 }
 

@@ -181,12 +181,7 @@ impl ObjectSet {
             },
             "data": {DATA_KEY: packed},
         }))?;
-        let stored = if version.is_some() {
-            self.cluster.replace(&secret).await
-        } else {
-            self.cluster.create(&secret).await
-        };
-        inventory.stored = Some((stored?, inventory.record.clone()));
+        inventory.stored = Some((self.cluster.store(&secret).await?, inventory.record.clone()));
         Ok(())
     }
 }

@@ -56,9 +56,8 @@ impl ObjectSet {
         for item in items {
             keys.push(item.reference.key());
             if item.unserved.is_some() {
-                for namespace in
-                    [None, Some(item.object.namespace().unwrap_or(self.cluster.default_namespace()).into())]
-                {
+                let namespace = item.object.namespace().unwrap_or(self.cluster.default_namespace());
+                for namespace in [None, Some(namespace.into())] {
                     keys.push(crate::ObjectRef { namespace, ..item.reference.clone() }.key());
                 }
             }
