@@ -15,9 +15,10 @@ use crate::{
     ObjectRef, Propagation, RECREATE_ANNOTATION, Reason, Selector, holds_data, managers, status,
 };
 
-/// How long to retry refusals that usually clear up at once.
+/// How long to retry an error that usually clears up within moments.
 pub(crate) const SHORT_RETRY_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// How to apply an object. [`Self::new`] gives the defaults.
 #[derive(Debug, Clone)]
 pub struct ApplyOptions {
     /// The field manager. Its earlier client-side writes are always taken over.
@@ -28,7 +29,8 @@ pub struct ApplyOptions {
     pub strict: bool,
     /// Recreate an object when an immutable field changes. Those that hold data need [`RECREATE_ANNOTATION`].
     pub recreate: bool,
-    /// Also go by the live object's annotation, since undoing a recreation takes another.
+    /// This is a rollback, so the live object's [`RECREATE_ANNOTATION`] counts too: if a change had to recreate the
+    /// object, so does undoing it.
     pub undoing: bool,
 }
 
@@ -59,12 +61,17 @@ impl ApplyOptions {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
+    /// It already matched.
     Unchanged,
+    /// It did not exist.
     Created,
+    /// It was changed in place.
     Updated,
     /// Only hand edits were undone.
     Repaired,
+    /// It was deleted and made anew, because it could not be changed in place.
     Recreated,
+    /// It was pruned, or went with an object that was.
     Deleted,
     /// It was due to be deleted, but was gone already.
     Absent,
@@ -72,8 +79,10 @@ pub enum Action {
     Kept,
 }
 
+/// The result of [`Cluster::apply`].
 #[derive(Debug, Clone)]
 pub struct Applied {
+    /// What the apply did.
     pub action: Action,
     /// The object as the cluster has it now.
     pub live: Object,
@@ -84,16 +93,21 @@ pub struct Applied {
 /// One entry of a plan.
 #[derive(Debug, Clone, Serialize)]
 pub struct Change {
+    /// The object that would change.
     pub object: ObjectRef,
+    /// What would happen to it.
     pub action: Action,
+    /// The fields that would change, with Secret values masked. Empty for a deletion.
     pub fields: Vec<FieldChange>,
+    /// The hand edits that would be repaired.
     pub drift: Vec<Drift>,
-    /// Why the server would refuse the change.
+    /// Why the change would be refused; `None` if nothing shows that it would.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
 }
 
 impl Change {
+    /// A change with no fields, drift or refusal.
     pub fn new(object: ObjectRef, action: Action) -> Self {
         Self { object, action, fields: Vec::new(), drift: Vec::new(), refusal: None }
     }
@@ -170,6 +184,7 @@ impl Cluster {
         Ok(prepared)
     }
 
+    /// Whether an HPA targets the object. If HPAs may not be listed, assume so, which leaves the replica count alone.
     async fn is_autoscaled(&self, live: &Object) -> Result<bool, Error> {
         match self
             .list("autoscaling/v2", "HorizontalPodAutoscaler", live.namespace(), &Selector::default())
@@ -220,6 +235,7 @@ impl Cluster {
         Ok(())
     }
 
+    /// Sends the server-side apply, and briefly retries a conflict or a namespace that is not ready for use.
     pub(crate) async fn submit(
         &self,
         body: &mut Object,
@@ -267,8 +283,9 @@ impl Cluster {
         let mut body = prepare(desired, source, &options.manager, LastApplied::Unknown)?.body;
         let leaving = self.examine_replacement(live, desired).await?;
         check_replaceable(&leaving)?;
-        // Nothing is deleted for the sake of an object that the server would refuse. Validation comes before
-        // the check of the name, but after the allocation of addresses, which the live Service still holds.
+        // Try the new object by a dry run first, so that the old one is not deleted for an invalid one. The server
+        // validates before it checks the name, so "already exists" means valid. A Service is exempt, because the dry
+        // run fails on the addresses that the live one still holds.
         match self.create_as(&body, &options.manager, true).await {
             Err(error) if !error.is_conflict() && !error.is_denied() && !body.is("", "Service") => {
                 return Err(error);
@@ -289,6 +306,7 @@ impl Cluster {
     }
 }
 
+/// Fails unless the object may be deleted in order to be made anew.
 pub(crate) fn check_replaceable(leaving: &Leaving) -> Result<(), Error> {
     if leaving.fate() == Fate::Delete {
         return Ok(());

@@ -13,18 +13,20 @@ use crate::{Action, ApiResource, Change, Cluster, Error, Object, ObjectRef, Sele
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Listing {
+    /// Each with only its `apiVersion`, `kind` and `metadata`.
     pub objects: Vec<Object>,
     /// The APIs and kinds that could not be listed.
     pub unread: Vec<String>,
 }
 
-/// Lists each namespace at most once, so it suits one plan or one decision and no more.
+/// Lists what is in a cluster. It caches each namespace's listing, so make a new one for each plan or decision.
 pub struct Census {
     cluster: Cluster,
     listings: HashMap<Option<String>, Arc<Listing>>,
 }
 
 impl Census {
+    /// Sends nothing yet.
     pub fn new(cluster: &Cluster) -> Self {
         Self { cluster: cluster.clone(), listings: HashMap::new() }
     }
@@ -39,7 +41,7 @@ impl Census {
         Ok(self.listings.entry(key).or_insert(Arc::new(listing)).clone())
     }
 
-    /// As [`Self::list`], but holds on to the `chosen` objects alone.
+    /// As [`Self::list`], but uncached, and keeping only the `chosen` objects in memory.
     pub async fn search(
         &self,
         namespace: Option<&str>,
@@ -127,7 +129,8 @@ impl Census {
         Ok(found)
     }
 
-    /// What a controller deletes with no owner reference: a Service's Endpoints, and the volume of a claim.
+    /// What a controller deletes along with an object although no owner reference says so: a Service's Endpoints, or
+    /// the volume of a claim.
     async fn released_by(&self, doomed: &Object) -> Result<Option<Object>, Error> {
         let find = async |reference: ObjectRef| match self.cluster.find(&reference).await {
             Err(error) if error.is_denied() => Ok(None),
@@ -145,7 +148,7 @@ impl Census {
         Ok(volume.filter(|volume| volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"))
     }
 
-    /// Adds to a plan what its deletions take with them.
+    /// Adds to a plan the objects that Kubernetes would delete along with those that it deletes or recreates.
     pub async fn add_cascades(
         &mut self,
         changes: &mut Vec<Change>,

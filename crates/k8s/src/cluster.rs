@@ -30,17 +30,19 @@ pub trait TokenSource: Send + Sync {
     }
 }
 
-/// Asked before every try of every write, dry runs excepted.
+/// Can stop a handle's writes. It is asked before every try of every write, dry runs excepted.
 #[async_trait]
 pub trait WriteGate: Send + Sync {
     /// Returns [`Error::WriteRefused`] to stop the write for good.
     async fn check(&self) -> Result<(), Error>;
 }
 
+/// Which kubeconfig and context [`Cluster::from_kubeconfig`] uses.
 #[derive(Debug, Clone, Default)]
 pub struct KubeconfigOptions {
     /// Defaults to the files of `KUBECONFIG`, then to `~/.kube/config`.
     pub path: Option<PathBuf>,
+    /// Defaults to the file's `current-context`.
     pub context: Option<String>,
 }
 
@@ -117,12 +119,13 @@ impl Cluster {
         cluster
     }
 
-    /// Has `custodian` asked whenever a release or a set takes or drops an object through this handle.
+    /// A handle that consults `custodian` whenever a release or a set takes over or drops an object.
     #[must_use]
     pub fn with_custodian(&self, custodian: Arc<dyn Custodian>) -> Self {
         Self { custodian: Some(custodian), ..self.clone() }
     }
 
+    /// Whether [`Self::with_custodian`] gave this handle one.
     pub fn has_custodian(&self) -> bool {
         self.custodian.is_some()
     }
@@ -133,10 +136,12 @@ impl Cluster {
         Self { namespace: namespace.into(), ..self.clone() }
     }
 
+    /// The namespace of namespaced objects that name none. At first it is the kubeconfig's, or `default`.
     pub fn default_namespace(&self) -> &str {
         &self.namespace
     }
 
+    /// The API server's URL, without a trailing slash.
     pub fn endpoint(&self) -> &str {
         &self.shared.endpoint
     }

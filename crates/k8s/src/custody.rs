@@ -3,7 +3,7 @@
 use crate::{Cluster, DELETE_DATA_ANNOTATION, Error, Leaving, Object, Propagation, Takeover};
 
 impl Cluster {
-    /// See [`Custodian::examine`].
+    /// Calls [`crate::Custodian::examine`], if the handle has a custodian.
     pub async fn examine(&self, leaving: &mut [Leaving]) -> Result<(), Error> {
         match &self.custodian {
             Some(custodian) if !leaving.is_empty() => custodian.examine(leaving).await,
@@ -11,7 +11,7 @@ impl Cluster {
         }
     }
 
-    /// See [`Custodian::secure`].
+    /// Calls [`crate::Custodian::secure`], if the handle has a custodian.
     pub async fn secure(&self, leaving: &[Leaving]) -> Result<(), Error> {
         match &self.custodian {
             Some(custodian) if !leaving.is_empty() => custodian.secure(leaving).await,
@@ -19,7 +19,7 @@ impl Cluster {
         }
     }
 
-    /// See [`Custodian::takeover`].
+    /// Calls [`crate::Custodian::takeover`], if the handle has a custodian.
     pub async fn takeover(&self, live: &Object, desired: &Object) -> Result<Option<Takeover>, Error> {
         match &self.custodian {
             Some(custodian) if !live.is_terminating() => custodian.takeover(live, desired).await,
@@ -27,7 +27,7 @@ impl Cluster {
         }
     }
 
-    /// See [`Custodian::taken`].
+    /// Calls [`crate::Custodian::taken`], if the handle has a custodian.
     pub async fn taken(&self, live: &Object) -> Result<(), Error> {
         match &self.custodian {
             Some(custodian) => custodian.taken(live).await,
@@ -35,7 +35,7 @@ impl Cluster {
         }
     }
 
-    /// Carries out what was decided for objects that have been examined, and returns those whose deletion has begun.
+    /// Secures objects that have been examined, and starts deleting those whose fate says so. Returns those.
     pub async fn dismiss(&self, leaving: &[Leaving]) -> Result<Vec<Object>, Error> {
         self.secure(leaving).await?;
         for live in Leaving::doomed(leaving).filter(|live| !live.is_terminating()) {
@@ -44,7 +44,9 @@ impl Cluster {
         Ok(Leaving::doomed(leaving).cloned().collect())
     }
 
-    /// Judges an object that its holder would delete only to make `desired` in its place.
+    /// Gathers the facts about an object that would be deleted only to make `desired` in its place.
+    ///
+    /// A [`DELETE_DATA_ANNOTATION`] on `desired` counts as if the live object had it.
     pub async fn examine_replacement(&self, live: &Object, desired: &Object) -> Result<Leaving, Error> {
         let mut live = live.clone();
         if let Some(allowed) = desired.annotation(DELETE_DATA_ANNOTATION) {

@@ -12,9 +12,12 @@ use crate::{Cluster, Error, Object, ObjectRef, Progress, summarize};
 /// What becomes of the objects that a deleted one owns.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
 pub enum Propagation {
+    /// The owner goes at once, and the garbage collector deletes them afterwards.
     #[default]
     Background,
+    /// The owner stays, terminating, until those that block its deletion are gone.
     Foreground,
+    /// They stay, and lose the owner reference.
     Orphan,
 }
 

@@ -12,8 +12,11 @@ use crate::json::{child_path, entries, items};
 /// One field that differs. A side that lacks the field is `None`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct FieldChange {
+    /// Such as `spec.containers[name=app].image`.
     pub path: String,
+    /// The old value; `None` if the field is added.
     pub before: Option<Value>,
+    /// The new value; `None` if the field is removed.
     pub after: Option<Value>,
 }
 

@@ -24,8 +24,11 @@ const GROUP_TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Version {
+    /// Such as `1`.
     pub major: String,
+    /// Such as `34`. Some providers append a `+`.
     pub minor: String,
+    /// Such as `v1.34.1-eks-1234567`.
     pub git_version: String,
 }
 
@@ -89,6 +92,7 @@ impl Discovery {
 }
 
 impl Cluster {
+    /// Asks the server for its version. The answer is not cached.
     pub async fn version(&self) -> Result<Version, Error> {
         let answer = self.send(&Call::get("read the server's version", "/version".into())).await?;
         serde_json::from_value(answer)
@@ -122,7 +126,7 @@ impl Cluster {
         }
     }
 
-    /// Gives a namespaced object the default namespace if it has none, and takes it from any other.
+    /// Sets the default namespace on a namespaced object that has none, and removes a cluster-scoped one's.
     pub async fn scope(&self, object: &mut Object) -> Result<(), Error> {
         let resource = self.resolve(object.api_version(), object.kind()).await?;
         let namespace = object.namespace().unwrap_or(self.default_namespace()).to_owned();
@@ -210,7 +214,7 @@ impl Cluster {
         if let Err(error) = &answer
             && error.is_transient()
         {
-            // Blame the group only if the server itself is well.
+            // Check that the server itself answers, so that its outage is not reported as a broken group.
             self.send(&Call::get(format!("discover {api_version}"), "/api".into())).await?;
             let cluster = if error.reason() == Some(&Reason::Throttled) {
                 self.clone()

@@ -39,6 +39,7 @@ pub enum LastApplied<'a> {
 }
 
 impl LastApplied<'_> {
+    /// Turns `Was` into `Same` if it holds the desired object.
     pub(crate) fn compared_with(self, desired: &Object) -> Self {
         match self {
             Self::Was(last) if *last == **desired => Self::Same,
@@ -75,10 +76,12 @@ pub(crate) struct Prepared {
     pub body: Object,
     /// Meaningful only if the desired object is what was last applied.
     pub drift: Vec<Drift>,
-    /// A changed replica count that was left out, and that holds unless an autoscaler is at work.
+    /// A changed replica count that was left out because other automation owns the field. The caller puts it back
+    /// unless an HPA targets the object.
     pub contested_replicas: Option<Value>,
 }
 
+/// Works out what to send for `desired`, and which of our fields others have changed.
 pub(crate) fn prepare(
     desired: &Object,
     live: Option<&Object>,
@@ -141,7 +144,7 @@ struct Lost<'a> {
     owners: Vec<Manager<'a>>,
 }
 
-/// One place in the live object, and in the field set of each manager.
+/// One field of the live object, with its part of each manager's field set.
 struct Place<'a, 'b> {
     path: String,
     pointer: String,
@@ -163,6 +166,7 @@ fn lost_fields<'a>(desired: &Value, live: &'a Object, manager: &str) -> Vec<Lost
     walk.lost
 }
 
+/// Visits the desired object's fields, and collects those that are lost.
 struct Walk<'a> {
     lost: Vec<Lost<'a>>,
     /// An apply owns even the zero values that the server drops; a client-side write does not.
@@ -175,7 +179,7 @@ impl<'a> Walk<'a> {
             return;
         }
         if at.ours.is_some_and(is_leaf) {
-            // Either the value is ours as a whole, or it is a mapping that lost all our keys.
+            // An empty field set means that we own the value as a whole, or that others took all our keys in it.
             for (key, value) in entries(desired) {
                 let child = at.field(key);
                 if !child.theirs.is_empty() || (child.live.is_null() && !is_zero(value)) {

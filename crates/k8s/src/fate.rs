@@ -1,6 +1,13 @@
 //! Decides what becomes of an object that its release or set no longer has. No I/O.
 //!
-//! Every prune, uninstall, drain and recreation asks [`decide`], in a plan as in a run.
+//! Every prune, uninstall, drain and recreation asks [`decide`], in a plan as in a run. It never says to delete:
+//!
+//! - an object that another part of the project wants;
+//! - an object that a part which could not be rendered might want, unless this is a rollback;
+//! - an object that holds data, unless the user has allowed the loss;
+//! - a protected object;
+//! - somebody else's object, if the facts say that those are given back;
+//! - in a rollback, an object that its holder did not create.
 
 use serde::{Deserialize, Serialize};
 
@@ -23,10 +30,12 @@ pub enum Provenance {
 /// Whether any other part of the project wants an object.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Wanted {
+    /// None does, or the holder has no custodian to ask.
     #[default]
     No,
-    /// A part could not be rendered.
+    /// None is known to, but a chart or manifest could not be rendered.
     Unknown,
+    /// Another chart or manifest has it.
     Yes,
 }
 
@@ -34,22 +43,26 @@ pub enum Wanted {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Facts {
+    /// Whether another part of the project wants it.
     pub wanted: Wanted,
+    /// Who made it.
     pub provenance: Provenance,
-    /// Why deleting it would lose data, such as "it is a claim".
+    /// Why deleting it would lose data, such as "it is a claim"; `None` if it would not.
     pub data: Option<String>,
     /// The user has allowed that loss.
     pub delete_data: bool,
     /// Nothing may delete it, as with `helm.sh/resource-policy: keep`.
     pub protected: bool,
-    /// Foreign objects are given back. Helm itself deletes them.
+    /// Give a [`Provenance::Foreign`] object back. Otherwise it is deleted, as Helm does.
     pub returns_foreign: bool,
     /// The change is a rollback, which may delete only what it is undoing.
     pub undoing: bool,
 }
 
+/// What becomes of an object that leaves its release or set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
+    /// No rule spares it.
     Delete,
     /// It stays, with no holder.
     Keep,
@@ -57,7 +70,7 @@ pub enum Fate {
     HandOver,
     /// It returns to whoever had it before.
     HandBack,
-    /// It is judged again once every part has been rendered.
+    /// It stays for now, and is decided again once every chart and manifest can be rendered.
     Postpone,
 }
 
@@ -69,6 +82,8 @@ pub fn holds_data(object: &ObjectRef) -> bool {
     )
 }
 
+/// Applies the first rule that fits: wanted elsewhere, somebody else's, holds data, older than a rollback's change,
+/// protected, possibly wanted. If none does, the object is deleted.
 pub fn decide(facts: &Facts) -> Fate {
     let older_than_the_undone_change = facts.undoing && facts.provenance != Provenance::Created;
     let loses_data = facts.data.is_some() && (!facts.delete_data || older_than_the_undone_change);
@@ -83,7 +98,8 @@ pub fn decide(facts: &Facts) -> Fate {
     } else if facts.protected {
         Fate::Keep
     } else if facts.wanted == Wanted::Unknown && !facts.undoing {
-        // A rollback need not wait: the earlier input cannot want what only the undone change made.
+        // A rollback does not postpone: this object was made by the change being undone, so the configuration from
+        // before that change cannot want it.
         Fate::Postpone
     } else {
         Fate::Delete

@@ -62,7 +62,8 @@ pub(crate) fn remove_pointer(value: &mut Value, pointer: &str) -> Option<Value> 
     value.pointer_mut(parent)?.as_object_mut()?.remove(&key.replace("~1", "/").replace("~0", "~"))
 }
 
-/// A key field that the item leaves out has its default, which is known only for `protocol`.
+/// Whether a list item matches a key from `managedFields`. A key field that the item omits matches any value, since
+/// its default is unknown, except that `protocol` defaults to TCP.
 pub(crate) fn has_key(item: &Value, key: &Value) -> bool {
     if !key.is_object() {
         return item == key;

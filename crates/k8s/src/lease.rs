@@ -1,4 +1,11 @@
-//! A lock in the cluster that outlives its holder by seconds at most.
+//! A lock in the cluster, on a Kubernetes Lease, that frees itself if its holder dies.
+//!
+//! - A Lease is taken only if nobody else holds it unexpired, by a write that conflicts with any rival's.
+//! - The holder renews it every sixth of its duration.
+//! - The holder's write gate closes two thirds of the duration after the last successful renewal was sent. The last
+//!   third is the margin for writes in flight and for clock skew.
+//! - A gate that has closed never opens again.
+//! - A holder deletes the Lease only while the Lease still names that holder.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -22,14 +29,19 @@ const ABANDONED_WRITE_GRACE: Duration = Duration::from_millis(500);
 /// The releases of dropped Leases that are still under way.
 static RELEASING: Mutex<Vec<JoinHandle<Result<(), Error>>>> = Mutex::new(Vec::new());
 
+/// Which Lease to take, and for how long.
 #[derive(Debug, Clone)]
 pub struct LeaseSpec {
+    /// It must exist.
     pub namespace: String,
+    /// The name of the Lease object. Workers that use the same one exclude each other.
     pub name: String,
     /// Says who holds it, for people. A random suffix makes each acquisition unique.
     pub holder: String,
+    /// Put on the Lease, so that [`Lease::live`] and [`Lease::wait_released`] can select it.
     pub labels: BTreeMap<String, String>,
-    /// How long others wait for a holder that died. It stops writing after two thirds of this.
+    /// How long others wait for a holder that died, in whole seconds and at least one. A holder that cannot renew
+    /// stops writing after two thirds of this.
     pub duration: Duration,
 }
 
@@ -49,9 +61,13 @@ impl LeaseSpec {
 /// A Lease that has not expired.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LeaseHolder {
+    /// The name of the Lease object.
     pub name: String,
+    /// [`LeaseSpec::holder`], with its random suffix.
     pub holder: String,
+    /// The Lease's labels.
     pub labels: BTreeMap<String, String>,
+    /// How long until it expires unless it is renewed, by this machine's clock.
     pub remaining: Duration,
 }
 
@@ -81,6 +97,7 @@ pub struct Lease {
     released: bool,
 }
 
+/// What a [`Lease`], its renewal task and its write gate share.
 struct HeldLease {
     /// Without gates: a worker that may write nothing else must still renew and release.
     cluster: Cluster,
@@ -146,7 +163,7 @@ impl Lease {
                 },
             }))?;
             match cluster.store(&claim).await {
-                // Retries used up too much of the term, so claim it again.
+                // The write took over a third of the Lease's duration, so write it again with a fresh time.
                 Ok(_) if sent.elapsed() > duration / 3 && Instant::now() < deadline => {}
                 Ok(lease) => {
                     let mut cluster = cluster;
@@ -277,7 +294,7 @@ impl HeldLease {
         let deadline = clock::after(Duration::from_secs(5));
         let (cluster, mut backoff) = (self.cluster.with_deadline(deadline), Backoff::default());
         while let Some(lease) = cluster.get(&self.reference).await?.filter(|lease| self.holds(lease)) {
-            // A takeover keeps the UID, so the guard is the resource version.
+            // Guard by resource version, because the UID stays the same when someone else takes the Lease.
             match cluster.delete_unchanged(&lease).await {
                 Err(error) if error.is_conflict() && backoff.pause(deadline).await => {}
                 deleted => return deleted,
@@ -290,7 +307,7 @@ impl HeldLease {
         lease["spec"]["holderIdentity"] == *self.identity
     }
 
-    /// A lost Lease stays lost.
+    /// Notes a renewal, or with `None` that the Lease is lost. Once it is lost, renewals are ignored.
     fn record(&self, moment: Option<Moment>) {
         let mut renewed = self.renewed.lock().unwrap_or_else(PoisonError::into_inner);
         *renewed = renewed.and(moment);

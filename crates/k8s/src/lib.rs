@@ -1,7 +1,9 @@
-//! Changes a Kubernetes cluster safely: discovery, apply, prune, readiness and leases.
+//! Changes a Kubernetes cluster safely: discovery, apply, prune, readiness and Leases.
 //!
-//! A [`Cluster`] sends requests and retries them. [`Cluster::apply`] converges one object, and an
-//! [`ObjectSet`] converges many and remembers them. Nothing here knows AWS or Helm.
+//! A [`Cluster`] sends requests and retries them. [`Cluster::apply`] converges one object, and an [`ObjectSet`]
+//! converges many and records them in an inventory. [`decide`] says whether an object may be deleted.
+//!
+//! Nothing here knows AWS. Of Helm it knows only the readiness rules of `--wait` and of hooks: see [`Level`].
 
 mod annotations;
 mod apply;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::Object;
 use crate::json::{entries, has_key, items, text};
 
-/// Clients that people drive, by the start of the name that their user agent gives them.
+/// Clients that people run. A client's default field manager is the start of its user agent, so these are prefixes.
 const MANUAL_CLIENTS: &[&str] = &[
     "kubectl",
     "k9s",
@@ -122,7 +122,8 @@ pub(crate) fn migrated(live: &Object, manager: &str, predecessors: &[String]) ->
     Some(kept)
 }
 
-/// `managedFields` with what `manager` has applied taken out of the entries of `others`. `None` if nothing would change.
+/// `managedFields` with the fields that `manager` has applied removed from the entries of `others`. `None` if nothing
+/// would change.
 pub(crate) fn unshared(live: &Object, manager: &str, others: &[String]) -> Option<Vec<Value>> {
     let own = Manager::all(live).find(|entry| entry.is(manager) && entry.applied())?;
     let narrowed = |entry: Manager| {
@@ -136,7 +137,8 @@ pub(crate) fn unshared(live: &Object, manager: &str, others: &[String]) -> Optio
     (entries != items(&live["metadata"]["managedFields"])).then_some(entries)
 }
 
-/// A list item goes whole: its other fields then have no owner, and so stay for as long as the item does.
+/// Removes one field set from another. A shared list item is removed whole: its other fields then have no owner, and
+/// stay for as long as the item does.
 fn subtract(fields: &mut Value, other: &Value) {
     let Some(fields) = fields.as_object_mut() else { return };
     fields.retain(|name, children| {

@@ -61,6 +61,7 @@ impl Object {
         Ok(vec![Self::new(document)?])
     }
 
+    /// Such as `apps/v1`. Never empty.
     pub fn api_version(&self) -> &str {
         text(&self["apiVersion"])
     }
@@ -70,10 +71,12 @@ impl Object {
         group_of(self.api_version())
     }
 
+    /// Such as `Deployment`. Never empty.
     pub fn kind(&self) -> &str {
         text(&self["kind"])
     }
 
+    /// Whether it has this group and kind, in any version. The core group is `""`.
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.kind() == kind && self.group() == group
     }
@@ -83,34 +86,42 @@ impl Object {
         self.is(CRD_GROUP, CRD_KIND)
     }
 
+    /// Empty if the object has only `metadata.generateName`.
     pub fn name(&self) -> &str {
         text(&self["metadata"]["name"])
     }
 
+    /// `None` if it is unset or empty.
     pub fn namespace(&self) -> Option<&str> {
         self.metadata_text("namespace")
     }
 
+    /// `None` unless the object came from the cluster.
     pub fn uid(&self) -> Option<&str> {
         self.metadata_text("uid")
     }
 
+    /// `None` unless the object came from the cluster, or the caller set one to guard a write.
     pub fn resource_version(&self) -> Option<&str> {
         self.metadata_text("resourceVersion")
     }
 
+    /// `None` if the label is absent or is not a string.
     pub fn label(&self, key: &str) -> Option<&str> {
         self["metadata"]["labels"][key].as_str()
     }
 
+    /// `None` if the annotation is absent or is not a string.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self["metadata"]["annotations"][key].as_str()
     }
 
+    /// Whether it has a `deletionTimestamp`.
     pub fn is_terminating(&self) -> bool {
         self.metadata_text("deletionTimestamp").is_some()
     }
 
+    /// The names in `metadata.finalizers`; empty if there are none.
     pub fn finalizers(&self) -> Vec<&str> {
         items(&self["metadata"]["finalizers"]).iter().map(text).collect()
     }
@@ -135,10 +146,12 @@ impl Object {
         entries.iter().any(|entry| entry["manager"] == manager && has_path(&entry["fieldsV1"]))
     }
 
+    /// Its API version, kind, namespace and name, as they are written.
     pub fn reference(&self) -> ObjectRef {
         ObjectRef::new(self.api_version(), self.kind(), self.namespace(), self.name())
     }
 
+    /// Sets `metadata.namespace`, or with `None` removes it.
     pub fn set_namespace(&mut self, namespace: Option<&str>) {
         match namespace {
             Some(namespace) => self.set(&["metadata", "namespace"], namespace.into()),
@@ -146,10 +159,12 @@ impl Object {
         }
     }
 
+    /// Adds or overwrites a label.
     pub fn set_label(&mut self, key: &str, value: &str) {
         self.set(&["metadata", "labels", key], value.into());
     }
 
+    /// Adds or overwrites an annotation.
     pub fn set_annotation(&mut self, key: &str, value: &str) {
         self.set(&["metadata", "annotations", key], value.into());
     }
@@ -166,11 +181,13 @@ impl Object {
         *at = value;
     }
 
+    /// Removes a field and returns it; `None` if it was absent.
     pub fn remove(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
         parents.iter().try_fold(&mut self.0, |at, key| at.get_mut(*key))?.as_object_mut()?.remove(*last)
     }
 
+    /// The JSON, without copying it.
     pub fn into_value(self) -> Value {
         self.0
     }

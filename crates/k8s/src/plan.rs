@@ -10,7 +10,7 @@ use crate::{Action, ApplyOptions, Change, Cluster, Error, LastApplied, Object, R
 impl Cluster {
     /// What [`Self::apply`] would do, found by a dry run. A refusal is part of the answer, not an error.
     ///
-    /// A missing kind or namespace is no refusal here, since only the caller knows whether its change supplies it.
+    /// A missing kind or namespace is not reported, since only the caller knows whether the same change creates it.
     pub async fn plan(
         &self,
         desired: &Object,
@@ -83,7 +83,8 @@ impl Cluster {
         if let Some(namespace) = body.namespace().map(str::to_owned)
             && refusal.as_ref().is_some_and(Error::is_not_found)
         {
-            // The namespace is yet to be made. Another one still shows bad fields, but has other admission rules.
+            // The namespace does not exist yet, so try the object in `default`. Report only invalid fields, because
+            // admission rules differ between namespaces.
             body.set_namespace(Some("default"));
             let error = cluster.submit(&mut body, options, true).await.err();
             let about_fields =
@@ -91,7 +92,8 @@ impl Cluster {
             let named = |error: Error| error.to_string().replacen("/default/", &format!("/{namespace}/"), 1);
             return Ok(error.filter(about_fields).map(named));
         }
-        // Admission forbids an object whose service account, role or class comes in the same change.
+        // Ignore what an earlier part of the same change may cure, such as a missing CRD, or a 403 from admission for
+        // a service account, role or class that does not exist yet.
         refusal.take_if(|error| error.is_unknown_kind() || error.is_denied() || error.is_transient());
         Ok(refusal.map(|error| error.to_string()))
     }
@@ -102,7 +104,7 @@ impl Cluster {
         if pruned == after {
             return after;
         }
-        // The server puts its defaults back.
+        // A dry-run replace restores the defaults of the removed fields, as the real apply would.
         let Ok(call) = self.call(Method::PUT, "try", &pruned.reference()).await else { return pruned };
         let call = call.dry_run(true).body(JSON, pruned.kind(), &pruned);
         let defaulted = self.within(SHORT_RETRY_TIMEOUT).send(&call).await.ok();

@@ -8,11 +8,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectRef {
+    /// Such as `apps/v1`, or `v1` for the core group.
     pub api_version: String,
+    /// Such as `Deployment`.
     pub kind: String,
     /// Ignored for a cluster-scoped kind. For a namespaced one, `None` is the cluster's default namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
+    /// `metadata.name`. It is checked only when a request is made.
     pub name: String,
 }
 
@@ -21,6 +24,7 @@ pub struct ObjectRef {
 pub struct ObjectKey(String, String, Option<String>, String);
 
 impl ObjectRef {
+    /// Checks nothing, and does not fill in a namespace.
     pub fn new(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
         Self {
             api_version: api_version.into(),
@@ -30,15 +34,17 @@ impl ObjectRef {
         }
     }
 
+    /// The API group; empty for the core group.
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
 
+    /// Whether it has this group and kind, in any version. The core group is `""`.
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.kind == kind && self.group() == group
     }
 
-    /// Comparable only between references whose namespace is settled: see [`crate::Cluster::scope`].
+    /// Its identity. Compare keys only once [`crate::Cluster::scope`] has given both objects their namespace.
     pub fn key(&self) -> ObjectKey {
         ObjectKey(self.group().into(), self.kind.clone(), self.namespace.clone(), self.name.clone())
     }

@@ -12,26 +12,37 @@ use crate::reference::group_of;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
+/// One kind in one API version, as `kubectl api-resources` lists it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ApiResource {
+    /// Such as `apps/v1`, or `v1` for the core group.
     pub api_version: String,
+    /// Such as `Deployment`.
     pub kind: String,
+    /// The name in URLs, such as `deployments`.
     pub plural: String,
+    /// Such as `deployment`. Empty if the server gives none.
     pub singular: String,
+    /// Such as `deploy`.
     pub short_names: Vec<String>,
+    /// False for a cluster-scoped kind.
     pub namespaced: bool,
+    /// What the API offers, whatever the caller's permissions.
     pub verbs: Vec<String>,
 }
 
 impl ApiResource {
+    /// The API group; empty for the core group.
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }
 
+    /// Whether the API offers a verb, such as `list`.
     pub fn supports(&self, verb: &str) -> bool {
         self.verbs.iter().any(|supported| supported == verb)
     }
 
+    /// An object of this kind. `namespace` is dropped if the kind is cluster-scoped.
     pub fn reference(&self, namespace: &str, name: &str) -> ObjectRef {
         ObjectRef::new(&self.api_version, &self.kind, self.namespaced.then_some(namespace), name)
     }

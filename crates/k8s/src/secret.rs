@@ -1,4 +1,4 @@
-//! What is special about Secrets.
+//! Handles a Secret's values: folding `stringData`, generating keys, and finding what to mask in messages.
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
@@ -7,7 +7,7 @@ use crate::json::{entries, items, text};
 use crate::{Error, Object};
 
 const GENERATE_KEYS_ANNOTATION: &str = "gco.io/generate-keys";
-/// Hiding shorter values would garble messages, and so give them away.
+/// Shorter values are not masked: they also occur inside ordinary words, where the gaps would reveal them.
 const SHORTEST_HIDDEN: usize = 4;
 
 /// Every spelling of the values in a Secret or in a patch to one, longest first.
@@ -28,8 +28,8 @@ pub(crate) fn values(body: &Value) -> Vec<String> {
     found
 }
 
-/// Moves `stringData` into `data`, as the server would. Ownership of `stringData` neither shows an edit
-/// nor removes a dropped key.
+/// Moves `stringData` into `data`, as the server would. The server stores only `data`, so owning `stringData` would
+/// neither show a hand edit nor remove a key that left the manifest.
 pub(crate) fn fold_string_data(secret: &mut Object) {
     let plain = &secret["stringData"];
     if !plain.is_object() || !entries(plain).all(|(_, value)| value.is_string() || value.is_null()) {

@@ -134,7 +134,7 @@ pub(crate) fn undeclared_fields(message: &str) -> Vec<&str> {
     paths.map(|path| path.split_once("): ").map_or(path, |(_, path)| path).trim()).collect()
 }
 
-/// Whether a refusal comes from a namespace so new that its controllers have not caught up.
+/// Whether a refusal comes from a namespace so new that its service account or quota status is still missing.
 pub(crate) fn is_namespace_initializing(message: &str) -> bool {
     message.contains("error looking up service account") || message.contains("status unknown for quota")
 }

@@ -1,4 +1,4 @@
-//! One request: gates, token, timeout and retries.
+//! Sends one request, with its write gates, token, timeout and retries.
 
 use std::time::Duration;
 
@@ -67,7 +67,7 @@ impl Call {
 /// A call that failed in the end.
 pub(crate) struct CallError {
     pub error: Error,
-    /// An earlier try got no clear answer, so the error may be that try's own doing.
+    /// Some try got no clear answer, so the write may have taken effect, and may itself have caused the error.
     pub may_have_landed: bool,
 }
 
@@ -91,7 +91,7 @@ impl Cluster {
                 Ok(Err(error)) => error,
                 Err(_) => {
                     may_have_landed = true;
-                    // A try that the deadline cut short says less than the one before it.
+                    // Report the previous try's error if there is one, since it says more than "timed out".
                     refusal.take().unwrap_or_else(|| self.unreachable(call, "the request timed out".into()))
                 }
             };
@@ -112,7 +112,8 @@ impl Cluster {
         serde_json::from_slice(&body).map_err(|_| self.unreachable(call, "the answer is not JSON".into()))
     }
 
-    /// One try, up to the headers of a successful answer. A 401 gets a second try, with a new token if there is one to be had.
+    /// One try, up to the headers of a successful answer. A 401 is tried once more, with a refreshed token if the
+    /// handle has a token source.
     pub(crate) async fn open(
         &self,
         call: &Call,
@@ -160,7 +161,8 @@ impl Cluster {
         let request =
             request.map_err(|error| Error::InvalidInput(format!("cannot {}: {error}", call.action)))?;
         if call.method != Method::GET && !call.dry_run {
-            // Newest first, so that a Lease is checked after any gate that takes time to answer.
+            // Newest first. A caller may add a slow gate after a Lease's, and the Lease must not run out between its
+            // check and the write.
             for gate in self.gates.iter().rev() {
                 gate.check().await?;
             }

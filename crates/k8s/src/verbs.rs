@@ -18,17 +18,21 @@ pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
 /// Narrows a list. The default selects everything.
 #[derive(Debug, Clone, Default)]
 pub struct Selector {
+    /// A label selector, such as `app=web,tier!=db`. Empty selects all.
     pub labels: String,
+    /// A field selector, such as `status.phase=Running`. Empty selects all.
     pub fields: String,
     /// Leave out everything but each object's metadata.
     pub metadata_only: bool,
 }
 
 impl Selector {
+    /// Selects by label only.
     pub fn labels(labels: impl Into<String>) -> Self {
         Self { labels: labels.into(), ..Self::default() }
     }
 
+    /// Selects by field only.
     pub fn fields(fields: impl Into<String>) -> Self {
         Self { fields: fields.into(), ..Self::default() }
     }
@@ -51,6 +55,7 @@ impl Selector {
         (!terms.is_empty()).then(|| Self::labels(terms.join(",")))
     }
 
+    /// The same selection, returning only each object's metadata.
     #[must_use]
     pub fn metadata_only(self) -> Self {
         Self { metadata_only: true, ..self }
@@ -61,12 +66,14 @@ impl Selector {
     }
 }
 
+/// The body of a [`Cluster::patch`]. It has no `Debug`, because it may hold a Secret's values.
 #[derive(Clone, PartialEq)]
 pub enum Patch {
     /// An array of RFC 6902 operations.
     Json(Value),
+    /// An RFC 7386 merge patch, in which null removes a field.
     Merge(Value),
-    /// Custom resources refuse this with [`Reason::UnsupportedMediaType`].
+    /// A strategic merge patch. Custom resources refuse it with [`Reason::UnsupportedMediaType`].
     Strategic(Value),
 }
 
@@ -206,6 +213,7 @@ impl Cluster {
         }
     }
 
+    /// Guards the patch by resource version, because a retry of operations such as "append" would repeat them.
     async fn patch_once(&self, reference: &ObjectRef, operations: &Value) -> Result<Object, Error> {
         let parsed: json_patch::Patch = serde_json::from_value(operations.clone()).map_err(|_| {
             Error::InvalidInput(format!(
@@ -225,7 +233,7 @@ impl Cluster {
                 Err(failure) => failure,
             };
             failure.may_have_landed &= json_patch::patch(&mut expected, &parsed).is_ok();
-            // Removals do not show in a comparison of what is present.
+            // `recover` checks only the fields that should be present, so removals are checked here.
             let removed = items(operations).iter().filter(|operation| operation["op"] == "remove");
             let removed: Vec<_> = removed.map(|operation| text(&operation["path"])).collect();
             let conflict = failure.error.clone();

@@ -1,4 +1,4 @@
-//! Waiting for a condition by watching.
+//! Waits for a condition on an object or a list, by watching it.
 
 use std::time::Duration;
 
@@ -72,7 +72,7 @@ impl Cluster {
         }
     }
 
-    /// Lists and then watches. Whatever ends a watch, be it expiry or a dropped connection, the cure is a new list.
+    /// Lists and then watches. If the watch expires or its connection drops, it lists again.
     async fn follow(
         &self,
         collection: &ObjectRef,

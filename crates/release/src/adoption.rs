@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::manifest::{self, Item, MANAGED_BY_LABEL, NAME_ANNOTATION, NAMESPACE_ANNOTATION};
 use crate::{Error, ReleaseId};
 
-/// An object, with Helm's three marks as they were before.
+/// An object that was taken over, with the values that Helm's ownership label and two annotations had before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adoption {
     pub object: ObjectRef,
@@ -30,7 +30,8 @@ impl Adoption {
         }
     }
 
-    /// The first adoption of an object that has passed through a project's hands since.
+    /// The adoption that [`ADOPTED_ANNOTATION`] records, perhaps made by another release or set of the project. If the
+    /// annotation holds no earlier values, as when a set wrote it, they count as unset.
     pub fn noted_on(live: &Object) -> Option<Self> {
         let unmarked =
             Self { managed_by: None, release_name: None, release_namespace: None, ..Self::of(live, None) };
@@ -46,7 +47,7 @@ impl Adoption {
         if self.inherited { Provenance::Inherited } else { Provenance::Foreign }
     }
 
-    /// Restores the marks. The object keeps the content last applied.
+    /// Restores the earlier ownership label and annotations. The object keeps the content last applied.
     pub async fn hand_back(&self, cluster: &Cluster) -> Result<(), Error> {
         let annotations = json!({
             NAME_ANNOTATION: self.release_name,
@@ -58,7 +59,8 @@ impl Adoption {
     }
 }
 
-/// Takes Helm's marks off an object that has passed to something other than a release.
+/// Removes Helm's ownership label and annotations from an object that has passed to something other than a release.
+/// One that is gone is no error.
 pub async fn disown(cluster: &Cluster, live: &Object) -> Result<(), Error> {
     let metadata = json!({
         "labels": {MANAGED_BY_LABEL: null},
@@ -71,9 +73,9 @@ async fn patch_metadata(cluster: &Cluster, object: &ObjectRef, metadata: Value) 
     Ok(cluster.patch_if_present(object, &Patch::Merge(json!({"metadata": metadata}))).await?)
 }
 
-/// The custodian's terms for an object that is not the release's yet.
+/// Asks the custodian whether the release may take over a live object. `None` if there is nothing to take over.
 ///
-/// A `known` object is one that the release deployed. If it has only lost its marks, it is still the release's.
+/// `known` means that the release deployed the object. If it then names no owner at all, it is still the release's.
 pub async fn takeover(
     cluster: &Cluster,
     live: &Object,

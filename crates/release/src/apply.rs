@@ -22,9 +22,10 @@ pub const MANAGER: &str = "helm";
 const CRD_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long after a CRD's update the server may still validate against the old schema.
 const SCHEMA_LAG: Duration = Duration::from_secs(2);
+/// The pause before a batch that was refused within [`SCHEMA_LAG`] is applied again.
 const SCHEMA_RETRY_PAUSE: Duration = Duration::from_millis(300);
 
-/// Fields that kubectl added to an object of ours are not ours to remove, unless the object is being adopted.
+/// When `adopting`, fields that kubectl set become ours, and go unless the chart has them. Otherwise they stay.
 pub fn options(adopting: bool) -> ApplyOptions {
     let mut options = ApplyOptions::new(MANAGER);
     options.predecessors.retain(|_| adopting);
@@ -60,7 +61,7 @@ pub async fn crd_difference(cluster: &Cluster, crd: &Item, live: Object) -> Resu
     Ok(Some(change).filter(|change| change.action != Action::Unchanged))
 }
 
-/// Applies objects, and remembers what later steps of the same call must allow for.
+/// Applies objects, and remembers across batches whether any changed and whether a CRD was just updated.
 #[derive(Default)]
 pub struct Applier {
     pub changed: bool,
@@ -171,7 +172,7 @@ pub async fn params<'a>(
     Ok(ApplyParams { last, options, takeover })
 }
 
-/// Waits for discovery to list a kind whose CRD was just written.
+/// Waits for discovery to list a kind whose CRD was just written, for [`CRD_TIMEOUT`] at most in one call.
 pub async fn await_kind(operation: &Operation, object: &Object) -> Resumable<(), Error> {
     let expiry = clock::after(CRD_TIMEOUT);
     match operation.cluster().await_kind(&object.reference(), expiry.min(operation.deadline)).await {
@@ -203,7 +204,7 @@ pub async fn await_ready(operation: &Operation, items: &[Item]) -> Resumable<(),
     let (lasting, expiring) = (select(false), if jobs { select(true) } else { Vec::new() });
     let (lasting, expiring) = futures::try_join!(
         cluster.wait(&lasting, Level::Helm { jobs }, operation.until()),
-        // At this level, a Job that is gone has finished.
+        // A Job with a TTL deletes itself, and `Level::Hook` counts a missing Job as finished.
         cluster.wait(&expiring, Level::Hook, operation.until()),
     )?;
     Ok(lasting.done().and(expiring.done())?)

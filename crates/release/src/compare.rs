@@ -1,4 +1,4 @@
-//! What a caller that manages several releases needs to know of one before it changes any. Nothing is written.
+//! Read-only questions about one release, for a caller that manages several and must know before it changes any.
 
 use gco_k8s::{Cluster, Object, ObjectRef};
 
@@ -11,13 +11,15 @@ use crate::{Error, Labels, ReleaseId, ReleaseSpec, Status};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Comparison {
+    /// The chart of its newest revision.
     pub chart_name: String,
     /// Its newest revision has the spec's chart and values.
     pub same_inputs: bool,
+    /// The user's labels on its newest record.
     pub labels: Labels,
 }
 
-/// `None` if the release is not installed.
+/// Compares the newest revision with `spec`, without rendering. `None` if the release is not installed.
 pub async fn compare(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Option<Comparison>, Error> {
     let store = Store::new(cluster, &spec.id)?;
     let history = store.history().await?;

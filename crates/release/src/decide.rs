@@ -20,11 +20,13 @@ use crate::{Error, ReleaseSpec, Status, adoption, render};
 pub enum Decision {
     /// The deployed revision has this chart and these values.
     Keep(Box<Current>),
-    /// A pending revision has them.
+    /// A pending revision has this chart and these values, and a journal to continue from.
     Resume,
+    /// A new revision is needed.
     Start(Box<Draft>),
 }
 
+/// A deployed revision that needs no successor, and what of it needs repair.
 pub struct Current {
     pub stored: Stored,
     pub content: Content,
@@ -81,6 +83,7 @@ pub async fn decide(
     Ok(Decision::Start(Box::new(draft)))
 }
 
+/// What a new revision would start from, which decides its hooks and whether it can be undone.
 pub async fn origin(store: &Store, history: &History) -> Result<Origin, Error> {
     if history.baseline().is_some() {
         return Ok(Origin::Deployed);
@@ -149,7 +152,9 @@ async fn renders_alike(
     if stored == first {
         return Ok(true);
     }
-    // A chart that looks up its password generates one only when it finds none. Some refuse to, on an upgrade.
+    // Render again to learn which fields are random. Hide the cluster, because a chart that looks up its password
+    // generates one only if it finds none. If the chart then fails, as some do on an upgrade, use the cluster after
+    // all.
     let (second, _) = match render(Lookups::Empty).await {
         Err(Error::Chart(_)) => render(Lookups::Live).await?,
         second => second?,

@@ -1,4 +1,4 @@
-//! What a change supplies before its objects need it: kinds and namespaces.
+//! Tracks the kinds and namespaces that a change creates, so that a plan or a render can assume them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +17,7 @@ pub struct Definitions {
 }
 
 impl Definitions {
+    /// Notes the Namespaces among `objects`, and each served version of the CRDs. Other objects are ignored.
     pub fn learn<'a>(&mut self, objects: impl IntoIterator<Item = &'a Object>) {
         for object in objects {
             if object.is("", "Namespace") {
@@ -49,13 +50,14 @@ impl Definitions {
         }
     }
 
-    /// Corrects the refusals in a plan for what its own change supplies, and learns from the plan in turn.
+    /// Corrects a plan's refusals. It refuses a new object whose kind or namespace neither exists nor is coming, and
+    /// clears the refusals in an API group whose CRD changes. It also notes what the plan creates.
     pub async fn review(&mut self, cluster: &Cluster, changes: &mut [Change]) -> Result<(), Error> {
         self.learn_changes(changes);
         for change in changes.iter_mut().filter(|change| is_write(change)) {
             let ObjectRef { api_version, kind, namespace, .. } = &change.object;
             let coming = self.kinds.get(&(api_version.clone(), kind.clone())).copied();
-            // The server judged it by a schema that the change replaces first.
+            // The dry run used the old schema, which the same change replaces before it applies this object.
             if self.changing.contains(change.object.group()) {
                 change.refusal = None;
             }

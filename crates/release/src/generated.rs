@@ -1,7 +1,8 @@
-//! Tells which of a release's Secrets hold a password or key that the chart made up. No I/O.
+//! Tells which of a release's Secrets hold a password or key that the chart generated. No I/O.
 //!
-//! Helm records nothing of the kind, so a Secret counts as generated if it has a word that neither the stored chart
-//! nor the values have. Subcharts are not stored, so their Secrets may count too: the mistake that loses nothing.
+//! Helm does not record that, so a Secret counts as generated if it has a word that neither the stored chart nor the
+//! values have. Subcharts are not stored, so their Secrets may count wrongly. That only keeps a Secret which could
+//! have been deleted.
 
 use std::collections::HashSet;
 
@@ -28,7 +29,7 @@ impl KnownWords {
         known
     }
 
-    /// Whether the Secret has text that is not in this vocabulary.
+    /// Whether the Secret has a word that is not one of these.
     pub fn lacks_data_of(&self, secret: &Object) -> bool {
         let is_known = |text: &str| words(text).all(|word| self.0.contains(word));
         let texts = |field: &str| {

@@ -1,4 +1,4 @@
-//! What the metadata of a release's records says, without their content.
+//! Answers questions about a release's revisions from their Secrets' metadata alone, without decoding them.
 
 use jiff::Timestamp;
 
@@ -16,7 +16,7 @@ pub struct Head {
     pub labels: Labels,
     /// When it was last written.
     pub touched: Timestamp,
-    /// The digest of the chart and values. Records that Helm wrote last have none.
+    /// The digest of the chart and values. `None` if Helm wrote the record last, since it drops annotations.
     pub inputs: Option<String>,
     pub journal: Option<Journal>,
 }
@@ -74,7 +74,8 @@ impl History {
     pub fn with_objects(&self) -> Vec<&Head> {
         let mut found = Vec::new();
         for head in self.0.iter().rev().take_while(|head| head.status != Status::Uninstalled) {
-            // An uninstall hides that its revision was the deployed one, which has pruned all that came before.
+            // The status `uninstalling` replaces `deployed`. If the last success is superseded, the uninstalling
+            // revision must have been the deployed one, and has pruned the objects of all before it.
             if head.status == Status::Superseded
                 && let Some(deployed) =
                     found.iter().rposition(|head: &&Head| head.status == Status::Uninstalling)

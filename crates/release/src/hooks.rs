@@ -1,7 +1,10 @@
 //! Runs the hooks of one event, each exactly once however often the worker dies.
 //!
-//! A hook's predecessor is removed first. Then the journal says that the hook is starting, and only then is
-//! it created. So after a crash, an object of that name is this run's, and no object means that it never ran.
+//! - An object left by an earlier run of a Job or Pod is deleted first. Then the journal says that the hook is
+//!   starting, and only then is it created. So after a crash, one of that name is this run's, and none means that it
+//!   never ran.
+//! - Results are stored in the journal before any delete policy removes the objects that show them.
+//! - No delete policy removes a CRD.
 
 use gco_k8s::{
     Action, ApplyOptions, Change, Cluster, Fate, LastApplied, Level, Object, ObjectRef, Patch, Propagation,
@@ -20,7 +23,7 @@ use crate::{Error, adoption};
 
 const ON_SUCCESS: &str = "hook-succeeded";
 const ON_FAILURE: &str = "hook-failed";
-/// A Job's time to live until its result is in the journal, so that it cannot vanish unobserved.
+/// A hook Job's least time to live until its result is in the journal, so that it cannot vanish before it is read.
 const HOOK_TTL_SECONDS: u64 = 24 * 3600;
 const TTL_FIELD: &str = "ttlSecondsAfterFinished";
 
@@ -33,7 +36,7 @@ pub struct Task {
 }
 
 impl Task {
-    /// Deleting a CRD would delete its objects, so no policy applies to one.
+    /// Whether a delete policy applies. None does to a CRD, because deleting it would delete its objects.
     fn deletes(&self, policy: &str) -> bool {
         let listed = self.policies.iter().any(|listed| listed == policy);
         !self.object.is_crd() && (listed || (self.policies.is_empty() && policy == BEFORE_CREATION))
@@ -106,7 +109,7 @@ pub async fn run(operation: &mut Operation, event: &str) -> Resumable<(), Error>
             other => other?,
         }
     }
-    // The results must be stored before the objects that prove them are deleted.
+    // Store the results first: once a hook's object is deleted, only the journal shows that it ran.
     operation.save().await?;
     for task in tasks.iter().rev() {
         match clean_up(operation, task).await {
@@ -200,7 +203,8 @@ async fn check_owner(store: &Store, task: &Task, live: &Object) -> Result<(), Er
     adoption::check(live, &store.id, came_from_a_chart(live), takeover.as_ref())
 }
 
-/// Whether a hook's object may go as its policy says, which one that holds data may not.
+/// Whether a delete policy may remove a hook's object, which the custodian refuses for one that holds data. If it may,
+/// the custodian is told that it will.
 async fn may_delete(cluster: &Cluster, live: &Object) -> Result<bool, Error> {
     let leaving = cluster.examine_replacement(live, live).await?;
     let goes = leaving.fate() == Fate::Delete;
@@ -210,7 +214,7 @@ async fn may_delete(cluster: &Cluster, live: &Object) -> Result<bool, Error> {
     Ok(goes)
 }
 
-/// Hooks carry no owner, so this is all that tells an earlier hook from somebody's own object.
+/// Hooks have no ownership annotations, so only this tells an earlier hook's object from one that somebody else made.
 fn came_from_a_chart(live: &Object) -> bool {
     live.annotation(HOOK_ANNOTATION).is_some() || live.has_field_manager(MANAGER, &[])
 }
@@ -251,7 +255,8 @@ async fn clean_up(operation: &Operation, task: &Task) -> Result<(), Error> {
         && live.uid() == run.uid.as_deref()
         && !has_short_ttl(&live)
     {
-        // A patch, because a retried apply would bring back a Job that its first try let expire.
+        // Restore the chart's TTL. Use a patch, because the Job may expire at once, and a retried apply would then
+        // create it again.
         let restore = json!({"spec": {TTL_FIELD: object["spec"][TTL_FIELD]}});
         cluster.patch_if_present(&live.reference(), &Patch::Merge(restore)).await?;
     }

@@ -12,18 +12,20 @@ use crate::{Definitions, Error, ReleaseId, Revision, Status, apply};
 /// What [`verify`] expects of the deployed revision. A field that is not set is not checked.
 #[derive(Clone, Debug, Default)]
 pub struct Expected {
+    /// The `name` in the chart's Chart.yaml.
     pub chart_name: Option<String>,
     /// An exact version. A leading `v` does not count.
     pub chart_version: Option<String>,
 }
 
-/// One look at a release.
+/// What [`verify`] found.
 #[derive(Clone, Debug, Default)]
 pub struct Verification {
     /// The newest revision, if there is one.
     pub release: Option<Revision>,
     /// How the record differs from what was expected.
     pub mismatches: Vec<String>,
+    /// Objects of the manifest that do not exist, apart from Jobs that delete themselves.
     pub missing: Vec<ObjectRef>,
     /// Objects that fail the strict readiness rules, each with the cause.
     pub unready: Vec<(ObjectRef, Readiness)>,
@@ -46,7 +48,7 @@ impl Verification {
     }
 }
 
-/// The newest revision, whatever its status.
+/// The newest revision, whatever its status; `None` if the release has no record.
 pub async fn current(cluster: &Cluster, id: &ReleaseId) -> Result<Option<Revision>, Error> {
     Ok(Store::new(cluster, id)?.newest().await?.map(|stored| stored.record.summary(stored.head.labels)))
 }
@@ -113,9 +115,8 @@ pub async fn verify(cluster: &Cluster, id: &ReleaseId, expected: &Expected) -> R
             }
         }
     }
-    let verdicts = store.cluster.readiness(&present, Level::Strict).await?;
-    found.unready =
-        present.into_iter().zip(verdicts).filter(|(_, verdict)| *verdict != Readiness::Ready).collect();
+    let states = store.cluster.readiness(&present, Level::Strict).await?;
+    found.unready = present.into_iter().zip(states).filter(|(_, state)| *state != Readiness::Ready).collect();
     found.objects = items.into_iter().map(|item| item.object).collect();
     Ok(found)
 }

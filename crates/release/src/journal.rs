@@ -1,6 +1,13 @@
-//! The progress of unfinished work, kept in an annotation on the newest record.
+//! The journal: the progress of an unfinished operation, in an annotation on the release's newest record.
 //!
-//! Helm drops annotations whenever it rewrites a record, so a journal never outlives Helm's own changes.
+//! - A new revision's record is created with its journal, before any of its hooks or objects is written.
+//! - Only a call with the same [`Goal`] continues a journal.
+//! - The stored stage may lag behind the work, so every stage is safe to repeat. Hooks are not, so each is stored as
+//!   starting before it is created.
+//! - A timeout counts from [`Journal::since`], across calls.
+//! - The write that ends an operation removes the journal, unless a failed atomic revision has yet to be undone.
+//! - Helm drops annotations whenever it rewrites a record. A record with no journal, or with one in another format, is
+//!   treated as Helm's.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -24,27 +31,28 @@ pub struct Journal {
     /// When the present hook or wait began.
     #[serde(with = "clock::rfc3339")]
     pub since: SystemTime,
-    /// Whether anything was awaited since then. If not, the time passed with no worker, and does not count.
+    /// Whether a wait has begun since then. If not, the next call restarts the clock, so that time with no worker does
+    /// not count against the timeout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waiting: bool,
     /// Keyed by `event/hook/object`, the last two being positions in the record and in the hook.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub hooks: BTreeMap<String, HookRun>,
-    /// The inputs of the failed atomic revision that this work undoes.
+    /// The inputs digest of the failed atomic revision that this operation undoes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub undoes: Option<String>,
-    /// Kept for the call that finishes the work.
+    /// Kept for the call that finishes the operation, which returns them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// The objects that an uninstall spared.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<String>,
-    /// Set by an uninstall, whose own change of status would hide it.
+    /// No revision had succeeded when an uninstall began. The status `uninstalling` no longer shows that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub never_deployed: bool,
 }
 
-/// What the work is for. Only a call with the same goal continues it.
+/// What the operation is for. Only a call with the same goal continues it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Goal {
@@ -56,7 +64,7 @@ pub enum Goal {
         requested: Option<u32>,
     },
     Uninstall,
-    /// Wait for a deployed revision that needed no successor.
+    /// Repair and wait for a deployed revision that needs no successor. `seen` is when a call last did so.
     Await {
         repaired: bool,
         #[serde(with = "clock::rfc3339")]
@@ -68,7 +76,7 @@ pub enum Goal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Origin {
-    /// Nothing, so undoing the revision can destroy nothing older.
+    /// No earlier objects, so an uninstall can undo the revision without deleting anything older.
     Nothing,
     /// Adopted objects, or an attempt that ended before its pre-install hooks did.
     Fragments,
@@ -118,7 +126,7 @@ pub enum Stage {
     Wait,
     PostHooks,
     Finish,
-    /// The revision failed, and being atomic has yet to be undone.
+    /// An atomic revision failed, and has yet to be rolled back or uninstalled.
     Undo,
 }
 
@@ -137,7 +145,7 @@ pub struct HookRun {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// Any predecessor is gone, so an object of the hook's name is this run's.
+    /// The object is about to be created. An earlier run's Job or Pod is gone, so one of that name is this run's.
     Starting,
     Running,
     Succeeded,
@@ -160,7 +168,7 @@ impl Journal {
         }
     }
 
-    /// A journal in another format is as good as none: its revision is treated as Helm's own.
+    /// `None` if the text is damaged or in another format. The revision is then treated as Helm's own.
     pub fn parse(text: &str) -> Option<Self> {
         serde_json::from_str(text).ok().filter(|journal: &Self| journal.format == FORMAT)
     }

@@ -1,7 +1,10 @@
-//! Helm's install, upgrade, rollback and uninstall, on records that Helm shares.
+//! Helm's install, upgrade, rollback and uninstall, on the same release records that Helm reads and writes.
 //!
-//! Every operation works until its deadline, and returns [`gco_k8s::Progress::Pending`] if it is not done. A
-//! later call with the same arguments continues it, also in another process and also after a crash.
+//! Every operation works until its deadline, and returns [`gco_resume::Progress::Pending`] if it is not done. A later
+//! call with the same arguments continues it, also in another process and also after a crash.
+//!
+//! Start at [`upgrade_install`]. It asks `decide.rs` what the release needs, takes the Lease in `session.rs`, and runs
+//! a new revision's stages in `rollout.rs`, which notes its progress in the journal of `journal.rs`.
 
 mod adoption;
 mod apply;

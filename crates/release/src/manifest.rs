@@ -1,4 +1,4 @@
-//! From manifest text to objects that can be applied: parsed, placed in a namespace and marked as owned.
+//! Turns manifest text into objects that can be applied: parsed, given a namespace and marked as the release's.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -57,7 +57,7 @@ pub fn parse(text: &str, origin: &str) -> Result<Vec<Object>, Error> {
         let source =
             document.lines().take(2).find_map(|line| line.strip_prefix("# Source: ")).unwrap_or(origin);
         let invalid = |problem: String| Error::Invalid(format!("{source}: {problem}"));
-        // Kubernetes' reader ends every line, which matters to a final block scalar.
+        // Kubernetes' YAML reader adds a final line break, which changes the value of a trailing block scalar.
         let ending = if document.ends_with('\n') { "" } else { "\n" };
         let value =
             gco_yaml::from_str(&format!("{document}{ending}")).map_err(|error| invalid(error.to_string()))?;
@@ -114,7 +114,7 @@ pub async fn owned_items(
     mut objects: Vec<Object>,
     definitions: &mut Definitions,
 ) -> Result<Vec<Item>, Error> {
-    // Helm 3 lets the server choose names, and never finds those objects again.
+    // Skip objects with only `generateName`. Helm 3 creates them, but does not record the names they got.
     objects.retain(|object| !object.name().is_empty());
     objects.iter_mut().for_each(|object| mark_owned(object, id));
     definitions.learn(&objects);
@@ -127,12 +127,13 @@ pub fn mark_owned(object: &mut Object, id: &ReleaseId) {
     object.set_annotation(NAMESPACE_ANNOTATION, &id.namespace);
 }
 
-/// The release that a live object's annotations name.
+/// The release that a live object's `meta.helm.sh` annotations name; `None` unless it has both.
 pub fn release_of(live: &Object) -> Option<ReleaseId> {
     Some(ReleaseId::new(live.annotation(NAME_ANNOTATION)?, live.annotation(NAMESPACE_ANNOTATION)?))
 }
 
-/// Refuses an object that another release owns, and unless it is `known`, one that lacks Helm's three marks.
+/// Refuses an object that another release owns. Unless it is `known` to be this release's, also refuses one that lacks
+/// Helm's ownership label or annotations.
 pub fn check_owner(live: &Object, id: &ReleaseId, known: bool) -> Result<(), Error> {
     let owner = match release_of(live) {
         Some(other) if other != *id => format!("release {other}"),
@@ -143,17 +144,19 @@ pub fn check_owner(live: &Object, id: &ReleaseId, known: bool) -> Result<(), Err
     Err(Error::NotOwned { object: Box::new(live.reference()), owner })
 }
 
-/// An aggregated ClusterRole that the controller manager rewrote just as it was deleted, and so made anew.
+/// Whether this is an aggregated ClusterRole that came back after its deletion. The aggregation controller applies its
+/// rules, and an apply that races with the delete creates the role again, without Helm's annotations.
 pub fn is_recreated_by_aggregation(live: &Object) -> bool {
     live.managers().eq(["clusterrole-aggregation-controller"])
 }
 
-/// Helm's order, with aggregated ClusterRoles before their sources, whose deletion would rewrite them.
+/// Helm's uninstall order, but with aggregated ClusterRoles before other ClusterRoles. Deleting one that they
+/// aggregate first would start the race that [`is_recreated_by_aggregation`] describes.
 pub fn delete_order(live: &Object) -> ((usize, &str), bool) {
     (gco_chart::uninstall_rank(live.kind()), live["aggregationRule"].is_null())
 }
 
-/// A Job that deletes itself when it is done, so that its absence is no damage.
+/// Whether this is a Job that deletes itself when it is done, so that a missing one needs no repair.
 pub fn expires(object: &Object) -> bool {
     object.is("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number()
 }

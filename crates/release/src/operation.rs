@@ -1,4 +1,4 @@
-//! Work on one revision, with a journal that lets another call continue it.
+//! An install, upgrade, rollback, uninstall or repair under way on one revision, with its journal and its timeout.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ const MAX_CAUSE_BYTES: usize = 1500;
 pub struct Operation {
     pub store: Store,
     pub stored: Stored,
-    /// Ahead of the stored journal until [`Self::save`].
+    /// May be ahead of the stored journal until [`Self::save`].
     pub journal: Journal,
     pub rollout: Rollout,
     pub deadline: Instant,
@@ -88,7 +88,8 @@ impl Operation {
         Ok(())
     }
 
-    /// Decides what follows a step that did not finish. `Ok` means that it should be tried again now.
+    /// Handles a step that did not finish. After a wait or a transient error it pauses, and returns `Ok` to try again,
+    /// unless the timeout or the call's deadline has passed. Any other error is passed on.
     pub async fn retry_or_stop(&mut self, stop: Stop<Error>) -> Resumable<(), Error> {
         let (awaited, webhook) = match &stop {
             Stop::Pending(awaited) => (awaited.clone(), None),
@@ -103,13 +104,13 @@ impl Operation {
         }
         if Instant::now() >= self.deadline {
             self.save_waiting().await?;
-            // A dead webhook stays a typed error, because the caller may be able to do something about it.
+            // Return an unreachable webhook as an error, not as pending, so that the caller can see which it is.
             return Err(if webhook.is_some() { stop } else { Stop::Pending(awaited) });
         }
         Ok(())
     }
 
-    /// Marks every other revision that counts as current superseded.
+    /// Marks every other deployed or uninstalling revision as superseded.
     pub async fn supersede_others(&self) -> Result<(), Error> {
         for head in self.store.history().await?.all() {
             if head.revision != self.stored.head.revision

@@ -19,8 +19,10 @@ use crate::{
     Action, CrdPolicy, Definitions, Error, ReleaseSpec, UninstallSpec, apply, hooks, render, upgrade,
 };
 
+/// What [`crate::upgrade_install`] would do. See [`plan()`].
 #[derive(Clone, Debug, Serialize)]
 pub struct Plan {
+    /// What would happen to the release as a whole.
     pub action: Action,
     /// The revision that would be deployed afterwards.
     pub revision: u32,
@@ -30,6 +32,7 @@ pub struct Plan {
     pub hooks: Vec<String>,
     /// Whether the labels of an existing record would change.
     pub relabels: bool,
+    /// From the render, and about objects that would be taken over or left as they are.
     pub warnings: Vec<String>,
     /// What the next release's plan may assume: the spec's assumed kinds, and those that this one would add.
     #[serde(skip)]
@@ -86,7 +89,7 @@ pub async fn plan(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Plan, Error> 
         }
     };
     plan.defined.review(&store.cluster, &mut plan.changes).await?;
-    // A custodian saves some dependants from their owners, so its caller lists the rest.
+    // A custodian detaches some dependants before their owner is deleted, so then only the caller can tell what goes.
     if !cluster.has_custodian() {
         Census::new(&store.cluster).add_cascades(&mut plan.changes, &|_| false).await?;
     }
@@ -160,7 +163,7 @@ fn describe(tasks: &[(&str, Task)]) -> Vec<String> {
     tasks.iter().map(|(event, task)| format!("{event}: {}", task.object.reference())).collect()
 }
 
-/// The hooks that would be refused, or would delete an object that is no hook. The others are no change.
+/// The hooks that would be refused, or would delete an object that is no hook. A plan lists no other hook as a change.
 async fn hook_changes(
     store: &Store,
     spec: &ReleaseSpec,
@@ -186,7 +189,7 @@ async fn stale_crds(store: &Store, spec: &ReleaseSpec, content: &Content) -> Res
     let compare = |crd| async move {
         let Some(live) = Item::live(crd, &store.cluster).await? else { return Ok(None) };
         match apply::crd_difference(&store.cluster, crd, live).await {
-            // A caller that may not write CRDs cannot try one either.
+            // A dry run needs the right to write CRDs. Without it, report no difference.
             Err(Error::Cluster(error)) if error.is_denied() => Ok(None),
             difference => difference,
         }

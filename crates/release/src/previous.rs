@@ -1,4 +1,4 @@
-//! What earlier revisions left in the cluster, compared with a new manifest.
+//! Compares what earlier revisions left in the cluster with a new manifest, and plans what to prune.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::OnceLock;
@@ -17,6 +17,7 @@ use crate::record::Record;
 use crate::store::Store;
 use crate::{Definitions, Error};
 
+/// The objects of the earlier revisions that may have left any, sorted by whether the new manifest has them too.
 #[derive(Default)]
 pub struct PreviousObjects {
     /// The objects that the last successful revision also has.
@@ -35,7 +36,7 @@ struct Dropped {
     reference: ObjectRef,
     support: Support,
     has_policy: bool,
-    /// It is a Secret whose content the chart made up.
+    /// It is a Secret whose content the chart generated, such as a password.
     generated: bool,
 }
 
@@ -48,14 +49,14 @@ pub struct PrunePlan {
     pub namespace: Option<Object>,
     /// Objects that return to their earlier owners.
     returned: Vec<Adoption>,
-    /// Every object that was judged, whatever its fate.
+    /// Every object that was decided on, whether it goes or stays.
     examined: Vec<Leaving>,
     pub kept: Vec<ObjectRef>,
     pub warnings: Vec<String>,
 }
 
 impl PrunePlan {
-    /// Deals with the objects that stay. It must come before any of the others is deleted.
+    /// Has the custodian record what stays, and gives adopted objects back. Call it before deleting anything.
     pub async fn secure(&self, cluster: &Cluster) -> Result<(), Error> {
         cluster.secure(&self.examined).await?;
         let patches = self.returned.iter().map(|adoption| adoption.hand_back(cluster));
@@ -77,7 +78,7 @@ impl PrunePlan {
 enum Deployed {
     /// Every apply since that revision sent exactly the new object.
     Same,
-    /// What that revision applied. It never equals the new object, so a write is certain.
+    /// What that revision applied, without its `kind`. It then never equals the new object, which forces a write.
     Was(Value),
 }
 
@@ -97,7 +98,7 @@ impl PreviousObjects {
                 let Some(&object) = wanted.get(&key) else {
                     let has_policy = earlier.object.annotation(POLICY_ANNOTATION).is_some();
                     let (reference, support) = (earlier.object.reference(), earlier.support);
-                    // Helm deletes such a Secret like any other.
+                    // Only a project keeps a generated Secret. Without a custodian it is deleted, as in Helm.
                     let generated = store.cluster.has_custodian()
                         && reference.is("", "Secret")
                         && known_words.get_or_init(|| KnownWords::of(&record)).lacks_data_of(&earlier.object);
@@ -106,7 +107,8 @@ impl PreviousObjects {
                     continue;
                 };
                 previous.applied.insert(key.clone());
-                // Fields written client-side must change hands, or Helm's next server-side apply conflicts.
+                // Also apply an object that was last written client-side, so that its fields move to the server-side
+                // manager. Otherwise Helm's next server-side apply conflicts.
                 if earlier.object != *object || record.apply_method != "ssa" {
                     changed.insert(key.clone());
                 }
@@ -124,7 +126,7 @@ impl PreviousObjects {
         Ok(previous)
     }
 
-    /// The past of a revision that is itself the deployed one.
+    /// For a repair, in which the manifest is the deployed revision's own.
     pub fn unchanged(items: &[Item]) -> Self {
         Self { deployed: items.iter().map(|item| (item.key(), Deployed::Same)).collect(), ..Self::default() }
     }
@@ -138,7 +140,8 @@ impl PreviousObjects {
         self.was_deployed(item) || self.applied.contains(&item.key())
     }
 
-    /// The adoption that a new revision carries on: that of a failed attempt, or if asked, of any foreign object.
+    /// The adoption that a new revision copies: one by a failed revision, or with `keep_foreign`, of any foreign
+    /// object.
     pub fn carried_adoption(&self, item: &Item, keep_foreign: bool) -> Option<&Adoption> {
         let (adoption, succeeded) = self.adopted.get(&item.key())?;
         (!succeeded || (keep_foreign && adoption.provenance() == Provenance::Foreign)).then_some(adoption)
@@ -178,11 +181,12 @@ impl PreviousObjects {
         self.prune_plan(store, spare_adopted, |_| true, true).await
     }
 
-    /// The past of a release that is being uninstalled, whose newest revision is `record`.
+    /// For an uninstall, which drops every object. `record` is the newest revision.
     pub async fn of_uninstall(store: &Store, history: &History, record: &Record) -> Result<Self, Error> {
         let (mut previous, crds) = (Self::read(store, history, &[]).await?, record.crds());
         previous.definitions.learn(&crds);
-        // An attempt that failed may have moved objects to `crds/`, where nothing deletes them.
+        // Spare what the newest chart has in `crds/`, which is never deleted. A failed upgrade may have moved it
+        // there, while an earlier manifest still lists it.
         for crd in crds.iter().filter(|_| history.with_objects().len() > 1) {
             previous.dropped.remove(&ObjectRef { namespace: None, ..crd.reference() }.key());
         }

@@ -152,7 +152,7 @@ pub async fn render(
     blocking(move || {
         let lookup: &dyn Lookup = if lookups == Lookups::Live { &live } else { &NoCluster };
         let rendered = execute(&spec, context, lookup);
-        // The cluster's own error says whether a retry can help.
+        // If a `lookup` met a transient error, return that, so that the caller can retry.
         let rendered = rendered.map_err(|error| live.failure.take().map_or(error.into(), Error::Cluster))?;
         let Rendered { manifest, hooks, notes, warnings, .. } = rendered;
         let mut record = Record {
@@ -180,6 +180,7 @@ async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(task).await.map_err(stopped)?
 }
 
+/// Answers the templates' `lookup` from the cluster. It runs on the render's blocking thread.
 struct ClusterLookup {
     cluster: Cluster,
     runtime: Handle,

@@ -1,4 +1,4 @@
-//! `helm rollback`.
+//! `helm rollback`: makes a new revision from an earlier one.
 
 use gco_k8s::Cluster;
 use gco_resume::{Progress, Resumable};
@@ -14,7 +14,8 @@ use crate::session::Session;
 use crate::store::{Store, Stored};
 use crate::{CrdPolicy, Definitions, Error, Outcome, RollbackSpec};
 
-/// Makes a new revision from the manifest and hooks of an earlier one.
+/// Makes a new revision from the manifest and hooks of an earlier one. Pending at `deadline`; fails with
+/// [`Error::Invalid`] if there is no such revision.
 pub async fn rollback(
     cluster: &Cluster,
     spec: &RollbackSpec,

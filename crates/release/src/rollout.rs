@@ -16,7 +16,7 @@ use crate::session::Session;
 use crate::store::{Store, Stored, encode_new};
 use crate::{CrdPolicy, Definitions, Error, Outcome, Rollout, Status, hooks};
 
-/// Failed revisions are the only list of the objects that they added, so a failure trims no further than this.
+/// A failure keeps at least this many records, because only a failed revision's record lists the objects it added.
 const HISTORY_WHILE_FAILING: usize = 10;
 
 /// A revision's objects.
@@ -157,7 +157,7 @@ async fn adoption(
     }
 }
 
-/// Runs the remaining stages. With `undoes`, a failure leaves a note that the revision must be undone.
+/// Runs the remaining stages. With `undoes`, a failure leaves a journal which says that the revision must be undone.
 pub async fn run(
     mut operation: Operation,
     content: Content,
@@ -170,7 +170,7 @@ pub async fn run(
         }
         other => other?,
     }
-    // These come before the last write, because nothing would resume them after it.
+    // Do these before marking the revision deployed: that removes the journal, so no later call would do them.
     trim(&operation, operation.rollout.history_max).await?;
     operation.supersede_others().await?;
     let description = match operation.stored.record.info.status {
@@ -235,7 +235,7 @@ async fn trim(operation: &Operation, limit: usize) -> Result<(), Error> {
         return Ok(());
     }
     let history = operation.store.history().await?;
-    // Until an install succeeds, its first record is what shows that the pre-install hooks have run.
+    // Keep the first record until an install succeeds, because it shows that the pre-install hooks have run.
     let never_succeeded = history.baseline().is_none() && operation.journal.stage != Stage::Finish;
     let first = history.attempts().last().filter(|_| never_succeeded);
     for head in history.surplus(limit).into_iter().filter(|head| Some(*head) != first) {

@@ -1,4 +1,8 @@
-//! One call's hold on a release: its deadline, its Lease, and the right to write.
+//! One call's access to a release: its deadline, and the Lease that keeps other gco workers out.
+//!
+//! - A call reads and decides without the Lease, takes it, and then checks that the records have not changed.
+//! - While the Lease is held, every write passes its gate.
+//! - Helm takes no Lease, so its pending revision counts as abandoned only after a whole timeout without a change.
 
 use std::time::Duration;
 
@@ -47,8 +51,9 @@ impl Session {
         Ok(Lease::wait_released(cluster, &id.namespace, &selector, deadline).await?.done()?)
     }
 
-    /// Marks a pending newest revision failed; holding the Lease proves that no worker of ours has it.
-    /// False if Helm was at work on it and has moved on, so that decisions are stale.
+    /// Marks the newest revision failed if it is pending. The caller holds the Lease, so no gco worker is on it.
+    ///
+    /// False if the record changed meanwhile, as when Helm is still running, so that the caller must decide again.
     pub async fn abandon_pending(&self, history: &History, timeout: Duration) -> Resumable<bool, Error> {
         let Some(head) = history.newest().filter(|head| head.status.is_pending()) else { return Ok(true) };
         if head.journal.is_none() && self.helm_is_active(head, timeout).await? {
@@ -68,7 +73,7 @@ impl Session {
         Ok(true)
     }
 
-    /// Helm takes no Lease, so only silence for as long as the timeout shows that it is gone.
+    /// Waits for Helm to change a pending record. False once the record has not changed for `timeout`.
     async fn helm_is_active(&self, head: &Head, timeout: Duration) -> Resumable<bool, Error> {
         // Helm's timestamps are whole seconds.
         let presumed_dead =

@@ -1,4 +1,4 @@
-//! What callers ask for.
+//! The requests that the crate's operations take, and their validation.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -38,6 +38,7 @@ pub enum CrdPolicy {
     Create,
     /// Also bring existing ones up to the chart's version, before its templates.
     Upgrade,
+    /// Write none of them, as with Helm's `--skip-crds`.
     Skip,
 }
 
@@ -48,14 +49,15 @@ pub struct Rollout {
     pub wait: bool,
     /// While waiting, also wait until Jobs complete.
     pub wait_for_jobs: bool,
-    /// Bounds each hook and each wait, as in Helm, counted across calls.
+    /// Bounds each hook and each wait, as in Helm, counted across calls. Five minutes by default.
     pub timeout: Duration,
-    /// Revisions to keep; 0 keeps all.
+    /// Revisions to keep; 0 keeps all. Ten by default.
     pub history_max: usize,
     /// Adopt objects that belong to another release, or to none.
     pub take_ownership: bool,
-    /// Give back, rather than delete, what the revision being replaced took over, as an undo should.
+    /// When pruning, give back rather than delete what an earlier revision took over. Set it when undoing a change.
     pub spare_adopted: bool,
+    /// Run no hook, as with Helm's `--no-hooks`.
     pub no_hooks: bool,
 }
 
@@ -76,14 +78,19 @@ impl Default for Rollout {
 /// The wanted state of a release. It has no `Debug`, because values may be secret.
 #[derive(Clone)]
 pub struct ReleaseSpec {
+    /// Which release.
     pub id: ReleaseId,
+    /// The loaded chart, with its subcharts.
     pub chart: Arc<Chart>,
     /// All of the user's values: none are carried over from the previous revision.
     pub values: Values,
+    /// Waiting, hooks, history and ownership.
     pub rollout: Rollout,
+    /// Create the namespace for a first install. Otherwise a missing one is [`Error::Invalid`].
     pub create_namespace: bool,
     /// Undo a failed revision. Implies waiting.
     pub atomic: bool,
+    /// What to do with the chart's `crds/`. By default, only missing ones are created.
     pub crds: CrdPolicy,
     /// Merged into the record's labels, without a new revision. The value `null` removes a label.
     pub labels: Labels,
@@ -91,6 +98,7 @@ pub struct ReleaseSpec {
     pub new_revision: bool,
     /// For a plan: kinds to take as served, because an earlier step would have installed them.
     pub assumed: Definitions,
+    /// Do not check the values against `values.schema.json`.
     pub skip_schema_validation: bool,
 }
 
@@ -125,24 +133,28 @@ impl ReleaseSpec {
 /// A return to an earlier revision.
 #[derive(Clone, Debug)]
 pub struct RollbackSpec {
+    /// Which release.
     pub id: ReleaseId,
     /// `None` means the revision before the newest.
     pub revision: Option<u32>,
+    /// Waiting, hooks, history and ownership.
     pub rollout: Rollout,
 }
 
 /// The removal of a release.
 #[derive(Clone, Debug)]
 pub struct UninstallSpec {
+    /// Which release.
     pub id: ReleaseId,
     /// Wait until the objects are gone.
     pub wait: bool,
-    /// Bounds each hook and the wait, counted across calls.
+    /// Bounds each hook and the wait, counted across calls. Five minutes by default.
     pub timeout: Duration,
+    /// Run no delete hook, as with Helm's `--no-hooks`.
     pub no_hooks: bool,
     /// Keep the records, the newest marked `uninstalled`.
     pub keep_history: bool,
-    /// As in [`Rollout`].
+    /// Give back, rather than delete, what the release took over.
     pub spare_adopted: bool,
     /// Leave the release alone unless its newest record has all of these labels.
     pub required_labels: Labels,

@@ -1,4 +1,11 @@
-//! Release records as Secrets, named and labelled as Helm's storage driver has them.
+//! Stores a release's records as Secrets, as Helm's storage driver does.
+//!
+//! - Each revision is one Secret, with Helm's name, type, labels and encoding, so that Helm and gco can take turns.
+//! - A create, replace or patch fails with [`Error::Interrupted`] if another client wrote first. A delete is guarded
+//!   by UID.
+//! - A Secret's name and namespace say which revision it is, whatever the record inside says.
+//! - gco's additions are two annotations and the `gco_` fields of [`Record`], all of which Helm ignores.
+//! - A new record is refused unless it leaves room for what is added to it later.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -55,7 +62,7 @@ impl Store {
             BASE64.decode(secret["data"]["release"].as_str().unwrap_or_default()).unwrap_or_default();
         let mut record = Record::decode(&stored)
             .map_err(|problem| Error::Unreadable { secret: Box::new(reference), problem })?;
-        // Where a record is stored says what it is, even if it was copied there from another namespace.
+        // Trust the Secret's name and namespace, since the record may have been copied from another namespace.
         (record.name, record.namespace) = (self.id.name.clone(), self.id.namespace.clone());
         record.version = revision;
         Ok(Some(Stored { head: head_of(&secret), record }))
@@ -156,7 +163,7 @@ impl Store {
     }
 }
 
-/// Removes a label from the release's records, without a new revision.
+/// Removes a label from each of the release's records on which it has `value`, without a new revision.
 pub async fn remove_label(cluster: &Cluster, id: &ReleaseId, key: &str, value: &str) -> Result<(), Error> {
     let store = Store::new(cluster, id)?;
     let history = store.history().await?;

@@ -1,4 +1,4 @@
-//! `helm uninstall`.
+//! `helm uninstall`: runs the delete hooks, and removes a release's objects and records.
 
 use gco_k8s::{Cluster, Object};
 use gco_resume::{Progress, Resumable, Stop};
@@ -51,7 +51,8 @@ pub(crate) async fn run(
         match session.lock(&history).await {
             Ok(true) if session.abandon_pending(&history, spec.timeout).await? => break (history, false),
             Ok(_) => {}
-            // Such a namespace admits no Lease and no hook, but the release may have objects elsewhere.
+            // A terminating namespace refuses new Leases and hooks. Go on without them, because the release may have
+            // objects elsewhere.
             Err(Stop::Failed(Error::Cluster(error)))
                 if error.is_denied() && namespace_is_terminating(&session.store).await =>
             {
@@ -136,7 +137,8 @@ impl Uninstaller {
         Ok(())
     }
 
-    /// Returns a hook's failure. In a release that never worked, hooks may lack what they need, so it only warns.
+    /// Runs an event's hooks, and returns the failure of one. If the release was never deployed, its hooks may lack
+    /// what they need, so a failure is only a warning.
     async fn hooks(operation: &mut Operation, event: &str) -> Resumable<Option<String>, Error> {
         let failure = match hooks::run(operation, event).await {
             Err(Stop::Failed(Error::Hook(failure))) => failure,
@@ -158,7 +160,8 @@ impl Uninstaller {
         Ok(self.previous.insert(previous))
     }
 
-    /// Objects of the chart's own kinds go before its controller, which may have to clear their finalizers.
+    /// Deletes webhooks and the objects of the chart's own CRDs first, while the chart's controller is still there to
+    /// clear finalizers.
     async fn delete_objects(&mut self, operation: &mut Operation) -> Resumable<(), Error> {
         let previous = self.previous(operation).await?;
         let store = operation.step_store();

@@ -1,4 +1,4 @@
-//! `helm upgrade --install`.
+//! `helm upgrade --install`: installs, upgrades or repairs a release, and undoes a failed atomic revision.
 
 use std::time::{Duration, SystemTime};
 
@@ -18,7 +18,7 @@ use crate::session::Session;
 use crate::store::Store;
 use crate::{Error, Outcome, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec, render, rollback, uninstall};
 
-/// A wait for an unchanged release that nobody has continued for this long starts afresh.
+/// If no call has continued the wait for an unchanged release for this long, its timeout starts again.
 const ABANDONED_WAIT: Duration = Duration::from_secs(20 * 60);
 
 /// Brings a release to `spec`, by whatever that takes: an install, an upgrade, a repair or nothing at all.
@@ -100,7 +100,8 @@ async fn relabel(store: &Store, head: &mut Head, spec: &ReleaseSpec) -> Result<(
     store.annotate(head, &labels, journal.as_ref()).await
 }
 
-/// Whether the namespace has to be created. A caller that may not read it is left to find out by writing.
+/// Whether the namespace has to be created, and an error if the spec does not allow that. If the namespace may not be
+/// read, assume that it exists: the first write fails if it does not.
 pub async fn lacks_namespace(cluster: &Cluster, spec: &ReleaseSpec) -> Result<bool, Error> {
     let lacks = match cluster.get(&manifest::namespace_of(&spec.id)).await {
         Err(error) if error.is_denied() => false,
@@ -149,7 +150,7 @@ fn needs_lease(current: &Current, spec: &ReleaseSpec) -> bool {
     current.needs_repair() || interrupts || merge_labels(&head.labels, &spec.labels) != head.labels
 }
 
-/// Repairs and awaits the deployed revision. Its journal is stored only if that outlasts the call.
+/// Repairs and awaits the deployed revision. A journal is stored only if that is not done by the call's deadline.
 async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resumable<Outcome, Error> {
     let Current { mut stored, content, mut crds_are_due, mut to_repair } = current;
     relabel(&session.store, &mut stored.head, spec).await?;
@@ -190,7 +191,8 @@ async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resuma
     Ok(operation.outcome())
 }
 
-/// Rolls back or uninstalls a failed atomic revision. Returns the error to report, since the call has failed either way.
+/// Rolls back or uninstalls a failed atomic revision. Returns the error to report, since the call has failed whether
+/// or not that works.
 async fn undo(session: &mut Session, spec: &ReleaseSpec, history: &History) -> Resumable<Error, Error> {
     let inputs = &spec.inputs();
     let cause = session.store.load(history.next_revision() - 1).await?.record.failure;

@@ -1,4 +1,4 @@
-//! Explains a stall to someone who has no access to the cluster.
+//! Finds why an object is not ready, so that a message helps someone who cannot look at the cluster.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use super::conditions::{condition, detail, number};
 use crate::json::{items, text};
 use crate::{Cluster, Object, Selector};
 
-/// Looking for a cause usually starts at a deadline, so it has a small budget of its own.
+/// The search usually starts when the caller's deadline has passed, so it has a short timeout of its own.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Cluster {
@@ -74,7 +74,7 @@ fn pod_problem(pod: &Object) -> Option<String> {
 }
 
 fn container_problem(container: &Value) -> Option<String> {
-    // A termination message is the container's own output, so only its reason is shown.
+    // Show the reason but not the message, which is the container's own output and may hold secrets.
     let exit = |state: &Value| {
         let code = number(&state["terminated"]["exitCode"]).filter(|code| *code != 0)?;
         Some(format!("exited with {code} ({})", state["terminated"]["reason"].as_str().unwrap_or("Error")))

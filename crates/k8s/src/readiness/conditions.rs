@@ -1,4 +1,4 @@
-//! The small checks that rules are made of.
+//! The small checks that readiness rules are made of.
 
 use serde_json::Value;
 
@@ -34,13 +34,13 @@ pub(super) fn counts(object: &Object, fields: &[&str], wanted: i64) -> RuleResul
     })
 }
 
-/// Whether a Deployment has all its replicas, and all are updated and available.
+/// Requires a Deployment to have exactly its replicas, all updated and available.
 pub(super) fn rolled_out(deployment: &Object) -> RuleResult {
     let fields = ["updatedReplicas", "readyReplicas", "availableReplicas", "replicas"];
     counts(deployment, &fields, replicas(deployment))
 }
 
-/// Whether `holder` speaks of an older generation. One that names no generation, or a hash, does not.
+/// Whether `holder.observedGeneration` is behind the object's generation. False if it is absent or not a number.
 pub(super) fn is_stale(object: &Object, holder: &Value) -> bool {
     let generations = number(&holder["observedGeneration"]).zip(number(&object["metadata"]["generation"]));
     generations.is_some_and(|(observed, current)| observed < current)

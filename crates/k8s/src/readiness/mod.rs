@@ -13,14 +13,19 @@ use crate::Object;
 pub enum Level {
     /// Proof that it works: full rollouts, finished Jobs, Service endpoints, programmed Gateways.
     Strict,
-    /// What Helm's `--wait` asks. With `jobs`, Jobs must also complete.
-    Helm { jobs: bool },
+    /// What Helm's `--wait` asks.
+    Helm {
+        /// Jobs must also complete, as with `--wait-for-jobs`.
+        jobs: bool,
+    },
     /// What Helm asks of a hook: Jobs and Pods run to completion, and all else is ready at once.
     Hook,
 }
 
+/// Whether an object is ready at some [`Level`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Readiness {
+    /// It meets every rule.
     Ready,
     /// Not yet, for this reason.
     Waiting(String),

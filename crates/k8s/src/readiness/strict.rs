@@ -1,4 +1,4 @@
-//! The rules of validation.
+//! The rules of [`super::Level::Strict`], which ask for proof that an object works.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! Applies the rules to the live cluster.
+//! Checks the readiness of live objects, once or until a deadline.
 
 use std::time::Duration;
 
@@ -10,17 +10,18 @@ use super::{Level, Readiness, assess, strict};
 use crate::json::text;
 use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector, summarize};
 
-/// Causes cost requests, and a message has room for only a few.
+/// How many unready objects are searched for a cause. Each costs requests, and a message shows only a few.
 const MAX_CAUSES: usize = 20;
-/// How long one watch may go on before everything that is awaited gets another look.
+/// How long the watches run before every awaited object is read again. Only a few are watched at a time.
 const ROUND: Duration = Duration::from_secs(30);
 const SLICES: (&str, &str) = ("discovery.k8s.io/v1", "EndpointSlice");
 
-/// An object as last seen, and the verdict on it.
+/// An object as last read, or `None` if it is absent, and its readiness.
 type Observation = (Option<Object>, Readiness);
 
 impl Cluster {
-    /// One look at each object, in order. Those that are not ready come with their cause; a missing one is waiting.
+    /// Checks each object once, and answers in their order. One that is not ready comes with its cause, and a missing
+    /// one is waiting, except at [`Level::Hook`].
     pub async fn readiness(&self, objects: &[ObjectRef], level: Level) -> Result<Vec<Readiness>, Error> {
         Ok(self.explain(self.look_at_all(objects, level).await?).await)
     }
@@ -36,20 +37,18 @@ impl Cluster {
         let mut awaited = objects.to_vec();
         loop {
             let observations = cluster.look_at_all(&awaited, level).await?;
-            let unready = awaited
-                .into_iter()
-                .zip(observations)
-                .filter(|(_, (_, verdict))| *verdict != Readiness::Ready);
+            let unready =
+                awaited.into_iter().zip(observations).filter(|(_, (_, state))| *state != Readiness::Ready);
             let (references, observations): (Vec<_>, Vec<_>) = unready.unzip();
             if references.is_empty() {
                 return Ok(Progress::Done(()));
             }
             if Instant::now() >= deadline
-                || observations.iter().any(|(_, verdict)| matches!(verdict, Readiness::Failed(_)))
+                || observations.iter().any(|(_, state)| matches!(state, Readiness::Failed(_)))
             {
                 let mut reasons = Vec::new();
-                for (object, verdict) in references.into_iter().zip(cluster.explain(observations).await) {
-                    match verdict {
+                for (object, state) in references.into_iter().zip(cluster.explain(observations).await) {
+                    match state {
                         Readiness::Failed(cause) => {
                             return Err(Error::Failed { object: Box::new(object), cause });
                         }
@@ -83,7 +82,7 @@ impl Cluster {
         level: Level,
         until: Instant,
     ) -> Result<Progress<Readiness>, Error> {
-        let settle = |verdict| match verdict {
+        let settle = |state| match state {
             Readiness::Waiting(why) => Progress::Pending(why),
             settled => Progress::Done(settled),
         };
@@ -93,7 +92,7 @@ impl Cluster {
                 self.watch_list(SLICES.0, SLICES.1, service.namespace(), &slices_of(service), until, check)
                     .await
             }
-            // Its readiness rests on two objects.
+            // Poll, because its readiness also depends on its Secret, and a watch follows one object.
             Some(certificate) if certificate.is(strict::CERT_MANAGER, "Certificate") => {
                 sleep_until(until.min(clock::after(Duration::from_secs(1)))).await;
                 Ok(Progress::Pending(String::new()))
@@ -101,8 +100,8 @@ impl Cluster {
             _ => {
                 let appeared = |now: Option<&Object>| live.is_none() && now.is_some();
                 let check = |now: Option<&Object>| match judge(now, &[], level) {
-                    verdict if appeared(now) => Progress::Done(verdict),
-                    verdict => settle(verdict),
+                    state if appeared(now) => Progress::Done(state),
+                    state => settle(state),
                 };
                 self.watch_object(reference, until, check).await
             }
@@ -132,11 +131,11 @@ impl Cluster {
             }
             _ => Vec::new(),
         };
-        let verdict = judge(live.as_ref(), &related, level);
-        Ok((live, verdict))
+        let state = judge(live.as_ref(), &related, level);
+        Ok((live, state))
     }
 
-    /// Adds the cause to the first few verdicts that need one.
+    /// Adds the cause to the first few objects that are not ready.
     pub(crate) async fn explain(&self, mut observations: Vec<Observation>) -> Vec<Readiness> {
         let mut lookups = Vec::new();
         for observation in &mut observations {
@@ -151,7 +150,7 @@ impl Cluster {
             }
         }
         futures::future::join_all(lookups).await;
-        observations.into_iter().map(|(_, verdict)| verdict).collect()
+        observations.into_iter().map(|(_, state)| state).collect()
     }
 }
 

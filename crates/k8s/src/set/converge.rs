@@ -20,7 +20,7 @@ use crate::{
 /// How long a changed CRD's schema may take to reach every API server.
 const SCHEMA_LAG: Duration = Duration::from_secs(5);
 
-/// One desired object on its way to the cluster.
+/// One desired object, and what has become of it so far.
 pub(super) struct Item {
     pub object: Object,
     pub reference: ObjectRef,
@@ -53,7 +53,8 @@ impl ObjectSet {
         deadline: Instant,
     ) -> Result<Progress<Report>, Error> {
         let set = self.until(deadline);
-        // Half the budget at most, so that even short calls come to a verdict on an unknown kind.
+        // Wait for half the remaining time at most, so that even a short call can report an unknown kind as a failure,
+        // rather than stay pending for ever.
         let kind_timeout = options.kind_timeout.min(deadline.saturating_duration_since(Instant::now()) / 2);
         let (mut items, mut inventory) = futures::try_join!(set.scoped(objects), set.load())?;
 
@@ -230,7 +231,8 @@ impl ObjectSet {
         Ok(takeover)
     }
 
-    /// The object as it is sent. An object that is current gains no annotation, since that alone would be a write.
+    /// The object as it is sent, with the set's annotations. One that is otherwise unchanged does not gain
+    /// [`CREATED_ANNOTATION`], since that alone would cause a write.
     pub(super) fn stamp(&self, item: &Item, live: Option<&Object>, inventory: &Inventory) -> Object {
         let mut stamped = inventory.stamp(&item.object);
         let is_ours = inventory
@@ -244,7 +246,8 @@ impl ObjectSet {
         stamped
     }
 
-    /// With a custodian, fields change hands only as an object does.
+    /// With a custodian, other managers' fields are taken over only when the object itself is, so that a field which
+    /// somebody adds later stays.
     pub(super) fn apply_options(&self, options: &SetOptions, takeover: Option<&Takeover>) -> ApplyOptions {
         let mut apply = options.apply.clone();
         if self.cluster.has_custodian() {
@@ -284,7 +287,7 @@ impl ObjectSet {
             self.cluster.taken(&applied.live).await?;
         }
         if applied.live.is_crd() && applied.action != Action::Unchanged {
-            // If this takes too long, the objects of that kind say so.
+            // Ignore a timeout here: the objects of that kind then report that it is not served.
             let until = self.cluster.within(options.kind_timeout).deadline();
             let _ = self.cluster.wait(std::slice::from_ref(&item.reference), Level::Strict, until).await?;
         }

@@ -1,4 +1,4 @@
-//! A set that only holds objects, and applies none. Several workers may add to it at once.
+//! Using a set to record objects that nothing applies, such as kept data. Several workers may add to it at once.
 
 use gco_resume::{Backoff, try_concurrently};
 use serde_json::json;
@@ -8,18 +8,20 @@ use super::{ObjectSet, owner_of};
 use crate::annotations::{DIGEST_ANNOTATION, OWNER_ANNOTATION};
 use crate::{Error, Object, ObjectRef, Patch};
 
-/// An object in a holding set.
+/// An object that a set records without applying it. See [`ObjectSet::hold`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Held {
+    /// The object as it was read.
     pub live: Object,
-    /// The holder that dropped it.
+    /// The release or set that dropped it.
     pub from: String,
     /// It holds no data, and is due to be deleted if nothing turns out to want it.
     pub pending: bool,
 }
 
 impl Held {
+    /// Takes the fields in their order.
     pub fn new(live: Object, from: &str, pending: bool) -> Self {
         Self { live, from: from.into(), pending }
     }
@@ -71,7 +73,7 @@ impl ObjectSet {
         self.amend(|inventory| objects.iter().for_each(|object| inventory.forget(object))).await
     }
 
-    /// Takes this set's mark off a live object, if it has it.
+    /// Removes the owner annotation from a live object, if it names this set.
     pub async fn unmark(&self, live: &Object) -> Result<(), Error> {
         if owner_of(live) != Some(&self.owner) {
             return Ok(());
@@ -79,6 +81,7 @@ impl ObjectSet {
         self.cluster.annotate(live, json!({OWNER_ANNOTATION: null})).await
     }
 
+    /// Reads, changes and writes the inventory, and starts again if another worker wrote it first.
     async fn amend(&self, change: impl Fn(&mut Inventory)) -> Result<(), Error> {
         let (deadline, mut backoff) = (self.cluster.deadline(), Backoff::default());
         loop {

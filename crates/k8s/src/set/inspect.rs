@@ -9,14 +9,14 @@ use super::{Finding, MANAGER, ObjectSet, Removal, SetOptions};
 use crate::{Action, Change, Error, Level, Object, ObjectKey};
 
 impl ObjectSet {
-    /// One look at each object, in the order given: is it there, as applied, and ready?
+    /// Checks each object once, in the order given: that it exists, is as applied, and is ready.
     pub async fn verify(&self, objects: &[Object], level: Level) -> Result<Vec<Finding>, Error> {
         let (items, inventory) = futures::try_join!(self.scoped(objects), self.load())?;
         let lives = self.read(&items).await?;
         let judged = lives.iter().map(|live| self.cluster.judge_live(live.clone(), level));
-        let verdicts = self.cluster.explain(try_concurrently(judged.collect()).await?).await;
+        let states = self.cluster.explain(try_concurrently(judged.collect()).await?).await;
         let mut findings = Vec::new();
-        for ((item, live), readiness) in items.into_iter().zip(lives).zip(verdicts) {
+        for ((item, live), readiness) in items.into_iter().zip(lives).zip(states) {
             let stamped = inventory.stamp(&item.object);
             let current = live.as_ref().filter(|live| is_current(&stamped, live));
             findings.push(Finding {

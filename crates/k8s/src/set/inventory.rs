@@ -1,4 +1,14 @@
-//! The record of a set's members: gzipped JSON in a Secret, since it holds the key of the digests.
+//! Stores the list of a set's members, as gzipped JSON in a Secret.
+//!
+//! - It is written ahead: an object is listed before it is applied, and unlisted only once it is gone or given up. So
+//!   a worker may die after any write without losing track of an object.
+//! - A member's UID is cleared before a write that may make the object anew, and stored again afterwards. Meanwhile
+//!   the owner annotation alone identifies it.
+//! - Every change is guarded by the Secret's resource version.
+//! - An inventory with no members is deleted, and one in a newer format is refused.
+//!
+//! It is a Secret because it holds the key of the objects' digests, which would otherwise let a reader of annotations
+//! test guesses at a Secret's values.
 
 use std::io::{Read, Write};
 
@@ -47,7 +57,7 @@ pub(super) struct Member {
 }
 
 impl Member {
-    /// As much of an entry as a live object shows.
+    /// The entry for a live object whose inventory was lost, as far as its annotations tell.
     pub fn rebuilt(live: &Object) -> Self {
         let adopted = live.annotation(CREATED_ANNOTATION).is_none();
         Self { object: live.reference(), uid: live.uid().map(Into::into), adopted, ..Self::default() }

@@ -1,7 +1,8 @@
 //! Sets of objects with one owner and a recorded inventory.
 //!
-//! An object enters the inventory before it is written and leaves it only once it is gone, so a worker may
-//! die after any write. Each object names its owner in an annotation, which decides who may delete it.
+//! - An object enters the inventory before it is written, and leaves it only once it is gone or given up.
+//! - Each object names its owner in an annotation. A set deletes only members that are still its own.
+//! - An apply prunes only if every object was applied.
 
 mod converge;
 mod hold;
@@ -23,6 +24,7 @@ use crate::{
 
 const MANAGER: &str = "gco";
 
+/// Chooses the members that a [`Removal`] applies to.
 pub type ObjectFilter = Arc<dyn Fn(&ObjectRef) -> bool + Send + Sync>;
 type AdoptionRule = Arc<dyn Fn(&Object) -> bool + Send + Sync>;
 
@@ -41,12 +43,15 @@ pub struct ObjectSet {
     recovered: Arc<[Member]>,
 }
 
+/// How [`ObjectSet::apply`] applies and prunes.
 #[derive(Clone)]
 pub struct SetOptions {
+    /// By default, [`ApplyOptions::new`] for the field manager `gco`.
     pub apply: ApplyOptions,
     /// Whether a live object that is not this set's may be taken over. By default, any may.
     pub adopt: Option<AdoptionRule>,
-    /// How long to wait for a kind that the cluster does not serve yet.
+    /// How long to wait for a kind that the cluster does not serve yet. 30 seconds by default, and never more than
+    /// half the time to the deadline.
     pub kind_timeout: Duration,
     /// How to remove the objects that left the set, once all others are applied. `None` keeps them recorded.
     pub prune: Option<Removal>,
@@ -76,18 +81,23 @@ pub struct Removal {
     pub keep_adopted: bool,
     /// Give an object back to the set that it was taken from, if that still records it.
     pub hand_back: bool,
+    /// What becomes of a deleted member's dependants. In the background by default.
     pub propagation: Propagation,
 }
 
 impl Removal {
+    /// The default removal, limited to the members that `filter` accepts.
     pub fn only(filter: impl Fn(&ObjectRef) -> bool + Send + Sync + 'static) -> Self {
         Self { only: Some(Arc::new(filter)), ..Self::default() }
     }
 }
 
+/// What happened to one object of a set.
 #[derive(Debug, Clone)]
 pub struct Outcome {
+    /// The object that was applied or removed.
     pub object: ObjectRef,
+    /// What was done, or why it could not be.
     pub result: Result<Action, Error>,
     /// The hand edits that were repaired.
     pub drift: Vec<Drift>,
@@ -104,10 +114,12 @@ impl Outcome {
 pub struct Report {
     /// One for each desired object, in the order given.
     pub applied: Vec<Outcome>,
+    /// One for each member that was due to leave. It ends with the first batch in which one could not.
     pub removed: Vec<Outcome>,
 }
 
 impl Report {
+    /// Each object that could not be applied or removed, with the reason.
     pub fn errors(&self) -> impl Iterator<Item = (&ObjectRef, &Error)> {
         let outcomes = self.applied.iter().chain(&self.removed);
         outcomes.filter_map(|outcome| Some((&outcome.object, outcome.result.as_ref().err()?)))
@@ -136,14 +148,18 @@ impl Report {
     }
 }
 
-/// The state of one desired object.
+/// The state of one desired object, from [`ObjectSet::verify`].
 #[derive(Debug, Clone)]
 pub struct Finding {
+    /// The object that was checked.
     pub object: ObjectRef,
+    /// Whether it exists.
     pub present: bool,
     /// The live object was last applied from this very manifest, by this set.
     pub current: bool,
+    /// Its hand edits. Empty unless it is `current`.
     pub drift: Vec<Drift>,
+    /// At the level asked for, with the cause if it is not ready.
     pub readiness: Readiness,
 }
 
@@ -205,17 +221,20 @@ impl ObjectSet {
         Ok(members.map(|member| member.object.clone()).collect())
     }
 
-    /// Where one of this set's objects came from. In doubt, it is foreign.
+    /// Where one of this set's objects came from. One that neither the inventory nor an annotation shows the set to
+    /// have created counts as foreign, because foreign objects are deleted less.
     pub async fn provenance(&self, live: &Object) -> Result<Provenance, Error> {
         let inventory = self.load().await?;
         let recorded = inventory.member(&live.reference()).filter(|member| member.is(live, &self.owner));
         Ok(recorded.map_or_else(|| Member::rebuilt(live).provenance(), Member::provenance))
     }
 
-    /// While the set has no inventory, takes those of `objects` that name it as their owner to be its members.
+    /// Recovers from a lost inventory: while there is none, those of `objects` that name this set as their owner count
+    /// as its members.
     #[must_use]
     pub fn recovered_from(self, objects: &[Object]) -> Self {
-        // Controllers copy annotations to what they make, as from a Deployment to its ReplicaSets.
+        // Also require one of our field managers, because controllers copy the owner annotation to what they make, as
+        // from a Deployment to its ReplicaSets.
         let is_ours = |live: &&Object| {
             owner_of(live) == Some(&self.owner)
                 && live.managers().any(|manager| matches!(manager, MANAGER | crate::verbs::PATCH_MANAGER))
@@ -228,6 +247,7 @@ impl ObjectSet {
         self.save(&mut self.load().await?).await
     }
 
+    /// Whether [`Self::adopted`] lists any member.
     pub async fn has_adopted(&self) -> Result<bool, Error> {
         Ok(!self.adopted().await?.is_empty())
     }

@@ -5,14 +5,16 @@ use crate::reference::{CRD_GROUP, CRD_KIND};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
-    /// What other objects live in.
+    /// Namespaces and CRDs, which other objects need in order to exist.
     Definitions,
     /// What pods need in order to start, and the roles that bindings need.
     Settings,
+    /// Role bindings and volume claims, which refer to objects of the stage before.
     Bindings,
     /// Workloads and custom resources, in the order given.
     Workloads,
-    /// What could block the stages before it while its own backend starts.
+    /// Admission webhooks, policies and APIServices. They go last because they can block requests until the pods
+    /// behind them run.
     Interceptors,
 }
 
@@ -50,7 +52,8 @@ pub(super) fn batches<T>(mut objects: Vec<T>, reference: impl Fn(&T) -> &ObjectR
     batches
 }
 
-/// Custom resources may depend on each other in ways that only their author's order shows.
+/// Whether two neighbours share a batch. Workloads and custom resources do only if they are of one kind, since the
+/// author's order is the only sign of what depends on what.
 fn go_together(a: &ObjectRef, b: &ObjectRef) -> bool {
     stage(a) == stage(b) && (stage(a) != Stage::Workloads || a.is(b.group(), &b.kind))
 }

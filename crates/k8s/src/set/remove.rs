@@ -13,7 +13,7 @@ use crate::{ADOPTED_ANNOTATION, Action, Error, Fate, Leaving, Object, ObjectKey,
 /// What the set does with a member that leaves it.
 pub(super) enum Disposal {
     Absent,
-    /// Nothing: it is somebody else's, or the custodian's.
+    /// Write nothing: it belongs to somebody else, or the custodian records it.
     Leave,
     /// It stays, and passes to this owner or to none.
     PassTo(Object, Option<String>),
@@ -50,7 +50,7 @@ impl ObjectSet {
         self.save(&mut inventory).await
     }
 
-    /// An object whose scope is unknown is kept under either scope.
+    /// The keys that a prune must spare. An unserved kind may or may not be namespaced, so both its keys are spared.
     pub(super) fn keys_to_keep(&self, items: &[super::converge::Item]) -> Vec<ObjectKey> {
         let mut keys = Vec::new();
         for item in items {
@@ -96,7 +96,7 @@ impl ObjectSet {
                 blocked |= result.is_err();
                 outcomes.push(Outcome::new(member.object, result));
             }
-            // What comes next may be the controller that has yet to clear a finalizer.
+            // Stop here, because a later batch may hold the controller that has yet to clear a finalizer.
             if blocked {
                 break;
             }
@@ -105,7 +105,7 @@ impl ObjectSet {
         Ok(outcomes)
     }
 
-    /// Starts what is to become of a member.
+    /// Starts the deletion of a member, or changes its owner annotation. It does not wait.
     async fn dispose(&self, disposal: Result<Disposal, Error>, removal: &Removal) -> Result<Disposal, Error> {
         match &disposal {
             Ok(Disposal::Delete(live)) if !live.is_terminating() => {
@@ -140,7 +140,7 @@ impl ObjectSet {
             facts.provenance = member.provenance();
             facts.data = holds_data(&member.object).then(|| format!("it is a {}", member.object.kind));
             (facts.delete_data, facts.undoing) = (removal.delete_data, removal.keep_adopted);
-            // The API server never lets these go.
+            // The API server refuses to delete these namespaces.
             let permanent =
                 live.is("", "Namespace") && matches!(live.name(), "default" | "kube-system" | "kube-public");
             facts.protected = removal.orphan || permanent;
@@ -160,7 +160,7 @@ impl ObjectSet {
         Ok((judged, examined))
     }
 
-    /// `Delete` means only that the object is this set's to decide about.
+    /// Reads a member. Here `Delete` means only that it is still this set's: [`Self::judge`] may yet spare it.
     async fn look_at(&self, member: &Member, removal: &Removal) -> Result<Disposal, Error> {
         let Some(live) = self.cluster.find(&member.object).await? else { return Ok(Disposal::Absent) };
         if !member.is(&live, &self.owner) {
