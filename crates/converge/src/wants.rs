@@ -64,7 +64,7 @@ impl Wants {
 }
 
 fn defined_kind(crd: &Object) -> Option<(String, String)> {
-    let spec = is_crd(crd).then(|| &crd["spec"])?;
+    let spec = crd.is_crd().then(|| &crd["spec"])?;
     Some((spec["group"].as_str()?.into(), spec["names"]["kind"].as_str()?.into()))
 }
 
@@ -84,10 +84,6 @@ pub(crate) type RenderResult = Result<Arc<Rendered>, Error>;
 pub(crate) struct RenderCache {
     pub entries: Mutex<HashMap<String, Arc<OnceCell<RenderResult>>>>,
     pub manifests: OnceCell<Wants>,
-}
-
-pub(crate) fn is_crd(object: &Object) -> bool {
-    object.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
 pub(crate) fn is_claim(object: &Object) -> bool {

@@ -198,13 +198,15 @@ impl Cluster {
         }
     }
 
-    /// Makes the fields of `options.predecessors` the manager's own, so that its next apply removes those it leaves out.
+    /// Makes the fields of `options.predecessors` the manager's own, so that its next apply removes those it leaves
+    /// out.
     pub async fn take_over(&self, live: Object, options: &ApplyOptions) -> Result<(), Error> {
         self.rewrite_managers(live, |live| managers::migrated(live, &options.manager, &options.predecessors))
             .await
     }
 
-    /// Makes the manager the only one of `options.predecessors` to own the fields that it has applied. No field changes.
+    /// Makes the manager the only one of `options.predecessors` to own the fields that it has applied. No field
+    /// changes.
     pub async fn stop_sharing_fields(&self, live: &Object, options: &ApplyOptions) -> Result<(), Error> {
         self.rewrite_managers(live.clone(), |live| {
             managers::unshared(live, &options.manager, &options.predecessors)

@@ -133,7 +133,9 @@ impl Record {
     /// What can be read of the root chart's `crds/`. Subcharts are not stored.
     pub fn crds(&self) -> Vec<Object> {
         let files = self.chart_files("files").filter(|(name, _)| name.starts_with("crds/"));
-        let texts = files.filter_map(|(_, data)| String::from_utf8(BASE64.decode(data).ok()?).ok());
+        let texts = files.filter_map(|(_, data)| {
+            Some(gco_yaml::decode_text(&BASE64.decode(data).ok()?).ok()?.into_owned())
+        });
         texts.flat_map(|text| crate::manifest::parse(&text, "crds").unwrap_or_default()).collect()
     }
 

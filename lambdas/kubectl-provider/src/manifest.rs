@@ -212,9 +212,7 @@ fn owner(context: &Context) -> String {
 /// Whether an object without an owner was made by CDK's provider, or given up by one of our resources.
 fn is_inheritable(live: &Object) -> bool {
     let metadata = &live["metadata"];
-    let managed_by = |name: &str| {
-        metadata["managedFields"].as_array().into_iter().flatten().any(|entry| entry["manager"] == name)
-    };
+    let managed_by = |name: &str| live.has_field_manager(name, &[]);
     // CDK labels the objects that it may prune, and makes the others with `kubectl create --save-config`.
     metadata["labels"].as_object().into_iter().flatten().any(|(key, _)| key.starts_with("aws.cdk.eks/prune-"))
         || (managed_by("kubectl-create")

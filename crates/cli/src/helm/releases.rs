@@ -1,7 +1,7 @@
 //! `gco helm uninstall`, `list` and `history`.
 
 use anyhow::{Result, bail};
-use gco_release::{Removal, Revision, Status, UninstallSpec};
+use gco_release::{Revision, Status, UninstallOutcome, UninstallSpec};
 use serde_json::json;
 
 use super::flags::{ClusterArgs, WaitArgs, finish, release_in};
@@ -66,8 +66,8 @@ pub async fn uninstall(args: UninstallArgs, global: &Global) -> Result<()> {
         };
         let (uninstalled, kept, warnings) =
             match finish(gco_release::uninstall(&cluster, &spec, args.waiting.deadline())).await? {
-                Removal::Uninstalled { kept, warnings } => (true, kept, warnings),
-                Removal::Absent | Removal::NotOwned => Default::default(),
+                UninstallOutcome::Uninstalled { kept, warnings } => (true, kept, warnings),
+                UninstallOutcome::Absent | UninstallOutcome::NotOwned => Default::default(),
             };
         warnings.iter().for_each(output::warn);
         if global.output == output::Format::Table {

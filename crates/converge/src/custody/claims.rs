@@ -97,10 +97,7 @@ impl ProjectCustodian {
 
 /// Whether the StatefulSet controller made the claim. It also binds others' claims, but never sets their access modes.
 fn is_from_a_template(claim: &Object) -> bool {
-    claim["metadata"]["managedFields"].as_array().into_iter().flatten().any(|entry| {
-        entry["manager"] == "kube-controller-manager"
-            && entry["fieldsV1"]["f:spec"].get("f:accessModes").is_some()
-    })
+    claim.has_field_manager("kube-controller-manager", &["spec", "accessModes"])
 }
 
 /// Such a claim is scratch space, which Kubernetes deletes whenever the pod is replaced.

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use gco_k8s::{Census, Fate, Leaving, Object, Wanted};
 
 use super::{Holder, ProjectCustodian, is_protected};
-use crate::wants::is_crd;
 use crate::{Error, names, text};
 
 const SNAPSHOTS: &str = "snapshot.storage.k8s.io";
@@ -26,12 +25,10 @@ pub(super) fn held_in(live: &Object) -> Option<String> {
 
 /// Whether a Secret has a key that its manifest does not. A service account's token can be issued again.
 fn was_filled_in(secret: &Object) -> bool {
-    let entries = secret["metadata"]["managedFields"].as_array().map(Vec::as_slice).unwrap_or_default();
     let is_ours = |key: &String| {
-        let own = entries.iter().filter(|entry| matches!(entry["manager"].as_str(), Some("gco" | "helm")));
-        own.map(|entry| &entry["fieldsV1"]).any(|fields| {
-            ["f:data", "f:stringData"].iter().any(|field| fields[field].get(format!("f:{key}")).is_some())
-        })
+        let wrote =
+            |manager| ["data", "stringData"].iter().any(|map| secret.has_field_manager(manager, &[map, key]));
+        wrote("gco") || wrote("helm")
     };
     secret["type"] != "kubernetes.io/service-account-token"
         && !secret["data"].as_object().into_iter().flatten().all(|(key, _)| is_ours(key))
@@ -53,7 +50,7 @@ fn is_incidental(object: &Object) -> bool {
 impl ProjectCustodian {
     /// A CRD or a Namespace holds data if it holds anything that is not going anyway.
     pub(super) async fn examine_containers(&self, leaving: &mut [Leaving]) -> Result<(), Error> {
-        let is_container = |live: &Object| is_crd(live) || live.is("", "Namespace");
+        let is_container = |live: &Object| live.is_crd() || live.is("", "Namespace");
         let doomed =
             leaving.iter().filter(|other| other.fate() == Fate::Delete && !is_container(&other.live));
         let going: HashSet<String> = doomed.filter_map(|other| other.live.uid().map(Into::into)).collect();
@@ -63,7 +60,7 @@ impl ProjectCustodian {
             {
                 continue;
             }
-            let contents = if is_crd(live) {
+            let contents = if live.is_crd() {
                 census.instances(live).await?
             } else {
                 let listing = census.list(Some(live.name())).await?;

@@ -7,7 +7,6 @@ use gco_k8s::{Action, Change, Fate, Leaving, Object, ObjectKey, ObjectRef, Prove
 use gco_release::ReleaseId;
 
 use super::claims::Dependant;
-use crate::wants::is_crd;
 
 #[derive(Default)]
 pub(crate) struct PlanLog(Mutex<Entries>);
@@ -38,7 +37,7 @@ impl PlanLog {
                 (Fate::HandOver, _) => drop(log.spared.insert(object.key())),
                 (Fate::HandBack, _) => log.remarks.push(format!("{object} stays: gco did not make it")),
                 (Fate::Keep, Some(why)) => {
-                    log.keeps_a_container |= is_crd(live) || live.is("", "Namespace");
+                    log.keeps_a_container |= live.is_crd() || live.is("", "Namespace");
                     log.remarks.push(format!("{object} is kept: {why}"));
                 }
                 (Fate::Keep, None) => {

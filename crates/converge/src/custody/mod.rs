@@ -26,7 +26,7 @@ use serde_json::json;
 pub(crate) use self::log::PlanLog;
 use crate::phase::Phase;
 use crate::state::State;
-use crate::wants::{RenderCache, is_crd};
+use crate::wants::RenderCache;
 use crate::{Desired, Engine, Error, gateway, names};
 
 const POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
@@ -143,7 +143,7 @@ impl ProjectCustodian {
             facts.undoing |= self.project.is_undoing();
             facts.returns_foreign = !gateway::has_load_balancer(live);
             // Other installers often share the CRDs of a bundle.
-            let is_shared = matches!(self.holder, Holder::Pinned(_)) && is_crd(live);
+            let is_shared = matches!(self.holder, Holder::Pinned(_)) && live.is_crd();
             if is_shared || live.annotation(ADOPTED_ANNOTATION).is_some() {
                 facts.provenance = Provenance::Foreign;
             }

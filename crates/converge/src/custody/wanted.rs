@@ -8,7 +8,7 @@ use gco_k8s::{Action, ApplyOptions, LastApplied, Object, Wanted};
 use gco_release::ReleaseId;
 
 use super::{Holder, Mode, Project};
-use crate::wants::{RenderResult, Rendered, Wants, is_claim, is_crd};
+use crate::wants::{RenderResult, Rendered, Wants, is_claim};
 use crate::{Desired, Error, names, release};
 
 impl Project {
@@ -113,7 +113,7 @@ impl Project {
 
     /// Whether a claim, CRD or Namespace serves an object that the project wants, its own holder's objects included.
     pub(super) async fn uses(&self, live: &Object) -> Result<bool, Error> {
-        let can_be_used = is_claim(live) || is_crd(live) || live.is("", "Namespace");
+        let can_be_used = is_claim(live) || live.is_crd() || live.is("", "Namespace");
         let Some(desired) = self.desired.as_ref().filter(|_| can_be_used) else { return Ok(false) };
         for entry in desired.plan().enabled() {
             match self.rendered(desired, entry).await {

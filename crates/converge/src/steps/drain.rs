@@ -90,8 +90,5 @@ fn terminating_for(object: &Object) -> Duration {
 async fn strip_finalizers(cluster: &Cluster, object: &Object) -> Result<(), Error> {
     tracing::warn!(object = %object.reference(), finalizers = ?object.finalizers(), "removing stalled finalizers");
     let patch = Patch::Merge(json!({"metadata": {"uid": object.uid(), "finalizers": null}}));
-    match cluster.patch(&object.reference(), &patch).await {
-        Err(error) if !error.is_not_found() => Err(error.into()),
-        _ => Ok(()),
-    }
+    Ok(cluster.patch_if_present(&object.reference(), &patch).await?)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gco_k8s::{Census, Cluster, Leaving, Object, ObjectRef};
-use gco_release::{ReleaseId, UninstallSpec};
+use gco_release::{ReleaseId, UninstallOutcome, UninstallSpec};
 
 use super::drain;
 use super::job::{APPLY_TIMEOUT, Context, Finished, Job};
@@ -94,7 +94,7 @@ pub(crate) async fn orphans(
     // the chart may have moved one to `crds/`.
     let is_orphan = |object: &Object| {
         gco_release::release_of(object).as_ref() == Some(id)
-            && object.managers().any(|manager| manager == "helm")
+            && object.has_field_manager("helm", &[])
             && gco_k8s::owner_of(object).is_none()
             && object.kind() != "CustomResourceDefinition"
     };
@@ -159,15 +159,13 @@ async fn remove(context: &Context, id: &ReleaseId, release: &Installed) -> Resum
         removal => removal?,
     };
     Ok(match removal.done()? {
-        gco_release::Removal::Uninstalled { kept, warnings } => {
-            let done = format!(
-                "uninstalled{}",
-                if release.name.is_some() { format!(" {id}") } else { String::new() }
-            );
+        UninstallOutcome::Uninstalled { kept, warnings } => {
+            let done =
+                if release.name.is_some() { format!("uninstalled {id}") } else { "uninstalled".into() };
             let kept = (!kept.is_empty()).then(|| format!("kept {}", kept.join(", ")));
             [done].into_iter().chain(kept).chain(warnings).collect::<Vec<_>>().join("; ")
         }
-        gco_release::Removal::Absent | gco_release::Removal::NotOwned => "already absent".to_owned(),
+        UninstallOutcome::Absent | UninstallOutcome::NotOwned => "already absent".to_owned(),
     })
 }
 

@@ -87,9 +87,8 @@ async fn set_suspensions(cluster: &Cluster, configuration: &Object, wanted: &[&s
         "annotations": {SUSPENDED_NAMES: suspended.then(|| wanted.join(","))},
     });
     let patch = Patch::Strategic(json!({"metadata": metadata, "webhooks": webhooks}));
-    match cluster.patch(&configuration.reference(), &patch).await {
+    match cluster.patch_if_present(&configuration.reference(), &patch).await {
         Err(error) if error.is_conflict() => Err(Error::transient(error)),
-        Err(error) if !error.is_not_found() => Err(error.into()),
-        _ => Ok(()),
+        patched => Ok(patched?),
     }
 }
