@@ -12,6 +12,9 @@ SHELL_SCRIPTS = $(shell grep -lE '^.!/usr/bin/env bash|shell=bash' -d skip scrip
 TEMPLATES = $(wildcard sam/*.yaml templates/*.yaml templates/*/*.yaml)
 LAMBDA_TARGET_x86_64 := --x86-64
 LAMBDA_TARGET_arm64 := --arm64
+# With full RELRO, rustc calls other crates through the GOT, whose 70,000 entries every start must relocate. So ask rustc
+# for partial RELRO, which makes those calls direct, and the linker for `-z now`, which makes it full again.
+DIRECT_CALLS := -C relro-level=partial -C link-arg=-Wl,-z,now
 
 .PHONY: help preflight tools build up down demo test e2e conformance faults upgrade bench lint fmt machines audit dist deploy clean needs-charts
 .NOTPARALLEL:
@@ -93,7 +96,8 @@ audit: preflight ## Check the dependencies' licences, sources and advisories
 dist: preflight ## Build the release into dist/ (ARCH=arm64 for Graviton)
 	$(if $(LAMBDA_TARGET_$(ARCH)),,$(error ARCH is "$(ARCH)"; use x86_64 or arm64))
 	@scripts/install-tools dist
-	PATH="$(TOOLS)/cross/bin:$$PATH" cargo lambda build --release $(LAMBDA_TARGET_$(ARCH)) --disable-optimizations --workspace
+	PATH="$(TOOLS)/cross/bin:$$PATH" RUSTFLAGS="$(DIRECT_CALLS) $$RUSTFLAGS" \
+	  cargo lambda build --release $(LAMBDA_TARGET_$(ARCH)) --disable-optimizations --workspace
 	@"$(TOOLS)/cross/bin/python" scripts/dist.py $(ARCH)
 
 deploy: ## Deploy to a real AWS account (CLUSTER=NAME; scripts/deploy lists the other settings)
