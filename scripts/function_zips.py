@@ -25,5 +25,5 @@ def pack(name: str, bootstrap: bytes, target: Path, *, compress: bool, comment: 
         for path, content, mode in entries:
             entry = zipfile.ZipInfo(path)
             entry.external_attr = (0o100000 | mode) << 16
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED, 9)
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED, 6)
     draft.replace(target)
