@@ -46,7 +46,8 @@ pub struct Global {
     pub region: Option<String>,
 }
 
-// `defer` builds only the chosen command's flags. Building all of them measurably slows the render of a small chart.
+// `defer`, here and on the nested enums, builds only the chosen command's flags. Building all of them takes as long as
+// rendering a small chart. A doc comment on a deferred `Args` struct would replace its command's description.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
@@ -104,4 +105,24 @@ fn main() -> ExitCode {
         output::error(&error);
         ExitCode::FAILURE
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_keeps_its_description_once_its_flags_are_built() {
+        for add in [
+            Command::augment_subcommands,
+            addons::Command::augment_subcommands,
+            helm::Command::augment_subcommands,
+        ] {
+            for listed in add(clap::Command::new("gco")).get_subcommands() {
+                let mut built = listed.clone();
+                built.build();
+                assert_eq!(built.get_about(), listed.get_about(), "{}", listed.get_name());
+            }
+        }
+    }
 }

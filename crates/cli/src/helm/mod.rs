@@ -15,6 +15,7 @@ use crate::Global;
 use crate::runtime::block_on;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Render a chart and print its manifests
     Template(Box<template::Args>),

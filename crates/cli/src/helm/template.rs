@@ -66,7 +66,7 @@ pub struct Args {
     source: ChartArgs,
 }
 
-/// Helm accepts these here without effect, so that one set of flags serves both commands.
+// Helm accepts these here without effect, so that one set of flags serves both commands.
 #[derive(clap::Args)]
 struct InstallOnly {
     #[arg(long, hide = true)]
