@@ -96,7 +96,7 @@ pub async fn plan(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Plan, Error> 
     Ok(plan)
 }
 
-/// What [`crate::uninstall`] would delete and leave, and the hooks that it would run. Cascades are not included.
+/// What [`crate::uninstall()`] would delete and leave, and the hooks that it would run. Cascades are not included.
 pub async fn plan_uninstall(
     cluster: &Cluster,
     spec: &UninstallSpec,

@@ -71,7 +71,9 @@ fn wrappers_coerce_below_flatten() {
 
 #[test]
 fn timeouts_are_seconds_or_durations() {
-    for (given, millis) in [(json!(90), 90_000), (json!("10 minutes"), 600_000), (json!("1h1m1.5s"), 3_661_500)] {
+    for (given, millis) in
+        [(json!(90), 90_000), (json!("10 minutes"), 600_000), (json!("1h1m1.5s"), 3_661_500)]
+    {
         assert_eq!(from_value::<Timeout>(given).unwrap().0, Duration::from_millis(millis));
     }
     for bad in ["", "-1", "1m30", "s", "5 days", "inf", "99999999999999999999h"] {
