@@ -46,7 +46,7 @@ pub struct Global {
     pub region: Option<String>,
 }
 
-// `defer`, here and on the nested enums, builds only the chosen command's flags. Building all of them takes as long as
+// `defer`, here and on `helm::Command`, builds only the chosen command's flags. Building all of them takes as long as
 // rendering a small chart. A doc comment on a deferred `Args` struct would replace its command's description.
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -113,11 +113,7 @@ mod tests {
 
     #[test]
     fn a_command_keeps_its_description_once_its_flags_are_built() {
-        for add in [
-            Command::augment_subcommands,
-            addons::Command::augment_subcommands,
-            helm::Command::augment_subcommands,
-        ] {
+        for add in [Command::augment_subcommands, helm::Command::augment_subcommands] {
             for listed in add(clap::Command::new("gco")).get_subcommands() {
                 let mut built = listed.clone();
                 built.build();

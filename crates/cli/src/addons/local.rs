@@ -58,7 +58,7 @@ impl Kubeconfig {
     }
 }
 
-// What a local run may do without asking.
+/// What a local run may do without asking.
 #[derive(clap::Args)]
 pub struct Permission {
     #[command(flatten)]

@@ -24,7 +24,6 @@ use crate::Global;
 use crate::runtime::block_on;
 
 #[derive(Subcommand)]
-#[command(defer = true)]
 pub enum Command {
     /// Show how a stack's last run went, or is going
     Status(status::Args),
