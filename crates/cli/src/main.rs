@@ -46,8 +46,8 @@ pub struct Global {
     pub region: Option<String>,
 }
 
-// `defer`, here and on `helm::Command`, builds only the chosen command's flags. Building all of them takes as long as
-// rendering a small chart. A doc comment on a deferred `Args` struct would replace its command's description.
+// `defer`, here and on `helm::Command`, builds only the chosen command's flags. Building all of them measurably slows
+// the render of a small chart. A doc comment on a deferred `Args` struct would replace its command's description.
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
