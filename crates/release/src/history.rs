@@ -19,6 +19,8 @@ pub struct Head {
     /// The digest of the chart and values. `None` if Helm wrote the record last, since it drops annotations.
     pub inputs: Option<String>,
     pub journal: Option<Journal>,
+    /// The journal of an unfinished run of the chart's tests.
+    pub tests: Option<Journal>,
 }
 
 impl Head {

@@ -17,7 +17,7 @@ use crate::apply::{self, MANAGER};
 use crate::journal::{Goal, HookRun, Phase};
 use crate::manifest::{self, HOOK_ANNOTATION};
 use crate::operation::{Operation, stored_cause};
-use crate::record::{BEFORE_CREATION, Record};
+use crate::record::{BEFORE_CREATION, Hook, Record};
 use crate::store::Store;
 use crate::{Error, adoption};
 
@@ -30,6 +30,8 @@ const TTL_FIELD: &str = "ttlSecondsAfterFinished";
 /// One object of one hook.
 pub struct Task {
     key: String,
+    /// The hook's position in the record.
+    index: usize,
     path: String,
     policies: Vec<String>,
     pub object: Object,
@@ -79,15 +81,26 @@ impl Task {
     }
 }
 
-/// The objects of an event's hooks, by weight and then by name.
-pub fn tasks(record: &Record, event: &str) -> Result<Vec<Task>, Error> {
+/// An event's hooks by weight and then by name, each with its position in the record.
+pub fn in_order<'a>(record: &'a Record, event: &str) -> Vec<(usize, &'a Hook)> {
     let mut hooks: Vec<_> = record.hooks.iter().enumerate().filter(|(_, hook)| hook.runs_on(event)).collect();
     hooks.sort_by_key(|(_, hook)| (hook.weight, &hook.name));
+    hooks
+}
+
+/// The objects of an event's hooks, in the order in which they run.
+pub fn tasks(record: &Record, event: &str) -> Result<Vec<Task>, Error> {
     let mut tasks = Vec::new();
-    for (index, hook) in hooks {
+    for (index, hook) in in_order(record, event) {
         for (part, object) in manifest::parse(&hook.manifest, &hook.path)?.into_iter().enumerate() {
             let key = format!("{event}/{index}/{part}");
-            tasks.push(Task { key, path: hook.path.clone(), policies: hook.delete_policies.clone(), object });
+            tasks.push(Task {
+                key,
+                index,
+                path: hook.path.clone(),
+                policies: hook.delete_policies.clone(),
+                object,
+            });
         }
     }
     Ok(tasks)
@@ -95,7 +108,9 @@ pub fn tasks(record: &Record, event: &str) -> Result<Vec<Task>, Error> {
 
 /// Runs an event's hooks in turn, and then applies their delete policies.
 pub async fn run(operation: &mut Operation, event: &str) -> Resumable<(), Error> {
-    let tasks = if operation.rollout.no_hooks { Vec::new() } else { tasks(&operation.stored.record, event)? };
+    let mut tasks =
+        if operation.rollout.no_hooks { Vec::new() } else { tasks(&operation.stored.record, event)? };
+    tasks.retain(|task| operation.journal.goal.includes_hook(task.index));
     if tasks.is_empty() {
         return Ok(());
     }
@@ -140,7 +155,23 @@ fn new_run() -> HookRun {
     HookRun { phase: Phase::Starting, started: Timestamp::now(), completed: None, uid: None, failure: None }
 }
 
+/// Whether a test's Job or Pod was deleted or replaced while it ran, so that nothing shows how it ended.
+async fn test_has_vanished(operation: &Operation, task: &Task) -> Result<bool, Error> {
+    let is_test = operation.journal.goal.is_test() && task.runs_to_completion();
+    let Some(run) =
+        operation.journal.hooks.get(&task.key).filter(|run| is_test && run.phase == Phase::Running)
+    else {
+        return Ok(false);
+    };
+    let live = operation.cluster().get(&task.instance(run).reference()).await?;
+    Ok(live.as_ref().and_then(Object::uid) != run.uid.as_deref())
+}
+
 async fn advance(operation: &mut Operation, task: &Task) -> Resumable<(), Error> {
+    // Nobody was watching it, so run it again.
+    if test_has_vanished(operation, task).await? {
+        operation.journal.hooks.remove(&task.key);
+    }
     if !operation.journal.hooks.contains_key(&task.key) {
         let reference = task.object.reference();
         let is_served = |served: ObjectRef| served.api_version == reference.api_version;
@@ -170,6 +201,13 @@ async fn advance(operation: &mut Operation, task: &Task) -> Resumable<(), Error>
         operation.save_waiting().await?;
         let reference = task.instance(&run).reference();
         operation.cluster().wait(&[reference], Level::Hook, operation.until()).await?.done()?;
+        if test_has_vanished(operation, task).await? {
+            return Err(Error::Hook(format!(
+                "{} was deleted before it finished",
+                task.instance(&run).reference()
+            ))
+            .into());
+        }
     }
     let succeeded = HookRun { phase: Phase::Succeeded, completed: Some(Timestamp::now()), ..run };
     operation.journal.hooks.insert(task.key.clone(), succeeded);

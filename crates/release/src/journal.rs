@@ -70,6 +70,10 @@ pub enum Goal {
         #[serde(with = "clock::rfc3339")]
         seen: SystemTime,
     },
+    /// Run the test hooks at these positions in the record.
+    Test {
+        hooks: Vec<usize>,
+    },
 }
 
 /// What a new revision starts from.
@@ -95,7 +99,7 @@ impl Goal {
             Self::Deploy { origin: Origin::Deployed } => ["pre-upgrade", "post-upgrade"],
             Self::Rollback { .. } => ["pre-rollback", "post-rollback"],
             Self::Uninstall => ["pre-delete", "post-delete"],
-            Self::Await { .. } => ["", ""],
+            Self::Await { .. } | Self::Test { .. } => ["", ""],
         }
     }
 
@@ -105,8 +109,17 @@ impl Goal {
             Self::Deploy { .. } => Action::Installed,
             Self::Rollback { .. } => Action::RolledBack,
             Self::Await { repaired: true, .. } => Action::Repaired,
-            Self::Await { .. } | Self::Uninstall => Action::Unchanged,
+            Self::Await { .. } | Self::Uninstall | Self::Test { .. } => Action::Unchanged,
         }
+    }
+
+    pub fn is_test(&self) -> bool {
+        matches!(self, Self::Test { .. })
+    }
+
+    /// False for a hook, given by its position in the record, that a test's filter leaves out.
+    pub fn includes_hook(&self, index: usize) -> bool {
+        !matches!(self, Self::Test { hooks } if !hooks.contains(&index))
     }
 }
 
@@ -194,14 +207,17 @@ impl Journal {
         self.restart_clock();
     }
 
+    /// Each run, with its hook's position in the record.
+    pub fn hook_runs(&self) -> impl Iterator<Item = (usize, &HookRun)> {
+        self.hooks.iter().filter_map(|(key, run)| Some((key.split('/').nth(1)?.parse().ok()?, run)))
+    }
+
     /// Copies the hooks' results into the record, where Helm shows them.
     pub fn copy_hook_runs(&self, record: &mut Record) {
         let mut latest = BTreeMap::<usize, &HookRun>::new();
-        for (key, run) in &self.hooks {
-            if let Some(index) = key.split('/').nth(1).and_then(|index| index.parse().ok()) {
-                let known = latest.entry(index).or_insert(run);
-                *known = std::cmp::max_by_key(*known, run, |run| run.started);
-            }
+        for (index, run) in self.hook_runs() {
+            let known = latest.entry(index).or_insert(run);
+            *known = std::cmp::max_by_key(*known, run, |run| run.started);
         }
         for (index, run) in latest {
             let Some(hook) = record.hooks.get_mut(index) else { continue };

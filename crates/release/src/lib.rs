@@ -30,6 +30,7 @@ mod rollout;
 mod session;
 mod spec;
 mod store;
+mod testing;
 mod uninstall;
 mod upgrade;
 
@@ -48,5 +49,6 @@ pub use render::{render_offline, rendered_objects};
 pub use rollback::rollback;
 pub use spec::{CrdPolicy, Labels, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec};
 pub use store::remove_label;
+pub use testing::{TestReport, TestResult, TestSpec, test};
 pub use uninstall::uninstall;
 pub use upgrade::upgrade_install;

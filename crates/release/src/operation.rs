@@ -1,4 +1,4 @@
-//! An install, upgrade, rollback, uninstall or repair under way on one revision, with its journal and its timeout.
+//! An install, upgrade, rollback, uninstall, repair or test under way on one revision, with its journal and its timeout.
 
 use std::time::Duration;
 
@@ -56,6 +56,9 @@ impl Operation {
     }
 
     pub async fn save(&mut self) -> Result<(), Error> {
+        if self.journal.goal.is_test() {
+            return self.store.annotate_tests(&mut self.stored.head, &self.journal).await;
+        }
         let labels = self.stored.head.labels.clone();
         self.store.annotate(&mut self.stored.head, &labels, Some(&self.journal)).await
     }
@@ -118,7 +121,7 @@ impl Operation {
                 && let Some(mut other) = self.store.find(head.revision).await?
             {
                 other.record.info.status = Status::Superseded;
-                other.head.journal = None;
+                (other.head.journal, other.head.tests) = (None, None);
                 self.store.replace(&mut other).await?;
             }
         }

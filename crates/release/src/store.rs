@@ -4,7 +4,7 @@
 //! - A create, replace or patch fails with [`Error::Interrupted`] if another client wrote first. A delete is guarded
 //!   by UID.
 //! - A Secret's name and namespace say which revision it is, whatever the record inside says.
-//! - gco's additions are two annotations and the `gco_` fields of [`Record`], all of which Helm ignores.
+//! - gco's additions are three annotations and the `gco_` fields of [`Record`], all of which Helm ignores.
 //! - A new record is refused unless it leaves room for what is added to it later.
 
 use base64::Engine;
@@ -23,6 +23,7 @@ use crate::{Definitions, Error, Labels, ReleaseId};
 
 const INPUTS_ANNOTATION: &str = "gco.io/inputs";
 const JOURNAL_ANNOTATION: &str = "gco.io/journal";
+const TESTS_ANNOTATION: &str = "gco.io/test-journal";
 /// Room for what a record gains after it is first stored: hook results and the cause of a failure.
 const HEADROOM: usize = 4096;
 
@@ -112,11 +113,21 @@ impl Store {
         }
         let keys = head.labels.keys().chain(labels.keys());
         let labels: Value = keys.map(|key| (key.as_str(), labels.get(key).cloned())).collect();
-        let patch = json!({"metadata": {
-            "resourceVersion": head.resource_version,
-            "labels": labels,
-            "annotations": {JOURNAL_ANNOTATION: journal.map(Journal::to_text)},
-        }});
+        let annotations = json!({JOURNAL_ANNOTATION: journal.map(Journal::to_text)});
+        self.patch_metadata(head, json!({"labels": labels, "annotations": annotations})).await
+    }
+
+    /// Changes only the journal of a test run, and only if it differs.
+    pub async fn annotate_tests(&self, head: &mut Head, journal: &Journal) -> Result<(), Error> {
+        if head.tests.as_ref() == Some(journal) {
+            return Ok(());
+        }
+        self.patch_metadata(head, json!({"annotations": {TESTS_ANNOTATION: journal.to_text()}})).await
+    }
+
+    async fn patch_metadata(&self, head: &mut Head, mut metadata: Value) -> Result<(), Error> {
+        metadata["resourceVersion"] = head.resource_version.as_str().into();
+        let patch = json!({"metadata": metadata});
         let patched = self.cluster.patch(&self.secret(head.revision), &Patch::Merge(patch)).await;
         *head = head_of(&patched.map_err(|error| self.lost_race(error))?);
         Ok(())
@@ -158,6 +169,9 @@ impl Store {
         }
         if let Some(journal) = &head.journal {
             secret.set_annotation(JOURNAL_ANNOTATION, &journal.to_text());
+        }
+        if let Some(journal) = &head.tests {
+            secret.set_annotation(TESTS_ANNOTATION, &journal.to_text());
         }
         Ok(secret)
     }
@@ -223,5 +237,6 @@ fn head_of(secret: &Object) -> Head {
         touched: time("modifiedAt").max(time("createdAt")).or_else(created).unwrap_or_default(),
         inputs: secret.annotation(INPUTS_ANNOTATION).map(Into::into),
         journal: secret.annotation(JOURNAL_ANNOTATION).and_then(Journal::parse),
+        tests: secret.annotation(TESTS_ANNOTATION).and_then(Journal::parse),
     }
 }

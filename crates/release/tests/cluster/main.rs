@@ -3,3 +3,4 @@
 mod checking;
 mod resuming;
 mod support;
+mod testing;
