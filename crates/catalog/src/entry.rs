@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use crate::RESERVED_NAMES;
 
 /// One Helm release. The fields are the keys of `charts.yaml`.
+// An entry's JSON goes into digests, so a field that is added is left out while it has its default.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -45,6 +46,12 @@ pub struct Entry {
     /// Helm's `--timeout` for an install or upgrade; 10 minutes by default. Serialised as seconds.
     #[serde(with = "seconds")]
     pub wait_timeout: Duration,
+    /// While waiting, also wait until the release's Jobs complete.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wait_for_jobs: bool,
+    /// Run the chart's tests after a change, and fail if they do.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub test: bool,
     /// Roll back a failed install or upgrade.
     pub atomic: bool,
     /// Adopt existing objects, or a release, that have another owner.
@@ -101,6 +108,8 @@ impl Default for Entry {
             values: Map::new(),
             wait: true,
             wait_timeout: Duration::from_secs(600),
+            wait_for_jobs: false,
+            test: false,
             atomic: false,
             take_ownership: false,
             history_max: 10,
@@ -162,6 +171,9 @@ impl Entry {
             return Err(
                 "`retain` keeps the release and `uninstall_first` removes it; set only one".to_owned()
             );
+        }
+        if entry.wait_for_jobs && !(entry.wait || entry.atomic) {
+            return Err("`wait_for_jobs` has no effect with `wait: false`; remove one of them".to_owned());
         }
         if entry.namespace.len() > 63 || !is_dns_label(&entry.namespace) {
             return Err(format!(

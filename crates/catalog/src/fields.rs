@@ -76,6 +76,8 @@ pub(crate) const ENTRY: &[Field] = &[
     field("values", Kind::Values, "The chart's values."),
     field("wait", Kind::Flag, "Wait until the objects are ready. Default true."),
     field("wait_timeout", Kind::Duration, "Such as 10m, or seconds. Default 10m."),
+    field("wait_for_jobs", Kind::Flag, "While waiting, also wait until Jobs complete."),
+    field("test", Kind::Flag, "Run the chart's tests after a change, and fail if they do."),
     field("atomic", Kind::Flag, "Roll back a failed install or upgrade."),
     field("take_ownership", Kind::Flag, "Adopt existing objects that are not this release's."),
     field("history_max", ANY_COUNT, "Revisions to keep; 0 keeps all. Default 10."),

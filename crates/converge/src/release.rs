@@ -29,6 +29,7 @@ pub(crate) async fn spec(
 pub fn release_spec(entry: &Entry, chart: Arc<Chart>, values: Values) -> ReleaseSpec {
     let mut spec = ReleaseSpec::new(ReleaseId::new(&entry.name, &entry.namespace), chart, values);
     spec.rollout.wait = entry.wait;
+    spec.rollout.wait_for_jobs = entry.wait_for_jobs;
     spec.rollout.timeout = entry.wait_timeout;
     spec.rollout.history_max = entry.history_max;
     spec.rollout.take_ownership = entry.take_ownership;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use gco_aws::Redactor;
 use gco_catalog::Entry;
 use gco_k8s::Cluster;
-use gco_release::{Comparison, Outcome, ReleaseSpec};
+use gco_release::{Action, Comparison, Outcome, ReleaseId, ReleaseSpec, TestSpec};
 use gco_resume::{Pending, Progress};
 
 use super::job::{Context, Finished, Job};
@@ -19,7 +19,8 @@ const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) fn job<'a>(desired: &'a Desired, entry: &'a Entry) -> Job<'a> {
     // The release engine times out each hook and wait itself, with a better message; this is only a backstop.
-    let timeout = entry.wait_timeout.saturating_mul(4).saturating_add(Duration::from_secs(90));
+    let waits = if entry.test { 8 } else { 4 };
+    let timeout = entry.wait_timeout.saturating_mul(waits).saturating_add(Duration::from_secs(90));
     Job::new(&entry.name, timeout, |context| install(context, desired, entry)).wanting(Some(desired))
 }
 
@@ -139,7 +140,40 @@ pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) 
         let ours = Installed { provisional: false, ..recorded };
         engine.store().set_release(context.attempt.as_ref(), &entry.name, Some(ours)).await?;
     }
-    Ok(finished(&outcome, &redactor))
+    let mut finished = finished(&outcome, &redactor);
+    if entry.test {
+        match run_tests(&context, &cluster, entry, &outcome, &redactor).await? {
+            0 => {}
+            1 => finished.message.push_str("; 1 test passed"),
+            passed => finished.message.push_str(&format!("; {passed} tests passed")),
+        }
+    }
+    Ok(finished)
+}
+
+/// Returns how many tests ran. The release's record shows whether they have passed on this revision, so a retry after a
+/// failure or a crash runs them although the release is then unchanged.
+async fn run_tests(
+    context: &Context,
+    cluster: &Cluster,
+    entry: &Entry,
+    outcome: &Outcome,
+    redactor: &Redactor,
+) -> Resumable<usize> {
+    let mut spec = TestSpec::new(ReleaseId::new(&entry.name, &entry.namespace));
+    (spec.timeout, spec.take_ownership) = (entry.wait_timeout, entry.take_ownership);
+    spec.skip_if_passed = outcome.action == Action::Unchanged;
+    let progress = gco_release::test(cluster, &spec, context.deadline).await;
+    let progress = progress.map_err(|error| Error::from(error).redacted(redactor))?;
+    let report = progress.done().map_err(|Pending(awaited)| Pending(redactor.redact(&awaited)))?;
+    match report.failure {
+        None => Ok(report.tests.iter().filter(|test| matches!(test.kind.as_str(), "Pod" | "Job")).count()),
+        Some(failure) => {
+            let message =
+                format!("revision {} is deployed, but failed its {failure}", report.release.revision);
+            Err(Error::permanent(message).redacted(redactor).into())
+        }
+    }
 }
 
 async fn upgrade_past_dead_webhooks(
