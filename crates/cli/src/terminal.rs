@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use anstream::adapter::strip_str;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result, bail};
 use terminal_size::{Height, Width, terminal_size_of};
@@ -47,9 +46,9 @@ pub fn wrap(text: &str, indent: &str, columns: Option<usize>) -> Vec<String> {
     lines
 }
 
-/// Messages quote charts and clusters, whose control characters must not steer the terminal.
+/// One column for each character, so that a line can be measured before it is printed.
 fn printable(line: &str) -> String {
-    line.replace(char::is_control, " ")
+    line.replace(output::is_control, " ")
 }
 
 /// A part of the screen that is drawn over and over.
@@ -82,12 +81,11 @@ impl Canvas {
             self.lines_drawn += height;
             // Line by line: erasing a whole screen flickers, and makes tmux keep the frame in its history.
             text += "\x1b[2K";
-            text += &if plain { strip_str(line).to_string() } else { line.to_owned() };
+            text += &output::harmless(line, !plain);
             text.push('\n');
         }
         text += if self.lines_drawn > 0 { "\x1b[J" } else { "\x1b[2K\n\x1b[J\x1b[A" };
-        // Raw, since NO_COLOR would strip the cursor's movements along with the colours.
-        output::print_raw(text)
+        output::print_controls(&text)
     }
 }
 
