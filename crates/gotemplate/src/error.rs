@@ -65,6 +65,24 @@ macro_rules! bail {
 }
 pub(crate) use bail;
 
+/// `text` with `...` in place of whatever it has in quotes. For text that comes from a value, which may be secret.
+pub(crate) fn without_quoted(text: &str) -> String {
+    let (mut clean, mut open, mut escaped) = (String::new(), None, false);
+    for rune in text.chars() {
+        match open {
+            None if matches!(rune, '"' | '`' | '\'') => {
+                open = Some(rune);
+                clean.extend([rune, '.', '.', '.', rune]);
+            }
+            None => clean.push(rune),
+            Some(_) if escaped => escaped = false,
+            Some(quote) if rune == quote => open = None,
+            Some(quote) => escaped = rune == '\\' && quote != '`',
+        }
+    }
+    clean
+}
+
 /// One expression on the way to a fault.
 #[derive(Debug, PartialEq)]
 pub(crate) struct CallSite {

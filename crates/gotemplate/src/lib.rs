@@ -21,7 +21,7 @@ mod value;
 
 pub use error::{Error, Fault};
 pub use function::{Args, Function, Param};
-pub use functions::{VALUES, function_names, to_yaml};
+pub use functions::{Url, VALUES, function_names, to_yaml, translate_regex};
 pub use templates::Templates;
 pub use value::{
     CollectionType, Element, Field, IntType, List, Map, Object, STRING_LIST, STRING_MAP, Str, Struct, Value,

@@ -13,6 +13,8 @@ pub struct Error {
     pub problem: String,
     /// The line that go-yaml reports, which is often one too low; 0 when it reports none.
     pub(crate) go_line: usize,
+    /// What go-yaml says, where that quotes the text and so cannot be the `problem`.
+    pub(crate) go_problem: Option<Box<str>>,
     /// The byte at which the parser stopped.
     pub(crate) offset: usize,
     /// The likely cause, where the parser's own words hide it.
@@ -22,11 +24,24 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn at(line: usize, column: usize, problem: impl Into<String>) -> Self {
-        Self { line, column, problem: problem.into(), go_line: 0, offset: 0, hint: None, limit: false }
+        Self {
+            line,
+            column,
+            problem: problem.into(),
+            go_line: 0,
+            go_problem: None,
+            offset: 0,
+            hint: None,
+            limit: false,
+        }
     }
 
     pub(crate) fn new(problem: impl Into<String>) -> Self {
         Self::at(0, 0, problem)
+    }
+
+    pub(crate) fn in_go(self, problem: String) -> Self {
+        Self { go_problem: Some(problem.into()), ..self }
     }
 
     pub(crate) fn past_limit(self) -> Self {
@@ -38,11 +53,12 @@ impl Error {
         self.limit
     }
 
-    /// Helm's wording, which templates see in the `Error` key of a failed `fromYaml`.
+    /// Helm's wording, which templates see in the `Error` key of a failed `fromYaml`. It may quote the text.
     pub fn go_message(&self) -> String {
+        let problem = self.go_problem.as_deref().unwrap_or(&self.problem);
         match self.go_line {
-            0 => format!("error converting YAML to JSON: yaml: {}", self.problem),
-            line => format!("error converting YAML to JSON: yaml: line {line}: {}", self.problem),
+            0 => format!("error converting YAML to JSON: yaml: {problem}"),
+            line => format!("error converting YAML to JSON: yaml: line {line}: {problem}"),
         }
     }
 }

@@ -197,11 +197,19 @@ impl Builder {
     }
 
     fn alias(&mut self, name: &[u8], at: Position) -> Result<(), Error> {
+        // Only Go's wording has the name, because an unquoted password that starts with * reads as an alias.
         let shown = String::from_utf8_lossy(name);
         let (target, expanded) = match self.anchors.get(name) {
             Some(&(target, Some(expanded))) => (target as u32, expanded),
-            Some(_) => return Err(Error::at(at.0, at.1, format!("anchor '{shown}' value contains itself"))),
-            None => return Err(Error::at(at.0, at.1, format!("unknown anchor '{shown}' referenced"))),
+            Some(_) => {
+                let error = Error::at(at.0, at.1, "an anchor's value contains itself");
+                return Err(error.in_go(format!("anchor '{shown}' value contains itself")));
+            }
+            None => {
+                let error =
+                    Error::at(at.0, at.1, "unknown anchor referenced; text that starts with * needs quotes");
+                return Err(error.in_go(format!("unknown anchor '{shown}' referenced")));
+            }
         };
         check_depth(self.open.len() + expanded.depth, at)?;
         self.push(Content::Alias { target }, at);

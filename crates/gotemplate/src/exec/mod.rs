@@ -56,10 +56,16 @@ impl Frame<'_> {
     fn site(&self, function: Option<&str>) -> CallSite {
         let source = &self.tree.source;
         let (line, column) = source.position(self.at.anchor);
+        let expression: String = text::chars(source.slice(self.at.span).trim_ascii()).take(400).collect();
         CallSite {
             location: format!("{}:{line}:{column}", source.name),
             template: self.tree.name.to_text().into_owned(),
-            expression: text::chars(source.slice(self.at.span).trim_ascii()).take(400).collect(),
+            // The text given to `tpl` is nearly always a value.
+            expression: if source.name == nested::ROOT_NAME {
+                crate::error::without_quoted(&expression)
+            } else {
+                expression
+            },
             function: function.map(str::to_owned),
         }
     }

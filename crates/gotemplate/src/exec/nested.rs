@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use super::{Exec, Executor};
-use crate::error::Trace;
+use crate::error::{Trace, without_quoted};
 use crate::limits::{self, Limit};
 use crate::strconv::quoted;
 use crate::syntax::{Parsed, Tree};
 use crate::{Fault, Str, Value, text};
 
 /// Helm's name for its template set, and for each `tpl` string.
-const ROOT_NAME: &str = "gotpl";
+pub(super) const ROOT_NAME: &str = "gotpl";
 /// Helm's own limit on nested includes of one name.
 const MAX_INCLUDES: usize = 1000;
 const MAX_CACHED_TPLS: usize = 1024;
@@ -79,7 +79,8 @@ impl Executor<'_> {
             Ok(parsed) => Rc::new(parsed),
             Err((_, Fault::Limit(limit))) => return Err(limit.into()),
             Err((location, fault)) => {
-                return Err(format!("cannot parse template: {location}: {fault}").into());
+                let problem = without_quoted(&fault.to_string());
+                return Err(format!("cannot parse template: {location}: {problem}").into());
             }
         };
         if self.usage.tpl_cache.len() == MAX_CACHED_TPLS {

@@ -27,7 +27,9 @@ use std::sync::LazyLock;
 
 pub use data::to_yaml;
 pub use helm::VALUES;
+pub use regex::translate_regex;
 use rustc_hash::FxHashMap;
+pub use urls::Url;
 
 use crate::Function;
 use crate::syntax::Callee;

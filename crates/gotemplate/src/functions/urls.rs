@@ -39,12 +39,13 @@ fn escape(bytes: &[u8], punctuation: &[u8]) -> String {
     out
 }
 
-fn unescape(text: &str) -> Result<Vec<u8>, Problem> {
+fn check_escapes(text: &str) -> Result<(), Problem> {
     let is_hex_pair = |after: &str| after.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-    if !text.split('%').skip(1).all(is_hex_pair) {
-        return Err("invalid URL escape");
-    }
-    Ok(percent_encoding::percent_decode_str(text).collect())
+    text.split('%').skip(1).all(is_hex_pair).then_some(()).ok_or("invalid URL escape")
+}
+
+fn unescape(text: &str) -> Result<Vec<u8>, Problem> {
+    check_escapes(text).map(|()| percent_encoding::percent_decode_str(text).collect())
 }
 
 fn cut(text: &str, separator: char) -> (&str, &str) {
@@ -63,25 +64,55 @@ fn split_scheme(url: &str) -> Result<(String, &str), Problem> {
     }
 }
 
+/// The parts of a URL as Go's `url.Parse` finds them, still escaped. A missing part is empty.
+#[derive(Debug)]
+pub struct Url<'a> {
+    /// In lower case.
+    pub scheme: String,
+    /// What follows the scheme if that does not start with `/`, as in `urn:a:b`.
+    pub opaque: &'a str,
+    /// What comes before the host's `@`.
+    pub user: &'a str,
+    /// With its port.
+    pub host: &'a str,
+    /// Up to the `?`.
+    pub path: &'a str,
+    /// Without the `?`.
+    pub query: &'a str,
+    /// Without the `#`.
+    pub fragment: &'a str,
+}
+
+impl<'a> Url<'a> {
+    /// Accepts what Go accepts. Otherwise says why, without quoting the URL.
+    pub fn parse(url: &'a str) -> Result<Self, &'static str> {
+        let (url, fragment) = cut(url, '#');
+        if url.bytes().any(|byte| byte.is_ascii_control()) {
+            return Err("invalid control character in URL");
+        }
+        let (scheme, rest) = split_scheme(url)?;
+        let (mut path, query) = cut(rest, '?');
+        let (mut opaque, mut authority) = ("", "");
+        if !path.starts_with('/') && !scheme.is_empty() {
+            opaque = std::mem::take(&mut path);
+        } else if cut(path, '/').0.contains(':') {
+            return Err("first path segment in URL cannot contain colon");
+        } else if let Some(rest) =
+            path.strip_prefix("//").filter(|rest| !scheme.is_empty() || !rest.starts_with('/'))
+        {
+            (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        }
+        let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+        check_host(&scheme, host)?;
+        [host, fragment, path].into_iter().try_for_each(check_escapes)?;
+        normalise_user(user)?;
+        Ok(Self { scheme, opaque, user, host, path, query, fragment })
+    }
+}
+
 fn parse(url: &str) -> Result<Value, Problem> {
-    let (url, fragment) = cut(url, '#');
-    if url.bytes().any(|byte| byte.is_ascii_control()) {
-        return Err("invalid control character in URL");
-    }
-    let (scheme, rest) = split_scheme(url)?;
-    let (mut path, query) = cut(rest, '?');
-    let (mut opaque, mut authority) = ("", "");
-    if !path.starts_with('/') && !scheme.is_empty() {
-        opaque = std::mem::take(&mut path);
-    } else if cut(path, '/').0.contains(':') {
-        return Err("first path segment in URL cannot contain colon");
-    } else if let Some(rest) =
-        path.strip_prefix("//").filter(|rest| !scheme.is_empty() || !rest.starts_with('/'))
-    {
-        (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    }
-    let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
-    let host = parse_host(&scheme, host)?;
+    let Url { scheme, opaque, user, host, path, query, fragment } = Url::parse(url)?;
+    let host = unescape(host)?;
     let parts: [(&str, Value); 8] = [
         ("fragment", unescape(fragment)?.into()),
         ("hostname", hostname(&host).into()),
@@ -99,7 +130,7 @@ fn is_port(text: &[u8]) -> bool {
     text.iter().all(u8::is_ascii_digit)
 }
 
-fn parse_host(scheme: &str, host: &str) -> Result<Vec<u8>, Problem> {
+fn check_host(scheme: &str, host: &str) -> Result<(), Problem> {
     let (mut address, mut port) = (host, "");
     if host.rfind('[').is_some_and(|bracket| bracket > 0) {
         return Err("invalid IP-literal");
@@ -124,7 +155,7 @@ fn parse_host(scheme: &str, host: &str) -> Result<Vec<u8>, Problem> {
     if address.split('%').skip(1).any(|after| after < "8" && !after.starts_with("25")) {
         return Err("invalid URL escape");
     }
-    unescape(host)
+    Ok(())
 }
 
 fn hostname(host: &[u8]) -> &[u8] {

@@ -21,7 +21,11 @@ pub(super) static FUNCTIONS: &[F] = &[
 
 impl From<semver::Error> for Fault {
     fn from(error: semver::Error) -> Self {
-        error.to_string().into()
+        match error {
+            // The range may come from a value.
+            semver::Error::InvalidConstraint(_) => "improper constraint".into(),
+            other => other.to_string().into(),
+        }
     }
 }
 

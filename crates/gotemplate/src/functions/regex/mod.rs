@@ -105,8 +105,24 @@ fn prepare(args: Args<'_>) -> Result<(Rc<Pattern>, Subject<'_>), Fault> {
     Ok((pattern, Subject::new(args.bytes(1))?))
 }
 
+/// Rewrites a pattern in Go's RE2 syntax for the `regex` crate. If Go refuses it, says why without quoting it.
+pub fn translate_regex(pattern: &str) -> Result<String, &'static str> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err("it is longer than the limit of 64 KiB");
+    }
+    let syntax = translate::translate(pattern)?.syntax;
+    // Only the crate knows the names of Unicode classes. With no room to compile, it stops once it has checked them.
+    if syntax.contains(r"\p")
+        && matches!(RegexBuilder::new(&syntax).size_limit(0).build(), Err(regex::Error::Syntax(_)))
+    {
+        return Err("unknown character class");
+    }
+    Ok(syntax)
+}
+
 fn compile(source: &[u8]) -> Result<Pattern, Fault> {
-    let invalid = |problem: &str| format!("error parsing regexp: {problem}: `{}`", text::lossy(source));
+    // Unlike Go, leave out the pattern: it may come from a value.
+    let invalid = |problem: &str| format!("error parsing regexp: {problem}");
     if source.len() > MAX_PATTERN_BYTES {
         return Err(Limit::Regex.into());
     }
