@@ -1,5 +1,6 @@
 //! Finds `{{PLACEHOLDERS}}`, and tells one that was left out on purpose from one that is misspelt.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
@@ -8,11 +9,16 @@ use indexmap::IndexSet;
 use super::Replacements;
 use crate::error::{Error, Place, error_in};
 
+/// How much text the replacements may put into all the manifests together.
+const MAX_EXPANSION_MIB: usize = 16;
+
 /// The replacements of one deployment, by bare name.
 pub(super) struct Supplied<'a> {
     values: BTreeMap<&'a str, &'a str>,
     /// The names that no manifest mentions.
     unused: HashSet<&'a str>,
+    /// The bytes of `MAX_EXPANSION_MIB` that are left.
+    room: Cell<usize>,
 }
 
 /// Each `{{name}}` or `{{ name }}` in `text`: where it is, and what is between the braces.
@@ -56,11 +62,27 @@ impl<'a> Supplied<'a> {
         for (_, name) in texts.flat_map(|text| find(text)) {
             unused.remove(name);
         }
-        Ok(Self { values, unused })
+        Ok(Self { values, unused, room: Cell::new(MAX_EXPANSION_MIB << 20) })
     }
 
     pub fn get(&self, name: &str) -> Option<&'a str> {
         self.values.get(name).copied()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &'a str> {
+        self.values.values().copied()
+    }
+
+    /// Counts `bytes` that are about to be put in for `placeholder`. If they pass the limit, says so.
+    pub fn spend(&self, placeholder: &str, bytes: usize) -> Result<(), String> {
+        let room = self.room.get().checked_sub(bytes).ok_or_else(|| {
+            format!(
+                "with {placeholder}, the replacements pass the limit of {MAX_EXPANSION_MIB} MiB for all \
+                 manifests together; shorten its value, or use it less often"
+            )
+        })?;
+        self.room.set(room);
+        Ok(())
     }
 
     /// The required placeholders in this file that have no replacement. One that looks misspelt is an error,

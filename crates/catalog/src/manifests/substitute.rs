@@ -11,6 +11,11 @@ use super::placeholders::{self, Supplied};
 use crate::error::{Error, Place};
 use crate::tree::{self, Body, Node};
 
+/// Roughly the memory that a line takes besides its text.
+const LINE_BYTES: usize = 64;
+/// Every line break that YAML knows, so that no line of a block escapes its indentation.
+const LINE_BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+
 pub(super) struct Document {
     pub line: usize,
     pub object: Value,
@@ -54,6 +59,7 @@ pub(super) fn documents(file: &str, text: &str, supplied: &Supplied) -> Result<V
 /// A file with tokens in place of its placeholders.
 struct TokenizedFile<'a> {
     file: &'a str,
+    supplied: &'a Supplied<'a>,
     /// What every token starts with; it occurs nowhere in the input.
     prefix: String,
     /// The placeholder and the value of each token.
@@ -61,7 +67,6 @@ struct TokenizedFile<'a> {
     lines: Vec<Line>,
 }
 
-#[derive(Clone)]
 struct Line {
     text: String,
     /// Its number in the file.
@@ -73,15 +78,11 @@ struct Line {
 }
 
 impl<'a> TokenizedFile<'a> {
-    fn new(file: &'a str, text: &'a str, supplied: &Supplied<'a>) -> Result<Self, Error> {
-        let values: Vec<&str> = placeholders::find(text).filter_map(|(_, name)| supplied.get(name)).collect();
-        let mut prefix = "gcoslot".to_owned();
-        while text.contains(&prefix) || values.iter().any(|value| value.contains(&prefix)) {
-            prefix.push('x');
-        }
-        let mut tokenized = Self { file, prefix, replacements: Vec::new(), lines: Vec::new() };
+    fn new(file: &'a str, text: &'a str, supplied: &'a Supplied<'a>) -> Result<Self, Error> {
+        let prefix = unused_prefix(supplied.values().chain([text]));
+        let mut tokenized = Self { file, supplied, prefix, replacements: Vec::new(), lines: Vec::new() };
         for (index, line) in text.split_inclusive('\n').enumerate() {
-            let line = tokenized.tokenize(line, index + 1, supplied);
+            let line = tokenized.tokenize(line, index + 1);
             tokenized.lines.push(line);
         }
         if tokenized.lines.iter().any(|line| line.alone.is_some()) {
@@ -90,12 +91,13 @@ impl<'a> TokenizedFile<'a> {
         Ok(tokenized)
     }
 
-    fn tokenize(&mut self, written: &'a str, number: usize, supplied: &Supplied<'a>) -> Line {
+    fn tokenize(&mut self, written: &'a str, number: usize) -> Line {
         let mut line = Line { text: String::new(), number, alone: None, inserted: false };
         let mut copied = 0;
+        let indentation = written.len() - written.trim_start_matches(' ').len();
         for (range, name) in placeholders::find(written) {
-            let Some(value) = supplied.get(name) else { continue };
-            if written[..range.start].bytes().all(|b| b == b' ') {
+            let Some(value) = self.supplied.get(name) else { continue };
+            if range.start == indentation {
                 let rest = &written[range.end..];
                 let only_comment = rest.starts_with([' ', '\t']) && rest.trim_start().starts_with('#');
                 line.alone = (rest.trim().is_empty() || only_comment)
@@ -131,11 +133,15 @@ impl<'a> TokenizedFile<'a> {
                 continue;
             };
             let (placeholder, value) = self.replacements[token];
+            // Each line of the value gets the placeholder's indentation.
+            let margins = (1 + value.matches(LINE_BREAKS).count()).saturating_mul(column + LINE_BYTES);
+            let spent = self.supplied.spend(placeholder, margins.saturating_add(value.len()));
+            spent.map_err(|problem| Place::new(self.file, Some(line.number)).error(problem))?;
             match block(value, column) {
                 Insertion::Block(text) => lines.extend(text.split_inclusive('\n').map(|text| Line {
                     text: text.to_owned(),
                     inserted: true,
-                    ..line.clone()
+                    ..line
                 })),
                 Insertion::Value => lines.push(line),
                 Insertion::Malformed => {
@@ -176,14 +182,30 @@ impl<'a> TokenizedFile<'a> {
         })
     }
 
-    fn expand(&self, text: &str, pick: fn((&'a str, &'a str)) -> &'a str) -> String {
-        let head = text.split(self.prefix.as_str()).next().unwrap_or_default().to_owned();
-        self.tokens(text).fold(head, |done, (token, rest)| done + pick(self.replacements[token]) + rest)
+    /// `text`, which is that of `node`, with what `pick` chooses for each token. The limit is checked here, after
+    /// parsing, because a YAML alias repeats its tokens.
+    fn expand(
+        &self,
+        node: &Node,
+        text: &str,
+        pick: fn((&'a str, &'a str)) -> &'a str,
+    ) -> Result<String, Error> {
+        let mut expanded = text.split(self.prefix.as_str()).next().unwrap_or_default().to_owned();
+        for (token, rest) in self.tokens(text) {
+            let replacement @ (placeholder, _) = self.replacements[token];
+            let picked = pick(replacement);
+            self.supplied
+                .spend(placeholder, picked.len())
+                .map_err(|problem| self.place(node).error(problem))?;
+            expanded.extend([picked, rest]);
+        }
+        Ok(expanded)
     }
 
     /// A scalar as the file has it, unless it came from a replacement.
     fn as_written(&self, node: &Node) -> Option<String> {
-        (!self.line(node.line)?.inserted).then(|| self.expand(node.text(), |(placeholder, _)| placeholder))
+        self.line(node.line).filter(|line| !line.inserted)?;
+        self.expand(node, node.text(), |(placeholder, _)| placeholder).ok()
     }
 
     fn refuse_repeats(&self, node: &Node) -> Result<(), Error> {
@@ -201,7 +223,7 @@ impl<'a> TokenizedFile<'a> {
     fn fill(&self, node: &Node, path: &mut Vec<String>) -> Result<Value, Error> {
         Ok(match &node.body {
             Body::Scalar { text, plain, .. } if text.contains(&self.prefix) => {
-                let text = self.expand(text, |(_, value)| value);
+                let text = self.expand(node, text, |(_, value)| value)?;
                 typed(&text).filter(|_| *plain && !always_text(path)).unwrap_or(Value::String(text))
             }
             Body::Scalar { value, .. } => value.clone(),
@@ -209,7 +231,7 @@ impl<'a> TokenizedFile<'a> {
             Body::Map(members) => {
                 let mut map = Map::new();
                 for (key, member) in members {
-                    let name = self.expand(&key.key(), |(_, value)| value);
+                    let name = self.expand(key, &key.key(), |(_, value)| value)?;
                     path.push(name.clone());
                     if map.insert(name, self.fill(member, path)?).is_some() {
                         return Err(self.repeated(key));
@@ -220,6 +242,15 @@ impl<'a> TokenizedFile<'a> {
             }
         })
     }
+}
+
+/// A short word that none of `texts` contains.
+fn unused_prefix<'t>(texts: impl Iterator<Item = &'t str>) -> String {
+    const STEM: &str = "gcoslot";
+    let after_stems = texts.flat_map(|text| text.split(STEM).skip(1));
+    let taken: HashSet<usize> =
+        after_stems.filter_map(|after| after.split_once('x')?.0.parse().ok()).collect();
+    format!("{STEM}{}x", (0..taken.len()).find(|number| !taken.contains(number)).unwrap_or(taken.len()))
 }
 
 /// A boolean, or a number that loses nothing by being one: `007` and `1.10` stay text.
@@ -256,8 +287,7 @@ enum Insertion {
 
 /// How `value` goes in where a placeholder is alone on its line, at `column`.
 fn block(value: &str, column: usize) -> Insertion {
-    // Every line break that YAML knows, so that no line escapes the indentation.
-    let value = value.replace("\r\n", "\n").replace(['\r', '\u{85}', '\u{2028}', '\u{2029}'], "\n");
+    let value = value.replace("\r\n", "\n").replace(LINE_BREAKS, "\n");
     let margin = " ".repeat(column);
     let indented: String = value.lines().map(|line| format!("{margin}{line}\n")).collect();
     // The value's later lines may already be indented to fit the manifest, as they must be for a tool that

@@ -161,3 +161,21 @@ fn a_misspelt_placeholder_is_an_error_but_a_sibling_is_not() {
         }
     }
 }
+
+#[test]
+fn replacements_have_one_limit_however_they_are_multiplied() {
+    let mebibyte = "v".repeat(1 << 20);
+    assert!(spec(&format!("spec: '{}'", "{{X}}".repeat(15)), &mebibyte).is_ok());
+    let bodies = [
+        (format!("spec: '{}'", "{{X}}".repeat(17)), mebibyte.clone()),
+        (format!("first: &a '{{{{X}}}}'\nspec: [{}]", "*a,".repeat(17)), mebibyte.clone()),
+        (format!("spec: [{}]", "{'{{X}}': 1},".repeat(17)), mebibyte.clone()),
+        (format!("spec:\n{}{{{{X}}}}", " ".repeat(50_000)), "- a\n".repeat(50_000)),
+    ];
+    for (body, value) in bodies {
+        assert_refused(spec(&body, &value), &["a.yaml:", "{{X}}", "limit of 16 MiB"]);
+    }
+    let file = |name: &str| format!("{}spec: '{}'", HEAD.replace("name: a", name), "{{X}}".repeat(9));
+    let files = [("a.yaml", &*file("name: a")), ("b.yaml", &*file("name: b"))];
+    assert_refused(plan(&files, &[("X", &mebibyte)]), &["b.yaml:4", "limit of 16 MiB"]);
+}
