@@ -1,18 +1,17 @@
 //! The connection to a cluster, and the settings that travel with it.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use gco_resume::clock;
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use kube::config::{Config, Kubeconfig};
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::resource::Cache;
-use crate::{Custodian, Error};
+use crate::{Custodian, Error, KubeconfigOptions, kubeconfig};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call is retried when the caller has set no deadline.
@@ -35,15 +34,6 @@ pub trait TokenSource: Send + Sync {
 pub trait WriteGate: Send + Sync {
     /// Returns [`Error::WriteRefused`] to stop the write for good.
     async fn check(&self) -> Result<(), Error>;
-}
-
-/// Which kubeconfig and context [`Cluster::from_kubeconfig`] uses.
-#[derive(Debug, Clone, Default)]
-pub struct KubeconfigOptions {
-    /// Defaults to the files of `KUBECONFIG`, then to `~/.kube/config`.
-    pub path: Option<PathBuf>,
-    /// Defaults to the file's `current-context`.
-    pub context: Option<String>,
 }
 
 /// A cheap handle to a cluster. Clones share connections and discovery.
@@ -82,24 +72,20 @@ impl Cluster {
 
     /// Uses a kubeconfig's context, with its default namespace. Sends nothing yet.
     pub async fn from_kubeconfig(options: &KubeconfigOptions) -> Result<Self, Error> {
-        let invalid = |error: kube::config::KubeconfigError| {
-            // A parse error quotes the file, credentials and all.
-            let cause = error.to_string().lines().next().unwrap_or_default().to_owned();
-            Error::Config(format!("cannot use the kubeconfig: {cause}; check KUBECONFIG and the context"))
-        };
-        let kubeconfig =
-            options.path.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(invalid)?;
-        let choice = KubeConfigOptions { context: options.context.clone(), ..Default::default() };
-        Self::from_config(Config::from_custom_kubeconfig(kubeconfig, &choice).await.map_err(invalid)?, None)
+        options.connect()
     }
 
-    fn from_config(mut config: Config, tokens: Option<Arc<dyn TokenSource>>) -> Result<Self, Error> {
+    pub(crate) fn from_config(
+        mut config: Config,
+        tokens: Option<Arc<dyn TokenSource>>,
+    ) -> Result<Self, Error> {
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let endpoint = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = config.default_namespace.clone();
-        let client = kube::Client::try_from(config)
-            .map_err(|error| Error::Config(format!("cannot use the cluster at {endpoint}: {error}")))?;
+        let client = kube::Client::try_from(config).map_err(|error| {
+            Error::Config(format!("cannot use the cluster at {endpoint}: {}", kubeconfig::describe(&error)))
+        })?;
         let shared = Arc::new(Shared { client, endpoint, tokens, discovery: Cache::default() });
         Ok(Self { shared, gates: Vec::new(), custodian: None, deadline: None, namespace })
     }

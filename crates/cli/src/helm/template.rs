@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use gco_chart::{Capabilities, HookEvent, Rendered};
 use gco_release::{CrdPolicy, ReleaseId, ReleaseSpec};
-use kube::config::Kubeconfig;
 
 use super::values::{ChartArgs, ValueArgs};
 use crate::{Global, output};
@@ -110,10 +109,8 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 
 /// As in Helm, a kubeconfig that cannot be read counts as none.
 fn context_namespace(args: &Args) -> Option<String> {
-    let config = args.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
-    let name = args.kube_context.clone().filter(|name| !name.is_empty()).or(config.current_context)?;
-    let context = config.contexts.into_iter().find(|context| context.name == name)?.context?;
-    context.namespace.filter(|name| !name.is_empty())
+    gco_k8s::KubeconfigOptions { path: args.kubeconfig.clone(), context: args.kube_context.clone() }
+        .namespace()
 }
 
 fn documents(rendered: Rendered, args: &Args) -> Result<String> {
