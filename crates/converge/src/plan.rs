@@ -142,8 +142,11 @@ impl Planner<'_> {
     ) -> Result<(), Error> {
         let objects = desired::objects(phase.pass(self.desired.manifests()))?;
         defined.learn(&objects);
-        step.plan.changes =
+        let mut changes =
             self.project.manifests(phase).plan(&objects, &manifests::options(false, None)).await?;
+        // An object may be moving here from a chart.
+        gco_release::mask_secrets(&self.project.engine.cluster, &mut changes).await?;
+        step.plan.changes = changes;
         Ok(defined.review(&self.project.engine.cluster, &mut step.plan.changes).await?)
     }
 
@@ -200,11 +203,6 @@ impl Planner<'_> {
             let metadata = spec.chart.metadata();
             plan.note =
                 Some(format!("would be {}: {} {}", planned.action.as_str(), metadata.name, metadata.version));
-        }
-        for change in &mut planned.changes {
-            change.refusal = change.refusal.take().map(|refusal| redactor.redact(&refusal));
-            let sides = change.fields.iter_mut().flat_map(|field| [&mut field.before, &mut field.after]);
-            sides.flatten().for_each(|value| redactor.redact_value(value));
         }
         plan.changes.append(&mut planned.changes);
         step.remarks.extend(

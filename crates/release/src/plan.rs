@@ -16,7 +16,7 @@ use crate::record::Record;
 use crate::rollout::Content;
 use crate::store::{Store, Stored};
 use crate::{
-    Action, CrdPolicy, Definitions, Error, ReleaseSpec, UninstallSpec, apply, hooks, render, upgrade,
+    Action, CrdPolicy, Definitions, Error, ReleaseSpec, UninstallSpec, apply, hooks, render, secrets, upgrade,
 };
 
 /// What [`crate::upgrade_install`] would do. See [`plan()`].
@@ -26,7 +26,8 @@ pub struct Plan {
     pub action: Action,
     /// The revision that would be deployed afterwards.
     pub revision: u32,
-    /// The objects that would be created, changed, deleted or left behind, with Secret data masked.
+    /// The objects that would be created, changed, deleted or left behind, with Secret data and the values of
+    /// secret references masked.
     pub changes: Vec<Change>,
     /// The hooks that would run, as `event: object`.
     pub hooks: Vec<String>,
@@ -89,6 +90,8 @@ pub async fn plan(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Plan, Error> 
         }
     };
     plan.defined.review(&store.cluster, &mut plan.changes).await?;
+    let redactor = Box::pin(secrets::mask(&store.cluster, Some(spec), &mut plan.changes)).await?;
+    plan.warnings.iter_mut().for_each(|warning| *warning = redactor.redact(warning));
     // A custodian detaches some dependants before their owner is deleted, so then only the caller can tell what goes.
     if !cluster.has_custodian() {
         Census::new(&store.cluster).add_cascades(&mut plan.changes, &|_| false).await?;

@@ -42,6 +42,9 @@ pub struct Record {
     /// What this revision, or the failed ones just before it, took over. Helm ignores the field.
     #[serde(rename = "gco_adopted", skip_serializing_if = "Vec::is_empty")]
     pub adopted: Vec<Adoption>,
+    /// The texts within `config` that came from secret references. Helm ignores the field.
+    #[serde(rename = "gco_secrets", skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
 }

@@ -79,6 +79,7 @@ impl ReleaseSpec {
             new_revision: _,
             assumed: _,
             skip_schema_validation: _,
+            secrets: _,
         } = self;
         let inputs = json!([id.namespace, id.name, chart.digest(), values]);
         format!("v1:{}", hex::encode(digest(&SHA256, inputs.to_string().as_bytes())))
@@ -161,6 +162,7 @@ pub async fn render(
             version: revision,
             chart: gco_chart::record(&spec.chart, &spec.values)?,
             config: as_go_writes(&spec.values),
+            secrets: spec.secrets,
             manifest,
             hooks: hooks.into_iter().map(Hook::from).collect(),
             ..Record::default()

@@ -253,6 +253,8 @@ async fn fail(operation: &mut Operation, cause: Error, undoes: Option<&str>) -> 
         Status::PendingUpgrade => "Upgrade",
         _ => "Rollback",
     };
+    // `history` and `status` print the description, and know nothing of the secrets.
+    let text = gco_aws::Redactor::from_iter(&operation.stored.record.secrets).redact(&text);
     let description = format!("{action} {:?} failed: {text}", release.name);
     let note = undoes.map(|inputs| {
         operation.stored.record.failure = text;

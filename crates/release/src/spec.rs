@@ -100,6 +100,8 @@ pub struct ReleaseSpec {
     pub assumed: Definitions,
     /// Do not check the values against `values.schema.json`.
     pub skip_schema_validation: bool,
+    /// The texts within `values` that came from secret references. They are recorded, so that later plans mask them.
+    pub secrets: Vec<String>,
 }
 
 impl ReleaseSpec {
@@ -117,6 +119,7 @@ impl ReleaseSpec {
             new_revision: false,
             assumed: Definitions::default(),
             skip_schema_validation: false,
+            secrets: Vec::new(),
         }
     }
 

@@ -21,6 +21,8 @@ use self::reference::{Piece, Reference, Store, pieces};
 use crate::{Arn, Aws, During, Error};
 
 const CONCURRENT_READS: usize = 4;
+/// How much text the references of one value may stand for.
+const MAX_EXPANSION_MIB: usize = 16;
 
 /// Whether any string in `value` holds a reference. Makes no call.
 pub fn has_references(value: &Value) -> bool {
@@ -42,7 +44,7 @@ pub fn check(value: &Value) -> Result<(), Error> {
 /// On failure `value` is unchanged.
 pub async fn resolve(aws: &Aws, value: &mut Value) -> Result<Redactor, Error> {
     let references = references(value)?;
-    let sources: BTreeSet<_> = references.iter().map(|found| (found.store, found.id.clone())).collect();
+    let sources: BTreeSet<_> = references.keys().map(|found| (found.store, found.id.clone())).collect();
     let contents: BTreeMap<_, _> = stream::iter(sources)
         .map(|(store, id)| async move {
             let content = Box::pin(read(aws, store, &id)).await;
@@ -53,16 +55,22 @@ pub async fn resolve(aws: &Aws, value: &mut Value) -> Result<Redactor, Error> {
         .try_collect()
         .await?;
 
-    let mut redactor = Redactor::default();
     let mut resolved = BTreeMap::new();
-    for reference in references {
+    let mut room = MAX_EXPANSION_MIB << 20;
+    for (reference, uses) in references {
         let content = contents.get(&(reference.store, reference.id.clone())).map_or("", String::as_str);
         let secret = reference.select(content)?;
-        redactor.add(&secret);
+        room = room.checked_sub(secret.len().saturating_mul(uses)).ok_or_else(|| {
+            Error::invalid(format!(
+                "with (({}:{})), the secret references pass the limit of {MAX_EXPANSION_MIB} MiB in all; \
+                 use it less often",
+                reference.store, reference.id
+            ))
+        })?;
         resolved.insert(reference, secret);
     }
     redactor::edit_strings(value, &|text| *text = substitute(text, &resolved));
-    Ok(redactor)
+    Ok(resolved.values().collect())
 }
 
 /// [`resolve`] for a single string, such as a password.
@@ -85,11 +93,12 @@ fn strings(value: &Value) -> Vec<&str> {
     found
 }
 
-fn references(value: &Value) -> Result<BTreeSet<Reference>, Error> {
-    let mut found = BTreeSet::new();
+/// Each reference in `value`, and how often it is used.
+fn references(value: &Value) -> Result<BTreeMap<Reference, usize>, Error> {
+    let mut found = BTreeMap::new();
     for piece in strings(value).into_iter().flat_map(pieces) {
         if let Piece::Reference(reference) = piece? {
-            found.insert(reference);
+            *found.entry(reference).or_default() += 1;
         }
     }
     Ok(found)

@@ -89,3 +89,31 @@ fn secrets_are_removed_however_they_are_spelled() {
         assert!(redactor.redact(&encoded).contains("[redacted]"), "{prefix}");
     }
 }
+
+#[tokio::test]
+async fn references_that_stand_for_too_much_text_are_refused() {
+    let server =
+        Server::start(|_, _| (200, json!({ "Parameter": { "Value": "s".repeat(8192) } }).to_string()));
+    let original = json!({ "a": "((ssm:big))".repeat(1500), "b": ["((ssm:big))".repeat(1500)] });
+    let mut values = original.clone();
+    let error = secrets::resolve(&server.aws("us-east-1").await, &mut values).await.unwrap_err().to_string();
+    assert!(error.contains("((ssm:big))") && error.contains("limit of 16 MiB"), "{error}");
+    assert_eq!(values, original);
+}
+
+#[test]
+fn a_secret_is_masked_in_the_forms_that_templates_give_it() {
+    let redactor = Redactor::from_iter(["k3y!", "5432", r#"{"pass":"from-json"}"#, "db://u:from-a-url@h"]);
+    let mut value = json!({
+        "encoded": format!("auth={}", STANDARD.encode("user:k3y!@host")),
+        "port": 5432,
+        "k3y!": ["from-json", "from-a-url", "FROM-NOWHERE", 54321],
+    });
+    redactor.redact_value(&mut value);
+    let expected = json!({
+        "encoded": "auth=[redacted]=",
+        "port": "[redacted]",
+        "[redacted]": ["[redacted]", "[redacted]", "FROM-NOWHERE", 54321],
+    });
+    assert_eq!(value, expected);
+}

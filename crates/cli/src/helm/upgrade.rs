@@ -155,6 +155,7 @@ fn deploy(args: &Args, precondition: Precondition, global: &Global) -> Result<()
             labels: args.labels.iter().cloned().collect(),
             new_revision: args.new_revision,
             skip_schema_validation: args.skip_schema_validation,
+            secrets: redactor.secrets(),
             ..ReleaseSpec::new(id, chart, values)
         };
         let redacted = |error: anyhow::Error| anyhow!(redactor.redact(&error.to_string()));

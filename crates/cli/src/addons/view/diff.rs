@@ -62,6 +62,9 @@ impl Page {
             return;
         }
         self.line(Style::new(), 6, ' ', &format!("{path}:"));
+        if old == new {
+            return self.line(DIM, 6, ' ', "  (a masked part changes)");
+        }
         let [old, new] =
             [old, new].map(|text| if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" });
         let diff = TextDiff::from_lines(&old, &new);
@@ -86,7 +89,7 @@ fn shown(value: &Value) -> String {
     let yaml = || gco_yaml::to_string_pretty(value).unwrap_or_else(|_| value.to_string());
     match value {
         Value::String(text) if text.contains('\n') => text.clone(),
-        Value::String(text) if text.starts_with("***") => text.clone(),
+        Value::String(text) if text.starts_with("***") || text.starts_with("[redacted]") => text.clone(),
         Value::Array(items) if !items.is_empty() => yaml(),
         Value::Object(map) if !map.is_empty() => yaml(),
         Value::String(_) => yaml().trim_end().to_owned(),
