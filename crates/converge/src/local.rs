@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use futures::future::try_join_all;
 use gco_resume::{Stop, clock};
 use tokio::time::Instant;
 
+use crate::engine::execute::OUTAGE_TIMEOUT;
 use crate::engine::{LaneResult, RunRequest, TeardownRequest};
 use crate::error::Class;
 use crate::graph::Scope;
@@ -13,7 +15,7 @@ use crate::operator::unique_name;
 use crate::state::{Attempt, Kind, Redo, RunId, State};
 use crate::steps::job::{DEFAULT_DELETE_TIMEOUT, Inputs};
 use crate::steps::{RUN, Runner, TEARDOWN};
-use crate::{Desired, Engine, Error, Input, Resumable, TEARDOWN_LANES, cloud};
+use crate::{Desired, Engine, Error, Input, Resumable, TEARDOWN_LANES, backoff, cloud};
 
 const LOCAL: &str = "local";
 /// Longer than any step's budget, so that a step never comes back pending.
@@ -30,9 +32,10 @@ pub async fn install(engine: &Engine, desired: &Desired, only: &[String]) -> Res
     }
     let attempt = attempt(engine, unique_name(LOCAL)).await?;
     let scope = if only.is_empty() { Scope::Everything } else { Scope::Charts(only) };
-    begin(engine, &attempt, desired, (scope, false), deadline).await.map_err(into_error)?;
+    let begun = || begin(engine, &attempt, desired, (scope, false), deadline).map_err(into_error);
+    outlast(deadline, begun).await?;
     walk(engine, &attempt, Some(desired), deadline).await.map_err(into_error)?;
-    check_causes(engine.end_run(&attempt, only.is_empty().then_some(desired)).await?)
+    check_causes(outlast(deadline, || engine.end_run(&attempt, only.is_empty().then_some(desired))).await?)
 }
 
 /// Removes everything in the project's inventory, in the order that a stack delete would.
@@ -41,7 +44,8 @@ pub async fn uninstall(engine: &Engine) -> Result<(), Error> {
     let deadline = clock::after(NO_DEADLINE);
     let attempt = attempt(engine, unique_name(LOCAL)).await?;
     let request = TeardownRequest::default();
-    engine.begin_teardown(&attempt, &request, async { Ok(()) }, deadline).await.map_err(into_error)?;
+    let begun = || engine.begin_teardown(&attempt, &request, async { Ok(()) }, deadline).map_err(into_error);
+    outlast(deadline, begun).await?;
     tear_down(engine, &attempt, deadline).await.map_err(into_error)
 }
 
@@ -90,7 +94,7 @@ pub(crate) async fn begin(
 /// The steps of a teardown that has begun.
 pub(crate) async fn tear_down(engine: &Engine, attempt: &Attempt, deadline: Instant) -> Resumable<()> {
     walk(engine, attempt, None, deadline).await?;
-    Ok(check_causes(engine.end_teardown(attempt).await?)?)
+    Ok(check_causes(outlast(deadline, || engine.end_teardown(attempt)).await?)?)
 }
 
 /// Takes the attempt's steps in the order of their table: a run's, or without `desired`, a teardown's.
@@ -100,7 +104,8 @@ pub(crate) async fn walk(
     desired: Option<&Desired>,
     deadline: Instant,
 ) -> Resumable<()> {
-    let (state, no_input) = (engine.store().head().await?, Input::default());
+    let (store, no_input) = (engine.store(), Input::default());
+    let state = outlast(deadline, || store.head()).await?;
     let input = desired.map_or(&no_input, |desired| &desired.input);
     let inputs = Inputs { desired, input, delete_timeout: DEFAULT_DELETE_TIMEOUT };
     // AWS is here for charts and secrets. Only a stack publishes, since only its guard would withdraw.
@@ -115,7 +120,7 @@ pub(crate) async fn walk(
             }
             Runner::Task { name, job, .. } => {
                 let Some(job) = job(inputs).filter(|_| state.step(name).is_some()) else { continue };
-                let step = Box::pin(offline.run_step(attempt, &job, deadline)).await?;
+                let step = outlast(deadline, || offline.run_step(attempt, &job, deadline)).await?;
                 if !step.has_ended() {
                     return Err(Stop::Pending(format!("{}: {}", step.name, step.message)));
                 }
@@ -136,7 +141,9 @@ pub(crate) async fn in_lanes(
     for lane in (0..).take(count) {
         lanes.push(Box::pin(async move {
             loop {
-                match engine.next_chart(attempt, desired, (kind, lane), deadline).await? {
+                match outlast(deadline, || engine.next_chart(attempt, desired, (kind, lane), deadline))
+                    .await?
+                {
                     LaneResult::Worked(step) if step.has_ended() => {}
                     LaneResult::Worked(step) => {
                         return Ok(Some(format!("{}: {}", step.name, step.message)));
@@ -149,6 +156,27 @@ pub(crate) async fn in_lanes(
     }
     let awaited: Vec<String> = try_join_all(lanes).await?.into_iter().flatten().collect();
     if awaited.is_empty() { Ok(()) } else { Err(Stop::Pending(awaited.join("; "))) }
+}
+
+/// Repeats a task through an outage, as a state machine's `Retry` does.
+async fn outlast<T, F>(deadline: Instant, task: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let (mut backoff, mut give_up) = (backoff(), None);
+    loop {
+        let started = Instant::now();
+        let error = match Box::pin(task()).await {
+            Err(error) if error.is_transient() => error,
+            ended => return ended,
+        };
+        // A try that lasted this long was at work, so it has met a new outage.
+        give_up.take_if(|_| started.elapsed() > OUTAGE_TIMEOUT);
+        if !backoff.pause(*give_up.get_or_insert_with(|| deadline.min(clock::after(OUTAGE_TIMEOUT)))).await {
+            return Err(error);
+        }
+        tracing::warn!(%error, "trying again");
+    }
 }
 
 fn into_error(stop: Stop<Error>) -> Error {

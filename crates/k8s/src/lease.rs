@@ -4,7 +4,9 @@
 //! - The holder renews it every sixth of its duration.
 //! - The holder's write gate closes two thirds of the duration after the last successful renewal was sent. The last
 //!   third is the margin for writes in flight and for clock skew.
-//! - A gate that has closed never opens again.
+//! - The holder goes on trying to renew, as through an outage. A renewal succeeds only if the Lease is as the holder
+//!   left it, so nobody has held it since, and the gate opens again.
+//! - Whoever relies on an expired Lease first takes or deletes it. Its holder's gate then stays closed for good.
 //! - A holder deletes the Lease only while the Lease still names that holder.
 
 use std::collections::BTreeMap;
@@ -25,6 +27,9 @@ const API_VERSION: &str = "coordination.k8s.io/v1";
 const KIND: &str = "Lease";
 /// Time for the writes of a cancelled holder to land before anyone else starts.
 const ABANDONED_WRITE_GRACE: Duration = Duration::from_millis(500);
+
+/// The longest pause after a renewal that failed.
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// The releases of dropped Leases that are still under way.
 static RELEASING: Mutex<Vec<JoinHandle<Result<(), Error>>>> = Mutex::new(Vec::new());
@@ -183,7 +188,8 @@ impl Lease {
         }
     }
 
-    /// Fails writes with [`Error::LeaseLost`] well before anyone else can take the Lease.
+    /// Stops writes well before anyone else can take the Lease. While the Lease may yet be renewed, they fail as in an
+    /// outage, and are retried. Once it cannot be, they fail with [`Error::LeaseLost`].
     pub fn gate(&self) -> Arc<dyn WriteGate> {
         self.held.clone()
     }
@@ -216,16 +222,18 @@ impl Lease {
         deadline: Instant,
     ) -> Result<Progress<()>, Error> {
         let (cluster, selector) = (cluster.with_deadline(deadline), Selector::labels(labels));
+        let mut backoff = Backoff::default();
         loop {
             let leases = cluster.list(API_VERSION, KIND, Some(namespace), &selector).await?;
             let live: Vec<_> = leases.iter().filter_map(LeaseHolder::of).collect();
             let Some(soonest) = live.iter().map(|lease| lease.remaining).min() else {
-                for expired in &leases {
-                    if let Err(error) = cluster.delete_unchanged(expired).await {
-                        tracing::debug!(%error, "an expired Lease stays");
-                    }
+                if delete_expired(&cluster, &leases).await? {
+                    return Ok(Progress::Done(()));
                 }
-                return Ok(Progress::Done(()));
+                if backoff.pause(deadline).await {
+                    continue;
+                }
+                return Ok(Progress::Pending("an expired Lease was renewed".into()));
             };
             if Instant::now() >= deadline {
                 return Ok(Progress::Pending(summarize(live.iter().map(LeaseHolder::describe))));
@@ -263,30 +271,51 @@ impl std::fmt::Debug for Lease {
 
 impl HeldLease {
     async fn renew(self: Arc<Self>, mut lease: Object) {
+        let interval = self.duration / 6;
+        let (mut is_failing, mut last_excused) = (false, Moment::now());
         loop {
-            sleep(self.duration / 6).await;
+            sleep(if is_failing { interval.min(RETRY_PAUSE) } else { interval }).await;
             let sent = Moment::now();
-            if !self.is_safe() {
-                return;
-            }
-            let cluster = self.cluster.with_deadline(sent.0 + self.duration / 6);
-            // A patch, because a replace would bring a deleted Lease back.
-            let renewal = json!({"metadata": {"resourceVersion": lease.resource_version()}, "spec": {"renewTime": micro_time()}});
-            match cluster.patch(&self.reference, &Patch::Merge(renewal)).await {
-                Ok(renewed) if self.is_safe() => {
-                    lease = renewed;
+            match self.renew_once(&lease).await {
+                Ok(Some(renewed)) => {
+                    (lease, is_failing, last_excused) = (renewed, false, sent);
                     self.record(Some(sent));
                 }
-                Ok(_) => return,
-                Err(error) if error.is_conflict() || error.is_not_found() => {
-                    match cluster.get(&self.reference).await {
-                        Ok(Some(current)) if self.holds(&current) => lease = current,
-                        Ok(_) => return self.record(None),
-                        Err(_) => {}
+                Ok(None) => return self.record(None),
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::warn!(%error, "cannot renew the Lease; trying again");
+                    }
+                    // An outage may last any time. A refusal that lasts will not end.
+                    if error.is_transient() {
+                        last_excused = Moment::now();
+                    } else if !self.is_fresh(last_excused) {
+                        return self.record(None);
                     }
                 }
-                Err(error) => tracing::warn!(%error, "cannot renew the Lease"),
             }
+        }
+    }
+
+    /// One try. `None` if the Lease was taken or deleted.
+    async fn renew_once(&self, lease: &Object) -> Result<Option<Object>, Error> {
+        let cluster = self.cluster.with_deadline(Instant::now());
+        // A patch, because a replace would bring a deleted Lease back.
+        let renewal = |lease: &Object| {
+            let version = lease.resource_version();
+            Patch::Merge(
+                json!({"metadata": {"resourceVersion": version}, "spec": {"renewTime": micro_time()}}),
+            )
+        };
+        match cluster.patch(&self.reference, &renewal(lease)).await {
+            // An earlier renewal whose answer was lost causes a conflict too.
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                match cluster.get(&self.reference).await?.filter(|current| self.holds(current)) {
+                    Some(current) => cluster.patch(&self.reference, &renewal(&current)).await.map(Some),
+                    None => Ok(None),
+                }
+            }
+            renewed => renewed.map(Some),
         }
     }
 
@@ -313,17 +342,38 @@ impl HeldLease {
         *renewed = renewed.and(moment);
     }
 
-    fn is_safe(&self) -> bool {
-        let renewed = *self.renewed.lock().unwrap_or_else(PoisonError::into_inner);
-        renewed.is_some_and(|renewed| renewed.elapsed() < self.duration * 2 / 3)
+    fn is_fresh(&self, since: Moment) -> bool {
+        since.elapsed() < self.duration * 2 / 3
     }
 }
 
 #[async_trait]
 impl WriteGate for HeldLease {
     async fn check(&self) -> Result<(), Error> {
-        if self.is_safe() { Ok(()) } else { Err(Error::LeaseLost(self.reference.name.clone())) }
+        let (name, renewed) =
+            (&self.reference.name, *self.renewed.lock().unwrap_or_else(PoisonError::into_inner));
+        match renewed {
+            None => Err(Error::LeaseLost(name.clone())),
+            Some(renewed) if self.is_fresh(renewed) => Ok(()),
+            Some(renewed) => Err(Error::Unreachable {
+                action: format!("renew the Lease {name}"),
+                endpoint: self.cluster.endpoint().into(),
+                cause: format!("it was last renewed {}s ago", renewed.elapsed().as_secs()),
+            }),
+        }
     }
+}
+
+/// False if a holder renewed its Lease first.
+async fn delete_expired(cluster: &Cluster, leases: &[Object]) -> Result<bool, Error> {
+    for expired in leases {
+        match cluster.delete_unchanged(expired).await {
+            Err(error) if error.is_conflict() => return Ok(false),
+            Err(error) if error.is_denied() => tracing::debug!(%error, "an expired Lease stays"),
+            deleted => deleted?,
+        }
+    }
+    Ok(true)
 }
 
 fn done_if(done: bool) -> Progress<()> {

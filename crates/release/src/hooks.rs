@@ -200,7 +200,10 @@ async fn advance(operation: &mut Operation, task: &Task) -> Resumable<(), Error>
     if task.runs_to_completion() {
         operation.save_waiting().await?;
         let reference = task.instance(&run).reference();
-        operation.cluster().wait(&[reference], Level::Hook, operation.until()).await?.done()?;
+        operation
+            .while_leased(operation.cluster().wait(&[reference], Level::Hook, operation.until()))
+            .await?
+            .done()?;
         if test_has_vanished(operation, task).await? {
             return Err(Error::Hook(format!(
                 "{} was deleted before it finished",

@@ -1,10 +1,11 @@
 //! An install, upgrade, rollback, uninstall, repair or test under way on one revision, with its journal and its timeout.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use gco_k8s::Cluster;
+use gco_k8s::{Cluster, WriteGate};
 use gco_resume::{Resumable, Stop, clock};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::history::History;
 use crate::journal::Journal;
@@ -22,6 +23,7 @@ pub struct Operation {
     pub journal: Journal,
     pub rollout: Rollout,
     pub deadline: Instant,
+    lease: Option<Arc<dyn WriteGate>>,
 }
 
 impl Operation {
@@ -29,7 +31,14 @@ impl Operation {
         if !journal.waiting {
             journal.restart_clock();
         }
-        Self { store: session.store.clone(), stored, journal, rollout, deadline: session.deadline }
+        Self {
+            store: session.store.clone(),
+            stored,
+            journal,
+            rollout,
+            deadline: session.deadline,
+            lease: session.gate(),
+        }
     }
 
     /// Continues the journal of the newest record.
@@ -53,6 +62,27 @@ impl Operation {
     /// A handle whose retries end with the present step.
     pub fn cluster(&self) -> Cluster {
         self.store.cluster.with_deadline(self.until())
+    }
+
+    /// Ends a wait once the Lease is lost: whoever took it may have removed what is awaited.
+    pub async fn while_leased<T>(
+        &self,
+        wait: impl Future<Output = Result<T, gco_k8s::Error>>,
+    ) -> Result<T, Error> {
+        let Some(lease) = &self.lease else { return Ok(wait.await?) };
+        let lost = async {
+            loop {
+                sleep(RETRY_PAUSE).await;
+                match lease.check().await {
+                    Err(error) if error.is_gate_closed() => return error,
+                    _ => {}
+                }
+            }
+        };
+        tokio::select! {
+            ended = wait => Ok(ended?),
+            error = lost => Err(error.into()),
+        }
     }
 
     pub async fn save(&mut self) -> Result<(), Error> {

@@ -4,9 +4,10 @@
 //! - While the Lease is held, every write passes its gate.
 //! - Helm takes no Lease, so its pending revision counts as abandoned only after a whole timeout without a change.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Lease, LeaseSpec, Object};
+use gco_k8s::{Cluster, Lease, LeaseSpec, Object, WriteGate};
 use gco_resume::{Progress, Resumable, Stop, clock};
 use tokio::time::Instant;
 
@@ -89,6 +90,11 @@ impl Session {
             Progress::Pending(_) if Instant::now() >= presumed_dead => Ok(false),
             Progress::Pending(awaited) => Err(Stop::Pending(awaited)),
         }
+    }
+
+    /// The gate of the Lease, while it is held.
+    pub fn gate(&self) -> Option<Arc<dyn WriteGate>> {
+        self.lease.as_ref().map(|(lease, _)| lease.gate())
     }
 
     pub async fn unlock(&mut self) {

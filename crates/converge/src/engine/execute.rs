@@ -17,7 +17,7 @@ use crate::{Error, Resumable, backoff};
 /// A step that crashes its worker this often in a row, as by running out of memory, fails, and its lane goes on.
 const MAX_CRASHES: u8 = 4;
 /// A step fails once it has met nothing but transient errors for this long.
-const OUTAGE_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a superseded worker keeps its Lease, so that its requests in flight land before the next attempt starts.
 const SETTLE: Duration = Duration::from_secs(1);
 
@@ -45,16 +45,29 @@ impl Engine {
         &self,
         attempt: &Attempt,
         job: &Job<'_>,
-        start: Start,
+        mut start: Start,
         deadline: Instant,
     ) -> Result<Step, Error> {
         let name = job.name;
-        let work =
-            |engine: Self| async move { Ok(engine.run_and_record(attempt, job, start, deadline).await?) };
-        match Progress::of(self.under_lease(name, Some(attempt), deadline, work).await)? {
-            Progress::Done(step) => Ok(step),
-            Progress::Pending(message) => {
-                Ok(Step { message, ..self.store().update_step(attempt, name, |_| ()).await?.1 })
+        loop {
+            let work = |engine: Self| async move {
+                match engine.run_and_record(attempt, job, start, deadline).await {
+                    Err(error)
+                        if error.is_transient()
+                            && Instant::now() < deadline
+                            && engine.has_lost_lease().await =>
+                    {
+                        Ok(None)
+                    }
+                    step => Ok(Some(step?)),
+                }
+            };
+            match Progress::of(self.under_lease(name, Some(attempt), deadline, work).await)? {
+                Progress::Done(Some(step)) => return Ok(step),
+                Progress::Done(None) => start = Start::Unrecorded,
+                Progress::Pending(message) => {
+                    return Ok(Step { message, ..self.store().update_step(attempt, name, |_| ()).await?.1 });
+                }
             }
         }
     }
@@ -130,7 +143,10 @@ impl Engine {
             }
         };
         let error = tokio::select! {
-            result = self.work(attempt, head, job, step, deadline) => return Ok(result),
+            result = self.work(attempt, head, job, step, deadline) => return match result {
+                Err(Stop::Failed(error)) if error.is_transient() && self.has_lost_lease().await => Err(error),
+                result => Ok(result),
+            },
             error = overtaken => error,
         };
         tokio::time::sleep(SETTLE).await;
@@ -166,6 +182,7 @@ impl Engine {
                     faulty_since = None;
                     Error::transient(awaited)
                 }
+                Err(Stop::Failed(error)) if self.has_lost_lease().await => return Err(error.into()),
                 // A dead webhook is retried until the step's timeout: another chart may still be starting its pods.
                 Err(Stop::Failed(error))
                     if error.is_transient()

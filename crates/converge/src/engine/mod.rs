@@ -4,7 +4,8 @@
 //! - The state names one attempt, and only that attempt may write.
 //! - A worker takes its step's Lease, and then reads the state. A newer attempt writes the state, and then waits for
 //!   the Leases. So either the worker sees that it is superseded, or the newer attempt waits for it.
-//! - A worker that cannot renew its Lease stops writing before the Lease can expire.
+//! - A worker that cannot renew its Lease stops writing before the Lease can expire. It goes on if it renews the Lease
+//!   before anyone takes or deletes it; otherwise it starts again, from taking the Lease and reading the state.
 //! - While the fence is set, only steps that remove things may run.
 
 mod begin;
@@ -15,7 +16,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::{StreamExt, stream};
 use gco_aws::Aws;
-use gco_k8s::{Cluster, Lease, LeaseSpec, Object, ObjectSet};
+use gco_k8s::{Cluster, Lease, LeaseSpec, Object, ObjectSet, WriteGate};
 use tokio::time::Instant;
 
 pub(crate) use self::begin::{RunRequest, TeardownRequest};
@@ -37,6 +38,8 @@ pub struct Engine {
     pub(crate) caches: Arc<Caches>,
     /// Objects whose annotations say that the project applied them. They stand in for an inventory that is lost.
     pub(crate) recovered: Arc<[Object]>,
+    /// The gate of the Lease that this engine works under.
+    pub(crate) lease: Option<Arc<dyn WriteGate>>,
 }
 
 /// What a warm function keeps from step to step. Losing it costs only time.
@@ -68,6 +71,7 @@ impl Engine {
             sink,
             caches: Arc::default(),
             recovered: Arc::default(),
+            lease: None,
         })
     }
 
@@ -127,11 +131,18 @@ impl Engine {
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .into();
         let lease = Lease::acquire(&self.cluster, &spec, deadline).await?.done()?;
-        let result = work(Self { cluster: self.cluster.with_write_gate(lease.gate()), ..self.clone() }).await;
+        let cluster = self.cluster.with_write_gate(lease.gate());
+        let result = work(Self { cluster, lease: Some(lease.gate()), ..self.clone() }).await;
         if let Err(error) = lease.release().await {
             tracing::warn!(step, %error, "the Lease was not released, and will expire");
         }
         result
+    }
+
+    /// Whether the Lease was taken or deleted, so that no write of this engine can succeed again.
+    async fn has_lost_lease(&self) -> bool {
+        let Some(gate) = &self.lease else { return false };
+        gate.check().await.is_err_and(|error| error.is_gate_closed())
     }
 
     async fn post<'a>(&self, steps: impl IntoIterator<Item = &'a Step>, attempt: &Attempt) {

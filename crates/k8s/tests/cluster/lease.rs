@@ -71,11 +71,35 @@ async fn a_holder_renews_and_once_cut_off_stops_writing_before_its_successor_sta
 
     proxy.inject(|_| Some(Fault::Status(503)));
     let second = done(Lease::acquire(&bed.cluster, &spec(&bed, "second", 30), patiently()).await);
-    let late = bed.cluster.with_write_gate(first.gate()).create(&config_map("late", json!({}))).await;
-    assert!(matches!(late, Err(Error::LeaseLost(_))));
+    let (gated, late) = (bed.cluster.with_write_gate(first.gate()), config_map("late", json!({})));
+    assert!(gated.with_deadline(soon()).create(&late).await.unwrap_err().is_transient());
 
     proxy.inject(|_| None);
+    assert!(matches!(gated.create(&late).await, Err(Error::LeaseLost(_))));
+    assert!(bed.cluster.get(&late.reference()).await.unwrap().is_none());
     first.release().await.unwrap();
     assert!(Lease::live(&bed.cluster, &bed.name, "team=a").await.unwrap()[0].holder.starts_with("second"));
     second.release().await.unwrap();
+}
+
+#[tokio::test]
+async fn after_an_outage_a_holder_goes_on_unless_somebody_relied_on_its_expiry() {
+    let bed = Bed::new().await;
+    let proxy = Proxy::new(&bed).await;
+    let lease = done(Lease::acquire(&proxy.cluster, &spec(&bed, "first", 2), patiently()).await);
+    let gated = bed.cluster.with_write_gate(lease.gate());
+
+    proxy.inject(|_| Some(Fault::Status(503)));
+    eventually("the expiry", async || {
+        Lease::live(&bed.cluster, &bed.name, "team=a").await.unwrap().is_empty()
+    })
+    .await;
+    assert!(lease.gate().check().await.is_err());
+    proxy.inject(|_| None);
+    gated.create(&config_map("resumed", json!({}))).await.unwrap();
+
+    proxy.inject(|_| Some(Fault::Status(503)));
+    done(Lease::wait_released(&bed.cluster, &bed.name, "team=a", patiently()).await);
+    proxy.inject(|_| None);
+    assert!(matches!(gated.create(&config_map("late", json!({}))).await, Err(Error::LeaseLost(_))));
 }
