@@ -78,15 +78,15 @@ impl Kind for Manifest {
             }
             *applied = true;
         }
-        let mut references = Vec::new();
+        let mut scoped = Vec::new();
         for mut object in objects {
             cluster.scope(&mut object).await?;
-            references.push(object.reference());
+            scoped.push(object);
         }
         if self.wait == Some(true) {
-            cluster.wait(&references, Level::Strict, context.deadline).await?.done()?;
+            cluster.wait_applied(&Vec::from_iter(&scoped), Level::Strict, context.deadline).await?.done()?;
         }
-        let first = references.into_iter().next();
+        let first = scoped.first().map(Object::reference);
         let (name, namespace) =
             first.map(|first| (first.name, first.namespace.unwrap_or_default())).unwrap_or_default();
         Ok(Attributes::new().with("Name", name).with("Namespace", namespace))

@@ -26,7 +26,7 @@ impl Cluster {
             None => Vec::new(),
         };
         if pods.is_empty() && object.is("", "Service") {
-            return Some("no pod matches its selector".into());
+            return Some("its workload has no pods yet".into());
         }
         pods.retain(|pod| {
             condition(&pod["status"], "Ready")["status"] != "True" && pod["status"]["phase"] != "Succeeded"

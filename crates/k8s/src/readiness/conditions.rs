@@ -90,6 +90,46 @@ pub(super) fn in_phase(object: &Object, phases: &[&str]) -> RuleResult {
     require(phases.contains(&phase), || format!("its phase is {phase}"))
 }
 
+/// Whether a Job or a custom resource is told to do nothing. Kueue suspends what it queues, and resumes it later.
+pub(super) fn is_suspended(object: &Object) -> bool {
+    let spec = &object["spec"];
+    (spec["suspend"] == true && object.label("kueue.x-k8s.io/queue-name").is_none())
+        || (object.is("batch", "Job") && spec["parallelism"] == 0)
+}
+
+/// Whether the object has finished, or its controller is told to leave it alone, so that its status will not improve.
+pub(super) fn is_at_rest(object: &Object) -> bool {
+    let is_set =
+        |annotation| object.annotation(annotation).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    match (object.group(), object.kind()) {
+        ("", "Pod") => object["status"]["phase"] == "Succeeded",
+        ("batch", "Job") => is_suspended(object) && fails_if(object, "Failed", "True").is_ok(),
+        // A paused Deployment still keeps its pods running, so it has rules of its own.
+        ("apps", _) => false,
+        ("keda.sh", _) => {
+            is_set("autoscaling.keda.sh/paused")
+                || object.annotation("autoscaling.keda.sh/paused-replicas").is_some()
+        }
+        _ => is_suspended(object) || object["spec"]["paused"] == true || is_set("crossplane.io/paused"),
+    }
+}
+
+/// Whether a StatefulSet or a DaemonSet replaces a pod only when somebody deletes it.
+pub(super) fn updates_on_delete(set: &Object) -> bool {
+    set["spec"]["updateStrategy"]["type"] == "OnDelete"
+}
+
+/// How many pods of a StatefulSet its controller is going to update.
+pub(super) fn updates_due(set: &Object) -> i64 {
+    let partition = number(&set["spec"]["updateStrategy"]["rollingUpdate"]["partition"]).unwrap_or(0);
+    if updates_on_delete(set) { 0 } else { replicas(set).saturating_sub(partition) }
+}
+
+pub(super) fn at_least(object: &Object, field: &str, wanted: i64) -> RuleResult {
+    let found = count(object, field);
+    require(found >= wanted, || format!("{field} is {found}, not {wanted}"))
+}
+
 pub(super) fn job_complete(job: &Object) -> RuleResult {
     fails_if(job, "Failed", "True")?;
     require(is_true(&job["status"], "Complete").is_ok(), || "it has not completed".into())

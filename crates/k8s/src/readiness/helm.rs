@@ -1,4 +1,4 @@
-//! The rules of Helm's `--wait`, which are those of kstatus, and of its hooks.
+//! The rules of Helm's `--wait`, which are those of kstatus less any wait that cannot end, and of its hooks.
 
 use super::Readiness;
 use super::conditions::*;
@@ -36,7 +36,6 @@ pub(super) fn check(object: &Object, jobs: bool) -> RuleResult {
                 "it has not started".into()
             })
         }
-        ("", "Pod") if status["phase"] == "Succeeded" => Ok(()),
         ("", "Pod") => pod_not_failed(object).and(is_true(status, "Ready")),
         ("", "PersistentVolumeClaim") => in_phase(object, &["Bound"]),
         (CRD_GROUP, CRD_KIND) => established(object),
@@ -56,19 +55,17 @@ fn deployment(deployment: &Object) -> RuleResult {
 }
 
 fn stateful_set(set: &Object) -> RuleResult {
-    let strategy = &set["spec"]["updateStrategy"];
-    if strategy["type"] == "OnDelete" {
+    if updates_on_delete(set) {
         return Ok(());
     }
     observed(set)?;
     counts(set, &["readyReplicas", "replicas"], replicas(set))?;
-    let due = replicas(set).saturating_sub(number(&strategy["rollingUpdate"]["partition"]).unwrap_or(0));
-    let updated = count(set, "updatedReplicas");
-    require(updated >= due, || format!("updatedReplicas is {updated}, not {due}"))
+    at_least(set, "updatedReplicas", updates_due(set))
 }
 
 pub(super) fn daemon_set(set: &Object) -> RuleResult {
     observed(set)?;
-    let fields = ["currentNumberScheduled", "updatedNumberScheduled", "numberReady", "numberAvailable"];
-    counts(set, &fields, count(set, "desiredNumberScheduled"))
+    let desired = count(set, "desiredNumberScheduled");
+    counts(set, &["currentNumberScheduled", "numberReady", "numberAvailable"], desired)?;
+    if updates_on_delete(set) { Ok(()) } else { counts(set, &["updatedNumberScheduled"], desired) }
 }

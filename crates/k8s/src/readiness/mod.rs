@@ -3,6 +3,7 @@
 mod cause;
 mod conditions;
 mod helm;
+mod idle;
 mod strict;
 mod wait;
 
@@ -35,12 +36,20 @@ pub enum Readiness {
 
 /// Judges a live object. At [`Level::Strict`], `related` holds a Service's EndpointSlices or a
 /// Certificate's Secret.
+///
+/// It cannot see that nothing uses the object, as [`crate::Cluster::readiness`] does for a claim that no pod mounts.
 pub fn assess(object: &Object, related: &[Object], level: Level) -> Readiness {
     let result = match level {
         Level::Hook => helm::hook(object),
         _ if object.is_terminating() => Err(Readiness::Waiting("it is being deleted".into())),
+        _ if conditions::is_at_rest(object) => Ok(()),
         Level::Strict => strict::check(object, related),
         Level::Helm { jobs } => helm::check(object, jobs),
     };
     result.err().unwrap_or(Readiness::Ready)
+}
+
+/// Whether the object is a Job that deletes itself once it has ended, so that its absence is no fault.
+pub fn expires(object: &Object) -> bool {
+    object.is("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number()
 }

@@ -13,8 +13,15 @@ const GATEWAY_API: &str = "gateway.networking.k8s.io";
 pub(super) const CERT_MANAGER: &str = "cert-manager.io";
 
 pub(super) fn check(object: &Object, related: &[Object]) -> RuleResult {
+    if object.is("apps", "Deployment") && object["spec"]["paused"] == true {
+        // It makes no pods from a new template, so ask only for those that it has.
+        observed(object)?;
+        return at_least(object, "availableReplicas", replicas(object).min(count(object, "replicas")));
+    }
     by_kind(object, related)?;
-    ["Ready", "Available"].iter().try_for_each(|name| {
+    // Some operators call a resource with no replicas unavailable.
+    let names: &[&str] = if replicas(object) == 0 { &[] } else { &["Ready", "Available"] };
+    names.iter().try_for_each(|name| {
         let condition = condition(&object["status"], name);
         require(condition["status"] != "False", || describe(name, condition))
     })
@@ -30,11 +37,16 @@ fn by_kind(object: &Object, related: &[Object]) -> RuleResult {
         }
         ("apps", "StatefulSet") => {
             observed(object)?;
+            if updates_due(object) < replicas(object) {
+                counts(object, &["readyReplicas"], replicas(object))?;
+                return at_least(object, "updatedReplicas", updates_due(object));
+            }
             counts(object, &["updatedReplicas", "readyReplicas", "currentReplicas"], replicas(object))
         }
         ("apps", "DaemonSet") => {
             super::helm::daemon_set(object)?;
-            counts(object, &["numberUnavailable", "numberMisscheduled"], 0)
+            // Not `numberMisscheduled`: a pod stays on a node that was tainted after it started.
+            counts(object, &["numberUnavailable"], 0)
         }
         ("policy", "PodDisruptionBudget") => {
             observed(object)?;
@@ -49,9 +61,15 @@ fn by_kind(object: &Object, related: &[Object]) -> RuleResult {
         (CRD_GROUP, CRD_KIND) => established(object),
         ("apiregistration.k8s.io", "APIService") => is_true(status, "Available"),
         ("autoscaling", "HorizontalPodAutoscaler") => {
-            is_true(status, "AbleToScale").and(is_true(status, "ScalingActive"))
+            is_true(status, "AbleToScale")?;
+            // It is switched off while its target has no replicas.
+            let is_off = condition(status, "ScalingActive")["reason"] == "ScalingDisabled";
+            if is_off { Ok(()) } else { is_true(status, "ScalingActive") }
         }
         ("", "PersistentVolumeClaim") => in_phase(object, &["Bound"]),
+        ("", "PersistentVolume") if object["spec"]["persistentVolumeReclaimPolicy"] == "Retain" => {
+            in_phase(object, &["Bound", "Available", "Released"])
+        }
         ("", "PersistentVolume") => in_phase(object, &["Bound", "Available"]),
         ("networking.k8s.io", "Ingress") => {
             has_address(&status["loadBalancer"]["ingress"], &["hostname", "ip"])

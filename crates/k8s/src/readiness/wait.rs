@@ -6,6 +6,7 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use gco_resume::{CONCURRENCY, clock, try_concurrently};
 use tokio::time::{Instant, sleep_until};
 
+use super::idle::Subject;
 use super::{Level, Readiness, assess, strict};
 use crate::json::text;
 use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector, summarize};
@@ -14,6 +15,8 @@ use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector, summarize};
 const MAX_CAUSES: usize = 20;
 /// How long the watches run before every awaited object is read again. Only a few are watched at a time.
 const ROUND: Duration = Duration::from_secs(30);
+/// How soon an object that may turn out to be idle is read again, since no watch shows what happens around it.
+const IDLE_ROUND: Duration = Duration::from_secs(3);
 const SLICES: (&str, &str) = ("discovery.k8s.io/v1", "EndpointSlice");
 
 /// An object as last read, or `None` if it is absent, and its readiness.
@@ -33,10 +36,36 @@ impl Cluster {
         level: Level,
         deadline: Instant,
     ) -> Result<Progress<()>, Error> {
+        self.wait_knowing(objects.to_vec(), Vec::new(), level, deadline).await
+    }
+
+    /// As [`Self::wait`], for objects that have been applied. A Job that has since deleted itself counts as ready.
+    pub async fn wait_applied(
+        &self,
+        objects: &[&Object],
+        level: Level,
+        deadline: Instant,
+    ) -> Result<Progress<()>, Error> {
+        let (awaited, if_gone) = objects.iter().map(|object| (object.reference(), once_gone(object))).unzip();
+        self.wait_knowing(awaited, if_gone, level, deadline).await
+    }
+
+    /// `if_gone` says what each object's absence means, where that is known.
+    async fn wait_knowing(
+        &self,
+        mut awaited: Vec<ObjectRef>,
+        mut if_gone: Vec<Option<Readiness>>,
+        level: Level,
+        deadline: Instant,
+    ) -> Result<Progress<()>, Error> {
         let cluster = self.with_deadline(deadline);
-        let mut awaited = objects.to_vec();
         loop {
-            let observations = cluster.look_at_all(&awaited, level).await?;
+            let mut observations = cluster.look_at_all(&awaited, level).await?;
+            for ((live, state), if_gone) in observations.iter_mut().zip(if_gone) {
+                if let (None, Some(ended)) = (live, if_gone) {
+                    *state = ended;
+                }
+            }
             let unready =
                 awaited.into_iter().zip(observations).filter(|(_, (_, state))| *state != Readiness::Ready);
             let (references, observations): (Vec<_>, Vec<_>) = unready.unzip();
@@ -60,12 +89,19 @@ impl Cluster {
             }
             let until = deadline.min(clock::after(ROUND));
             let mut watches = FuturesUnordered::new();
-            for (reference, (live, _)) in references.iter().zip(&observations).take(CONCURRENCY) {
-                watches.push(cluster.watch_until_settled(reference, live.as_ref(), level, until));
+            for (index, (reference, (live, _))) in
+                references.iter().zip(&observations).enumerate().take(CONCURRENCY)
+            {
+                let watch = cluster.watch_until_settled(reference, live.as_ref(), level, until);
+                watches.push(async move { (index, watch.await) });
             }
-            while let Some(settled) = watches.next().await {
+            if_gone = observations.iter().map(|(live, _)| live.as_ref().and_then(once_gone)).collect();
+            while let Some((index, settled)) = watches.next().await {
                 match settled {
-                    Ok(Progress::Done(Readiness::Failed(_))) => break,
+                    Ok(Progress::Done(failed @ Readiness::Failed(_))) => {
+                        if_gone[index] = Some(failed);
+                        break;
+                    }
                     Err(error) if !error.is_transient() => return Err(error),
                     _ => {}
                 }
@@ -86,6 +122,8 @@ impl Cluster {
             Readiness::Waiting(why) => Progress::Pending(why),
             settled => Progress::Done(settled),
         };
+        let may_be_idle = live.is_some_and(|live| Subject::of(live, level).is_some());
+        let until = if may_be_idle { until.min(clock::after(IDLE_ROUND)) } else { until };
         match live.filter(|_| level == Level::Strict) {
             Some(service) if strict::needs_endpoints(service) => {
                 let check = |slices: &[Object]| settle(assess(service, slices, level));
@@ -98,9 +136,9 @@ impl Cluster {
                 Ok(Progress::Pending(String::new()))
             }
             _ => {
-                let appeared = |now: Option<&Object>| live.is_none() && now.is_some();
+                let came_or_went = |now: Option<&Object>| live.is_some() != now.is_some();
                 let check = |now: Option<&Object>| match judge(now, &[], level) {
-                    state if appeared(now) => Progress::Done(state),
+                    state if came_or_went(now) => Progress::Done(state),
                     state => settle(state),
                 };
                 self.watch_object(reference, until, check).await
@@ -131,7 +169,12 @@ impl Cluster {
             }
             _ => Vec::new(),
         };
-        let state = judge(live.as_ref(), &related, level);
+        let mut state = judge(live.as_ref(), &related, level);
+        if let (Some(live), Readiness::Waiting(_)) = (&live, &state)
+            && Box::pin(self.is_idle(live, level)).await?
+        {
+            state = Readiness::Ready;
+        }
         Ok((live, state))
     }
 
@@ -161,6 +204,10 @@ fn judge(live: Option<&Object>, related: &[Object], level: Level) -> Readiness {
         None if level == Level::Hook => Readiness::Ready,
         None => Readiness::Waiting("it does not exist".into()),
     }
+}
+
+fn once_gone(object: &Object) -> Option<Readiness> {
+    super::expires(object).then_some(Readiness::Ready)
 }
 
 fn slices_of(service: &Object) -> Selector {

@@ -6,10 +6,12 @@ use super::converge::{Item, last_applied, remembered};
 use super::inventory::{Inventory, is_current};
 use super::remove::{Disposal, leaving};
 use super::{Finding, MANAGER, ObjectSet, Removal, SetOptions};
-use crate::{Action, Change, Error, Level, Object, ObjectKey};
+use crate::readiness::expires;
+use crate::{Action, Change, Error, Level, Object, ObjectKey, Readiness};
 
 impl ObjectSet {
-    /// Checks each object once, in the order given: that it exists, is as applied, and is ready.
+    /// Checks each object once, in the order given: that it exists, is as applied, and is ready. A Job that
+    /// was applied and has deleted itself passes.
     pub async fn verify(&self, objects: &[Object], level: Level) -> Result<Vec<Finding>, Error> {
         let (items, inventory) = futures::try_join!(self.scoped(objects), self.load())?;
         let lives = self.read(&items).await?;
@@ -19,12 +21,14 @@ impl ObjectSet {
         for ((item, live), readiness) in items.into_iter().zip(lives).zip(states) {
             let stamped = inventory.stamp(&item.object);
             let current = live.as_ref().filter(|live| is_current(&stamped, live));
+            let has_expired =
+                live.is_none() && expires(&item.object) && inventory.member(&item.reference).is_some();
             findings.push(Finding {
                 object: item.reference,
-                present: live.is_some(),
-                current: current.is_some(),
+                present: live.is_some() || has_expired,
+                current: current.is_some() || has_expired,
                 drift: current.map_or(Ok(Vec::new()), |live| crate::drift(&stamped, live, MANAGER))?,
-                readiness,
+                readiness: if has_expired { Readiness::Ready } else { readiness },
             });
         }
         Ok(findings)

@@ -53,7 +53,7 @@ fn every_counter_of_a_workload_matters() {
             "apps/v1",
             "DaemonSet",
             "desiredNumberScheduled currentNumberScheduled updatedNumberScheduled numberReady numberAvailable",
-            "numberUnavailable numberMisscheduled",
+            "numberUnavailable",
         ),
     ];
     for (api_version, kind, threes, zeros) in workloads {
@@ -216,4 +216,49 @@ fn a_hook_pod_must_succeed_and_other_hooks_are_ready_at_once() {
         (Readiness::Waiting(_), Readiness::Ready, Readiness::Failed(_))
     ));
     assert!(is_ready(&live("apps/v1", "Deployment", json!({}), json!({})), Level::Hook));
+}
+
+#[test]
+fn what_is_told_to_rest_is_not_awaited() {
+    let (levels, jobs) = ([WAIT, Level::Helm { jobs: true }, Level::Strict], Level::Helm { jobs: true });
+    let unready = json!({"observedGeneration": -1, "conditions": [{"type": "Ready", "status": "False"}]});
+    let mut scaler = live("keda.sh/v1alpha1", "ScaledObject", json!({}), unready.clone());
+    assert!(!is_ready(&scaler, WAIT));
+    scaler.set_annotation("autoscaling.keda.sh/paused-replicas", "0");
+    let mut job = live("batch/v1", "Job", json!({"suspend": true}), json!({}));
+    let resting = [
+        scaler,
+        job.clone(),
+        live("batch/v1", "Job", json!({"parallelism": 0}), json!({})),
+        live("example.com/v1", "Widget", json!({"suspend": true}), unready.clone()),
+        live("example.com/v1", "Widget", json!({"paused": true}), unready),
+    ];
+    for object in resting {
+        assert!(levels.iter().all(|level| is_ready(&object, *level)), "{object:?}");
+    }
+    assert!(!is_ready(&job, Level::Hook));
+    job.set_label("kueue.x-k8s.io/queue-name", "batch");
+    assert!(!is_ready(&job, jobs));
+}
+
+#[test]
+fn validation_excuses_only_what_no_controller_will_change() {
+    let mut status = true_conditions(&["AbleToScale", "ScalingActive"]);
+    status["conditions"][1] =
+        json!({"type": "ScalingActive", "status": "False", "reason": "ScalingDisabled"});
+    let scaler = live("autoscaling/v2", "HorizontalPodAutoscaler", json!({}), status);
+    check(&scaler, &[("/conditions/1/reason", json!("FailedGetResourceMetric"))]);
+
+    let status = json!({"observedGeneration": 2, "replicas": 1, "availableReplicas": 1, "readyReplicas": 1});
+    let paused = live("apps/v1", "Deployment", json!({"paused": true}), status.clone());
+    check(&paused, &[("/availableReplicas", json!(0))]);
+    let manual = live("apps/v1", "StatefulSet", json!({"updateStrategy": {"type": "OnDelete"}}), status);
+    check(&manual, &[("/readyReplicas", json!(0))]);
+    let tainted = json!({"observedGeneration": 2, "numberMisscheduled": 1, "numberUnavailable": 0});
+    check(&live("apps/v1", "DaemonSet", json!({}), tainted), &[("/numberUnavailable", json!(1))]);
+    let retained = json!({"persistentVolumeReclaimPolicy": "Retain"});
+    check(
+        &live("v1", "PersistentVolume", retained, json!({"phase": "Released"})),
+        &[("/phase", json!("Failed"))],
+    );
 }

@@ -15,11 +15,9 @@ async fn verify_names_what_is_wrong_missing_unready_and_edited() {
     let bed = Bed::new("verify").await;
     let mut expected = Expected { chart_name: Some("sample".into()), chart_version: Some("v1.0.0".into()) };
     assert_eq!(sendable(verify(&bed.cluster, &bed.id, &expected)).await.unwrap().problems().len(), 1);
-    let service = json!({
-        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "idle"},
-        "spec": {"selector": {"app": "none"}, "ports": [{"port": 80}]},
-    });
-    bed.finish(&bed.spec(&[config_map("gone"), config_map("edited"), service])).await.unwrap();
+    let mut spec = bed.spec(&[config_map("gone"), config_map("edited"), deployment("held", "edited")]);
+    spec.rollout.wait = false;
+    bed.finish(&spec).await.unwrap();
     assert!(verify(&bed.cluster, &bed.id, &expected).await.unwrap().mismatches.is_empty());
 
     bed.delete(&config_map("gone")).await;
@@ -29,7 +27,7 @@ async fn verify_names_what_is_wrong_missing_unready_and_edited() {
     let found = verify(&bed.cluster, &bed.id, &expected).await.unwrap();
     assert_eq!(found.mismatches, ["its chart version is 1.0.0, not 2.0.0"]);
     assert_eq!(found.missing.iter().map(|object| &object.name).collect::<Vec<_>>(), ["gone"]);
-    assert_eq!(found.unready.iter().map(|(object, _)| &object.name).collect::<Vec<_>>(), ["idle"]);
+    assert_eq!(found.unready.iter().map(|(object, _)| &object.name).collect::<Vec<_>>(), ["held"]);
     let drift: Vec<_> =
         found.drift.iter().map(|(object, fields)| (&*object.name, &*fields[0].path)).collect();
     assert_eq!(drift, [("edited", "data.key")]);
