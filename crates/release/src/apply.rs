@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use futures::TryFutureExt;
 use gco_k8s::{
-    Action, ApplyOptions, Change, Cluster, LastApplied, Level, Object, ObjectRef, Propagation, Provenance,
-    Takeover,
+    Action, ApplyOptions, Change, Cluster, LastApplied, Level, Object, Propagation, Provenance, Takeover,
 };
 use gco_resume::{Resumable, Stop, clock, try_concurrently};
 use tokio::time::{Instant, sleep};
@@ -196,16 +195,10 @@ pub async fn delete(cluster: &Cluster, lives: &[Object]) -> Result<(), Error> {
 
 /// Helm's `--wait`.
 pub async fn await_ready(operation: &Operation, items: &[Item]) -> Resumable<(), Error> {
-    let select = |expiring: bool| -> Vec<ObjectRef> {
-        let objects = items.iter().map(|item| &item.object);
-        objects.filter(|object| manifest::expires(object) == expiring).map(Object::reference).collect()
-    };
-    let (cluster, jobs) = (operation.cluster(), operation.rollout.wait_for_jobs);
-    let (lasting, expiring) = (select(false), if jobs { select(true) } else { Vec::new() });
-    let (lasting, expiring) = futures::try_join!(
-        cluster.wait(&lasting, Level::Helm { jobs }, operation.until()),
-        // A Job with a TTL deletes itself, and `Level::Hook` counts a missing Job as finished.
-        cluster.wait(&expiring, Level::Hook, operation.until()),
-    )?;
-    Ok(lasting.done().and(expiring.done())?)
+    let jobs = operation.rollout.wait_for_jobs;
+    let objects = items.iter().map(|item| &item.object);
+    let awaited: Vec<_> = objects.filter(|object| jobs || !manifest::expires(object)).collect();
+    let cluster = operation.cluster();
+    let wait = cluster.wait_applied(&awaited, Level::Helm { jobs }, operation.until());
+    Ok(operation.while_leased(wait).await?.done()?)
 }

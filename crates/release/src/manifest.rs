@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+pub use gco_k8s::readiness::expires;
 use gco_k8s::{Cluster, Object, ObjectKey, ObjectRef};
 use gco_resume::try_concurrently;
 
@@ -154,11 +155,6 @@ pub fn is_recreated_by_aggregation(live: &Object) -> bool {
 /// aggregate first would start the race that [`is_recreated_by_aggregation`] describes.
 pub fn delete_order(live: &Object) -> ((usize, &str), bool) {
     (gco_chart::uninstall_rank(live.kind()), live["aggregationRule"].is_null())
-}
-
-/// Whether this is a Job that deletes itself when it is done, so that a missing one needs no repair.
-pub fn expires(object: &Object) -> bool {
-    object.is("batch", "Job") && object["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 
 pub fn namespace_of(id: &ReleaseId) -> ObjectRef {
