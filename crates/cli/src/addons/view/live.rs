@@ -54,7 +54,13 @@ impl LiveView {
                 section.report.iter().flat_map(|report| &report.rows).filter(|row| row.status != "pending")
             {
                 let status = paint(style(row), &row.status);
-                let line = format!("{prefix}{}: {status} {}", row.name, cut(&row.message, 200));
+                // Many messages begin with their status.
+                let rest = row
+                    .message
+                    .strip_prefix(&row.status)
+                    .and_then(|rest| rest.trim_start_matches(':').strip_prefix(' '));
+                let line =
+                    format!("{prefix}{}: {status} {}", row.name, cut(rest.unwrap_or(&row.message), 200));
                 if self.logged.insert((index, row.name.clone()), line.clone()).as_ref() != Some(&line) {
                     output::note(line.trim_end());
                 }
