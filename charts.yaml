@@ -191,12 +191,9 @@ charts:
     wait: false
     wait_timeout: 8m
     values:
-      # On EKS Auto Mode these do not run as pods, so their Services would never get endpoints.
-      kubeEtcd: {enabled: false}
-      kubeScheduler: {enabled: false}
-      kubeControllerManager: {enabled: false}
-      kubeProxy: {enabled: false}
-      coreDns: {enabled: false}
+      # On EKS Auto Mode these do not run as pods, so the alerts that they are down would always fire.
+      defaultRules:
+        rules: {kubeControllerManager: false, kubeProxy: false, kubeSchedulerAlerting: false}
       prometheus:
         prometheusSpec:
           # Take monitors and rules from every release, not just this one.

@@ -1,4 +1,4 @@
-# Scrapes the pods directly: a Service would have no endpoints, and so fail validation, while no GPU node runs.
+# Has Prometheus scrape the DCGM exporter.
 # Skipped without {{CLUSTER_OBSERVABILITY_ENABLED}}.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
