@@ -7,10 +7,10 @@ use gco_chart::is_dns_label;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::RESERVED_NAMES;
+use crate::{Exemption, RESERVED_NAMES};
 
 /// One Helm release. The fields are the keys of `charts.yaml`.
-// An entry's JSON goes into digests, so a field that is added is left out while it has its default.
+// A field that is added is left out of the JSON while it has its default, so that older entries keep their form.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -52,6 +52,9 @@ pub struct Entry {
     /// Run the chart's tests after a change, and fail if they do.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub test: bool,
+    /// Objects of the release that validation leaves out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skip_validation: Vec<Exemption>,
     /// Roll back a failed install or upgrade.
     pub atomic: bool,
     /// Adopt existing objects, or a release, that have another owner.
@@ -110,6 +113,7 @@ impl Default for Entry {
             wait_timeout: Duration::from_secs(600),
             wait_for_jobs: false,
             test: false,
+            skip_validation: Vec::new(),
             atomic: false,
             take_ownership: false,
             history_max: 10,

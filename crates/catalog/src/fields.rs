@@ -29,6 +29,8 @@ pub(crate) enum Kind {
     Values,
     /// A list of `namespace/name`.
     Workloads,
+    /// A list of `Kind/name`.
+    Exemptions,
     /// A list of maps that each have all these fields.
     Records(&'static [Field]),
     Charts,
@@ -78,6 +80,7 @@ pub(crate) const ENTRY: &[Field] = &[
     field("wait_timeout", Kind::Duration, "Such as 10m, or seconds. Default 10m."),
     field("wait_for_jobs", Kind::Flag, "While waiting, also wait until Jobs complete."),
     field("test", Kind::Flag, "Run the chart's tests after a change, and fail if they do."),
+    field("skip_validation", Kind::Exemptions, "Objects that validation leaves out: Kind/name or Kind/*."),
     field("atomic", Kind::Flag, "Roll back a failed install or upgrade."),
     field("take_ownership", Kind::Flag, "Adopt existing objects that are not this release's."),
     field("history_max", ANY_COUNT, "Revisions to keep; 0 keeps all. Default 10."),
@@ -141,7 +144,7 @@ fn schema_of(kind: Kind) -> Value {
         Kind::Count { min, max } => json!({"type": "integer", "minimum": min, "maximum": max}),
         Kind::Sha256 => json!({"type": "string", "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"}),
         Kind::Choice(choices) => json!({"enum": choices}),
-        Kind::Names | Kind::ValuesPath | Kind::Workloads => strings(&["array", "string"]),
+        Kind::Names | Kind::ValuesPath | Kind::Workloads | Kind::Exemptions => strings(&["array", "string"]),
         Kind::FlagOrNames => strings(&["array", "boolean"]),
         Kind::Values => json!({"type": ["object", "string", "null"]}),
         Kind::Records(fields) => {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
+use crate::Exemption;
 use crate::error::{Error, Place, suggestion};
 use crate::fields::{ENTRY, Field, Kind};
 use crate::tree::{self, Body, Node};
@@ -153,6 +154,11 @@ impl Reader<'_> {
                 .into_iter()
                 .map(|name| self.workload(node, path, name))
                 .collect::<Result<_, _>>()?,
+            Kind::Exemptions => self
+                .names(node, path)?
+                .into_iter()
+                .map(|name| self.exemption(node, path, name))
+                .collect::<Result<_, _>>()?,
             Kind::Records(fields) => node
                 .items()
                 .iter()
@@ -186,6 +192,12 @@ impl Reader<'_> {
             }
             _ => Err(self.error(node, path, format!("expected namespace/name, found `{text}`"))),
         }
+    }
+
+    fn exemption(&self, node: &Node, path: &str, text: &str) -> Result<Value, Error> {
+        let expected = "expected Kind/name, Kind/namespace/name or Kind/*, such as Ingress/web";
+        let exemption = Exemption::parse(text).map(|exemption| json!(exemption));
+        exemption.ok_or_else(|| self.error(node, path, format!("{expected}, found `{text}`")))
     }
 
     fn full_record(&self, node: &Node, path: &str, fields: &[Field]) -> Result<Value, Error> {

@@ -84,7 +84,12 @@ impl Files {
 
     /// What the files alone ask for.
     pub fn desired(&self) -> Result<Desired> {
-        Ok(Desired::new(Arc::new(self.selection.bundle()?), &self.over(Input::default())?)?)
+        self.desired_with(Input::default())
+    }
+
+    /// What the files ask for, with the settings in `input` that these options do not give.
+    pub fn desired_with(&self, input: Input) -> Result<Desired> {
+        Ok(Desired::new(Arc::new(self.selection.bundle()?), &self.over(input)?)?)
     }
 
     /// What a stack asks for, with these options in place of its properties.

@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::future::join_all;
-use gco_converge::Error;
 use gco_converge::operator::{self, Verdict};
+use gco_converge::{Error, Input};
 use serde_json::{Value, json};
 
 use super::files::Files;
@@ -36,6 +36,9 @@ pub struct Args {
     /// Install local files in a kubeconfig's cluster, with no stack or AWS account
     #[arg(long)]
     local: bool,
+    /// With --local: how long each validation waits, as ValidationTimeout does [default: 10m]
+    #[arg(long, value_name = "DURATION", requires = "local")]
+    validation_timeout: Option<String>,
     #[command(flatten)]
     permission: Permission,
     #[command(flatten)]
@@ -46,7 +49,11 @@ pub struct Args {
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     if args.local {
-        let desired = args.files.desired()?;
+        // Read as the stack's property is, so that both take the same forms.
+        let mut input = Input::default();
+        input.validation_timeout =
+            serde_json::from_value(json!(args.validation_timeout)).context("--validation-timeout")?;
+        let desired = args.files.desired_with(input)?;
         let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
         return run.install(&desired, &args.only, &args.permission).await;
     }

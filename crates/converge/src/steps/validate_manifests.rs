@@ -1,5 +1,7 @@
 //! Proves that every manifest's object is there, as this input has it, and ready.
 
+use std::time::Duration;
+
 use gco_k8s::{Finding, Level, ObjectRef, Readiness};
 use gco_resume::Stop;
 
@@ -8,6 +10,8 @@ use crate::phase::Phase;
 use crate::{Desired, Error, Resumable, desired, names, text};
 
 const REASON_CHARS: usize = 500;
+/// How long a wait lasts before everything is checked again, and the status row says what is awaited.
+const ROUND: Duration = Duration::from_secs(30);
 
 /// Drift does not fail validation: another controller may own those fields, and the drift detector reports them.
 fn is_valid(finding: &Finding) -> bool {
@@ -56,7 +60,8 @@ pub(crate) fn conclude(desired: &Desired, findings: &[(Phase, Finding)]) -> Resu
     let faulty = || findings.iter().filter(|(_, found)| !is_valid(found));
     if faulty().next().is_none() {
         let (token, total) = (&desired.input.deployment_token, findings.len());
-        return Ok(Finished::new("validated", format!("token={token} validated={total} expected={total}")));
+        let token = if token.is_empty() { String::new() } else { format!("token={token} ") };
+        return Ok(Finished::new("validated", format!("{token}validated={total} expected={total}")));
     }
     let reasons = faulty().filter_map(|(_, found)| Some(text::shorten(&found.problem()?, REASON_CHARS)));
     let suspects = Phase::BOTH.into_iter().filter(|phase| faulty().any(|(own, _)| own == phase));
@@ -66,7 +71,7 @@ pub(crate) fn conclude(desired: &Desired, findings: &[(Phase, Finding)]) -> Resu
 
 /// Returns when the objects are ready, one has failed, or time is up. The caller's next look tells which.
 pub(super) async fn await_ready(context: &Context, objects: &[ObjectRef]) -> Result<(), Error> {
-    match context.engine.cluster.wait(objects, Level::Strict, context.deadline).await {
+    match context.engine.cluster.wait(objects, Level::Strict, context.within(ROUND)).await {
         Ok(_) | Err(gco_k8s::Error::Failed { .. }) => Ok(()),
         Err(error) => Err(error.into()),
     }

@@ -1,8 +1,10 @@
 //! Proves that every enabled release is the one asked for, whole and ready.
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, TryStreamExt, stream};
-use gco_catalog::Entry;
-use gco_k8s::{Level, ObjectRef, Readiness};
+use gco_catalog::{Entry, Exemption};
+use gco_k8s::{Level, Object, ObjectRef, Readiness};
 use gco_release::{Expected, ReleaseId};
 use gco_resume::Stop;
 
@@ -19,8 +21,11 @@ const FAULT_CHARS: usize = 600;
 #[derive(Default)]
 pub(crate) struct Examined {
     name: String,
+    enabled: bool,
     pub version: Option<String>,
     pub objects: usize,
+    /// How many of `objects` the entry exempts.
+    skipped: usize,
     /// What no amount of waiting will mend.
     pub faults: Vec<String>,
     unready: Vec<(ObjectRef, String)>,
@@ -65,10 +70,13 @@ async fn validate(context: Context, desired: &Desired) -> Resumable<Finished> {
 /// Fails unless every release is valid now.
 pub(crate) fn conclude(found: &[Examined]) -> Result<Finished, Error> {
     let problems: Vec<_> = found.iter().filter_map(Examined::problem).collect();
-    let count = format!("validated {}/{} releases", found.len() - problems.len(), found.len());
+    let total = found.iter().filter(|one| one.enabled || one.problem().is_some()).count();
+    let count = format!("validated {}/{total} releases", total - problems.len());
     if problems.is_empty() {
-        let objects: usize = found.iter().map(|one| one.objects).sum();
-        return Ok(Finished::new("validated", format!("{count} and {objects}/{objects} resources")));
+        let objects: usize = found.iter().map(|one| one.objects - one.skipped).sum();
+        let skipped: usize = found.iter().map(|one| one.skipped).sum();
+        let skipped = if skipped == 0 { String::new() } else { format!("; skipped {skipped}") };
+        return Ok(Finished::new("validated", format!("{count} and {objects}/{objects} resources{skipped}")));
     }
     let suspects = found.iter().filter(|one| !one.faults.is_empty()).map(|one| one.name.clone()).collect();
     Err(Error::permanent(format!("{count}; {}", text::list(problems, FAULTS_SHOWN, "; ")))
@@ -90,8 +98,12 @@ pub(crate) async fn look(
 
 async fn examine(context: &Context, entry: &Entry, state: &State) -> Result<Examined, Error> {
     let (cluster, id) = (&context.engine.cluster, ReleaseId::new(&entry.name, &entry.namespace));
-    let mut found =
-        Examined { name: entry.name.clone(), version: entry.version.clone(), ..Examined::default() };
+    let mut found = Examined {
+        name: entry.name.clone(),
+        enabled: entry.enabled,
+        version: entry.version.clone(),
+        ..Examined::default()
+    };
     // A run removes disabled releases only after this step.
     if !entry.enabled {
         return Ok(found);
@@ -101,8 +113,17 @@ async fn examine(context: &Context, entry: &Entry, state: &State) -> Result<Exam
     found.version = verification.release.map(|release| release.chart_version).or(found.version);
     found.objects = verification.objects.len();
     found.faults = verification.mismatches;
-    found.faults.extend(verification.missing.iter().map(|object| format!("{object} is missing")));
-    verification.unready.into_iter().for_each(|(object, readiness)| found.note(object, readiness));
+    let objects: Vec<_> = verification.objects.iter().map(Object::reference).collect();
+    if found.faults.is_empty() {
+        found.faults.extend(entry.skip_validation.iter().filter_map(|item| unmatched(item, &objects)));
+    }
+    let counts = |object: &ObjectRef| !entry.skip_validation.iter().any(|item| covers(item, object));
+    found.skipped = objects.iter().filter(|object| !counts(object)).count();
+    let missing = verification.missing.into_iter().filter(counts);
+    found.faults.extend(missing.map(|object| format!("{object} is missing")));
+    for (object, readiness) in verification.unready.into_iter().filter(|(object, _)| counts(object)) {
+        found.note(object, readiness);
+    }
 
     let pinned_count: usize = entry.crd_bundles.iter().map(|pinned| pinned.object_count).sum();
     if pinned_count > 0 {
@@ -120,6 +141,28 @@ async fn examine(context: &Context, entry: &Entry, state: &State) -> Result<Exam
         }
     }
     Ok(found)
+}
+
+fn covers(item: &Exemption, object: &ObjectRef) -> bool {
+    item.covers(&object.kind, object.namespace.as_deref(), &object.name)
+}
+
+/// The fault of an exemption that names none of the release's objects. A typo would otherwise cost a whole timeout.
+fn unmatched(item: &Exemption, objects: &[ObjectRef]) -> Option<String> {
+    if objects.iter().any(|object| covers(item, object)) {
+        return None;
+    }
+    let written = item.to_string();
+    let spell = |object: &ObjectRef| match written.matches('/').count() {
+        1 if written.ends_with('*') => format!("{}/*", object.kind),
+        1 => format!("{}/{}", object.kind, object.name),
+        _ => object.to_string(),
+    };
+    let known: BTreeSet<_> = objects.iter().map(spell).collect();
+    let hint = gco_catalog::suggestion(&written, known.iter().map(String::as_str));
+    Some(format!(
+        "`skip_validation` in the catalog names `{written}`, which the release does not have; {hint}"
+    ))
 }
 
 /// For a version range or a local chart, the version to expect is the one that this run installed.
