@@ -4,7 +4,7 @@ use std::fmt;
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-use crate::{Lock, Metadata, Values};
+use crate::{Error, Lock, Metadata, Values};
 
 /// A loaded chart with its subcharts. Rendering never changes it, so it can be cached and shared.
 #[derive(Clone, Default)]
@@ -65,6 +65,24 @@ impl Chart {
         &self.subcharts
     }
 
+    /// The manifests in the `crds/` folders of the chart and of all its subcharts, enabled or not.
+    pub fn crd_files(&self) -> Vec<&File> {
+        let own = self.files.iter().filter(|file| file.is_crd());
+        own.chain(self.subcharts.iter().flat_map(Self::crd_files)).collect()
+    }
+
+    /// Fails if `Chart.yaml` lists a dependency that is not under `charts/`.
+    pub fn require_dependencies(&self) -> Result<(), Error> {
+        let is_present = |name: &str| self.subcharts.iter().any(|subchart| subchart.metadata.name == name);
+        match self.metadata.dependencies.iter().flatten().find(|wanted| !is_present(&wanted.name)) {
+            Some(missing) => Err(Error::Chart(format!(
+                "{} depends on {}, which is missing from its charts/ folder; run `gco helm dependency build`",
+                self.metadata.name, missing.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// `sha256:` and a digest of everything that a render can read, subcharts included. It ignores
     /// timestamps and packaging, so a folder and its archive agree.
     pub fn digest(&self) -> String {
@@ -83,6 +101,14 @@ impl Chart {
         subcharts.sort();
         subcharts.iter().for_each(|digest| add("charts/", digest.as_bytes()));
         format!("sha256:{}", hex::encode(context.finish()))
+    }
+}
+
+impl File {
+    /// Whether it is a manifest in `crds/`.
+    pub(crate) fn is_crd(&self) -> bool {
+        let extension = || self.name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
+        self.name.starts_with("crds/") && matches!(extension().as_str(), "yaml" | "yml" | "json")
     }
 }
 

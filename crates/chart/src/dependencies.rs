@@ -44,15 +44,17 @@ impl Resolver {
         if chart.metadata.is_library() {
             return Err(Error::Chart(format!("{name} is a library chart, which only other charts can use")));
         }
-        let mut root = self.instance(chart, name)?;
-        let is_present = |wanted: &&Dependency| root.children.iter().any(|child| child.name == wanted.name);
-        if let Some(Dependency { name: missing, .. }) =
-            root.requirements.iter().find(|wanted| !is_present(wanted))
-        {
-            return Err(Error::Chart(format!(
-                "{name} depends on {missing}, which is missing from its charts/ folder; run `helm dependency build`"
-            )));
-        }
+        chart.require_dependencies()?;
+        self.resolve_unchecked(chart, values)
+    }
+
+    /// Like [`Self::resolve`], but accepts a library chart and missing subcharts.
+    pub(crate) fn resolve_unchecked<'a>(
+        &mut self,
+        chart: &'a Chart,
+        values: &'a Values,
+    ) -> Result<Instance<'a>, Error> {
+        let mut root = self.instance(chart, &chart.metadata.name)?;
         if chart.metadata.dependencies.is_some() {
             let values = Table::of(values, &mut self.memory, 0)?;
             self.process_enabled(&mut root, values, "")?;

@@ -82,7 +82,7 @@ pub struct Maintainer {
 }
 
 /// An entry of `dependencies` in `Chart.yaml` or `Chart.lock`.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Dependency {
@@ -112,12 +112,12 @@ pub struct Dependency {
     pub alias: String,
 }
 
-/// `Chart.lock`, which `helm dependency update` writes. It is only copied into the release record.
+/// `Chart.lock`, which `helm dependency update` writes.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Lock {
     /// When the file was written, in RFC 3339. Go's zero time if the key is missing.
     pub generated: String,
-    /// Helm's hash of the dependencies, which is not verified here.
+    /// Helm's hash of the dependencies, which [`Lock::matches`] checks.
     pub digest: String,
     /// The dependencies with their exact versions; `None` if the key is missing.
     pub dependencies: Option<Vec<Dependency>>,

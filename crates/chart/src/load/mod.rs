@@ -39,9 +39,20 @@ impl Chart {
     }
 }
 
+/// Loads files that [`folder_files`] or [`archive_files`] gave.
+pub(crate) fn assemble(files: Vec<File>) -> Result<Chart, Error> {
+    Loader::load(|_| Ok(files))
+}
+
 /// The files of a chart folder that `.helmignore` leaves in, for [`Chart::from_files`].
 pub fn folder_files(path: &Path) -> Result<Vec<File>, Error> {
     Loader::new().read_folder(path)
+}
+
+/// The files of a packaged or zipped chart. Every path stays inside the chart, and none is a link.
+pub fn archive_files(bytes: &[u8]) -> Result<Vec<File>, Error> {
+    let mut loader = Loader::new();
+    if bytes.starts_with(b"PK") { loader.read_zip(bytes) } else { loader.read_archive(bytes) }
 }
 
 /// What is left of each limit while one chart and its subcharts are loaded.

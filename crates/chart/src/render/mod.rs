@@ -4,7 +4,7 @@ mod context;
 mod exponents;
 mod files;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use base64::Engine;
@@ -114,7 +114,7 @@ pub fn render(
         }
 
         let sources = context::sources(&root, &values, options, &mut resolver.memory)?;
-        let mut files = execute(sources, lookup)?;
+        let mut files = execute(sources, lookup, None)?;
         let notes = files.remove(&format!("{}/templates/{NOTES}", root.name)).unwrap_or_default();
         files.retain(|path, _| !path.ends_with(NOTES));
         let Sorted { manifest, hooks, mut warnings } = manifest::sort(&files)?;
@@ -163,12 +163,9 @@ fn add_crd_files(
     bytes: &mut Budget,
     found: &mut Vec<File>,
 ) -> Result<(), Error> {
-    for file in instance.chart.files.iter().filter(|file| file.name.starts_with("crds/")) {
-        let extension = file.name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
-        if matches!(extension.as_str(), "yaml" | "yml" | "json") {
-            bytes.spend(file.data.len())?;
-            found.push(File { name: format!("{path}/{}", file.name), data: file.data.clone() });
-        }
+    for file in instance.chart.files.iter().filter(|file| file.is_crd()) {
+        bytes.spend(file.data.len())?;
+        found.push(File { name: format!("{path}/{}", file.name), data: file.data.clone() });
     }
     for child in &instance.children {
         add_crd_files(child, &format!("{path}/charts/{}", child.name), bytes, found)?;
@@ -176,10 +173,29 @@ fn add_crd_files(
     Ok(())
 }
 
+/// Each template's output by path, for a lint. `required` and `fail` add their messages to `refusals`, and go on.
+pub(crate) fn render_leniently(
+    chart: &Chart,
+    values: &Values,
+    options: &RenderOptions,
+    refusals: &RefCell<Vec<String>>,
+) -> Result<BTreeMap<String, String>, Error> {
+    stacker::maybe_grow(2 * MIB, 8 * MIB, || {
+        let mut resolver = Resolver::new();
+        let root = resolver.resolve_unchecked(chart, values)?;
+        let values = resolver.values(&root, values)?;
+        if !options.skip_schema_validation {
+            schema::check(&root, &values, &mut resolver.memory)?;
+        }
+        execute(context::sources(&root, &values, options, &mut resolver.memory)?, &NoCluster, Some(refusals))
+    })
+}
+
 /// Runs every template, and returns the outputs by path.
 fn execute(
     sources: BTreeMap<String, context::Renderable<'_>>,
     lookup: &dyn Lookup,
+    refusals: Option<&RefCell<Vec<String>>>,
 ) -> Result<BTreeMap<String, String>, Error> {
     let lookup_failed = Cell::new(false);
     let failure = |error: gco_gotemplate::Error| match error.limit() {
@@ -193,6 +209,9 @@ fn execute(
         lookup_failed.set(found.is_err());
         Ok(found.map_err(Fault::Message)?.as_ref().map_or_else(|| Map::new().into(), Value::from_json))
     });
+    if let Some(refusals) = refusals {
+        crate::lint::tolerate(&mut templates, refusals);
+    }
 
     // Deepest first, so that a parent's definitions replace those of its subcharts.
     let mut sources: Vec<_> = sources.into_iter().rev().collect();

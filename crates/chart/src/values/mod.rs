@@ -1,8 +1,10 @@
 //! Making and combining values as Helm's `-f` and `--set` flags do.
 
 mod assign;
+mod reuse;
 
 pub use assign::{set, set_file, set_json, set_literal, set_string};
+pub use reuse::{computed, reuse, reuse_defaults};
 use serde_json::Value;
 
 use crate::limits::{self, Budget};
