@@ -48,6 +48,27 @@ impl Fetcher {
         load::unpack(&archive.bytes, &location).map(Arc::new)
     }
 
+    /// The packaged chart or zip itself, verified but not unpacked. A local folder has none.
+    pub async fn archive(&self, source: &ChartSource) -> Result<Bytes, Error> {
+        match source.local_path() {
+            Some(path) => load::local_archive(path, source.digest).map(Bytes::from),
+            None => Ok(in_time(&source.to_string(), Box::pin(self.cached_archive(source))).await?.bytes),
+        }
+    }
+
+    /// Downloads a repository's `index.yaml`, and checks that it is one. The mirror is not used.
+    pub async fn index(&self, repository: &str, access: &Access) -> Result<Bytes, Error> {
+        let mut credentials = None;
+        let site = parse_url("repository", repository.trim(), &mut credentials)?;
+        let access = Access { credentials: access.credentials.clone().or(credentials), ..access.clone() };
+        let url = join(&site, "index.yaml")?;
+        let download =
+            async { Session::open(&self.cloud, &site, &access).await?.download(&url, limits::INDEX).await };
+        let content = in_time(&shown(&url), Box::pin(download)).await?;
+        index::entries(&content, "").map_err(|problem| Error::malformed(&url, problem))?;
+        Ok(content.into())
+    }
+
     /// Downloads a file that must have exactly this size and SHA-256.
     pub async fn pinned(&self, url: &str, size: u64, sha256: &str) -> Result<Bytes, Error> {
         let digest = Digest::parse(sha256)?;
@@ -125,7 +146,8 @@ impl Fetcher {
         let (access, pin) = (&source.access, source.digest);
         match &source.location {
             Location::Repository { url, name, version } => {
-                listed(&Session::open(&self.cloud, url, access).await?, name, version.as_deref(), pin).await
+                let session = Session::open(&self.cloud, url, access).await?;
+                listed(&session, source.index.as_deref(), name, version.as_deref(), pin).await
             }
             Location::Oci(reference) => {
                 let session = Session::open(&self.cloud, &reference.site()?, access).await?;
@@ -146,7 +168,7 @@ impl Fetcher {
         let session = Session::open(&self.cloud, &mirror.url, &mirror.access).await?;
         match (&source.location, source.digest) {
             (Location::Repository { name, version, .. }, pin) => {
-                listed(&session, name, version.as_deref(), pin).await
+                listed(&session, None, name, version.as_deref(), pin).await
             }
             (Location::Oci(Reference { manifest: Some(manifest), .. }), pin) => {
                 let blob = by_manifest(&session, mirror, *manifest).await?;
@@ -155,8 +177,10 @@ impl Fetcher {
                 Ok(blob)
             }
             (Location::Oci(reference), pin) => {
-                match (listed(&session, reference.chart_name(), reference.version.as_deref(), pin).await, pin)
-                {
+                match (
+                    listed(&session, None, reference.chart_name(), reference.version.as_deref(), pin).await,
+                    pin,
+                ) {
                     (Err(mismatch @ Error::Mismatch { .. }), Some(manifest)) => {
                         by_manifest(&session, mirror, manifest)
                             .await
@@ -172,17 +196,21 @@ impl Fetcher {
     }
 }
 
-/// A chart in the index of the session's repository.
+/// A chart in the index of the session's repository, or in a `saved` copy of it.
 async fn listed(
     session: &Session<'_>,
+    saved: Option<&[u8]>,
     name: &str,
     wanted: Option<&str>,
     pin: Option<Digest>,
 ) -> Result<Blob, Error> {
     let repository = &session.site;
     let index_url = join(repository, "index.yaml")?;
-    let entries = index::entries(&session.download(&index_url, limits::INDEX).await?, name)
-        .map_err(|problem| Error::malformed(&index_url, problem))?;
+    let entries = match saved {
+        Some(saved) => index::entries(saved, name),
+        None => index::entries(&session.download(&index_url, limits::INDEX).await?, name),
+    };
+    let entries = entries.map_err(|problem| Error::malformed(&index_url, problem))?;
     let label = format!("chart {name} in {}", shown(repository));
     let versions: Vec<&str> = entries.iter().map(|entry| entry.version.as_str()).collect();
     let entry = &entries[version::pick(&versions, wanted, &label)?];
@@ -211,7 +239,7 @@ async fn by_manifest(session: &Session<'_>, mirror: &Mirror, digest: Digest) -> 
     session.archive(&mirror.pinned(layer)?, Some(layer)).await
 }
 
-async fn in_time(location: &str, download: impl Future<Output = Result<Blob, Error>>) -> Result<Blob, Error> {
+async fn in_time<T>(location: &str, download: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     tokio::time::timeout(limits::TOTAL_TIMEOUT, download).await.unwrap_or_else(|_| {
         let cause = format!("it took over {} seconds", limits::TOTAL_TIMEOUT.as_secs());
         Err(Error::Network { url: location.to_owned(), cause })

@@ -27,6 +27,12 @@ pub(crate) fn local(path: &Path, pin: Option<Digest>) -> Result<Chart, Error> {
             None => Chart::from_dir(path).map_err(|error| failed(error.to_string())),
         };
     }
+    unpack(&local_archive(path, pin)?, &location)
+}
+
+pub(crate) fn local_archive(path: &Path, pin: Option<Digest>) -> Result<Vec<u8>, Error> {
+    let location = path.display().to_string();
+    let failed = |problem: String| Error::Chart { location: location.clone(), problem };
     let (limit, mut content) = (limits::ARCHIVE, Vec::new());
     File::open(path).and_then(|file| file.take(limit.bytes + 1).read_to_end(&mut content)).map_err(
         |error| {
@@ -42,5 +48,5 @@ pub(crate) fn local(path: &Path, pin: Option<Digest>) -> Result<Chart, Error> {
         return Err(Error::TooLarge { url: location, what: limit.what, limit: limit.bytes });
     }
     pin.map_or(Ok(()), |pin| pin.check(Digest::of(&content), &location))?;
-    unpack(&content, &location)
+    Ok(content)
 }

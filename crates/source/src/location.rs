@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use gco_chart::Chart;
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -58,6 +59,7 @@ pub struct ChartSource {
     pub(crate) location: Location,
     pub(crate) access: Access,
     pub(crate) digest: Option<Digest>,
+    pub(crate) index: Option<Bytes>,
 }
 
 impl ChartSource {
@@ -86,12 +88,12 @@ impl ChartSource {
             }
             None => Location::Local(chart.into()),
         };
-        Ok(Self { location, access: Access { credentials, ..Access::default() }, digest: None })
+        Ok(Self { location, access: Access { credentials, ..Access::default() }, digest: None, index: None })
     }
 
     /// A chart folder, packaged chart or zip on this machine.
     pub fn local(path: impl Into<PathBuf>) -> Self {
-        Self { location: Location::Local(path.into()), access: Access::default(), digest: None }
+        Self { location: Location::Local(path.into()), access: Access::default(), digest: None, index: None }
     }
 
     /// Sets how to log in. Credentials in the URL stay unless `access` has its own.
@@ -99,6 +101,13 @@ impl ChartSource {
     pub fn with_access(mut self, mut access: Access) -> Self {
         access.credentials = access.credentials.or(self.access.credentials);
         self.access = access;
+        self
+    }
+
+    /// Looks the chart up in this copy of its repository's `index.yaml`, instead of downloading that.
+    #[must_use]
+    pub fn with_index(mut self, index: impl Into<Bytes>) -> Self {
+        self.index = Some(index.into());
         self
     }
 
