@@ -59,8 +59,7 @@ enum Command {
     /// Check credentials, the stack, cluster access and chart sources
     Doctor(addons::doctor::Args),
     /// Render and manage Helm releases, with Helm's flags
-    #[command(subcommand)]
-    Helm(helm::Command),
+    Helm(helm::Args),
     /// Inspect EKS clusters
     Clusters(clusters::Args),
     /// Another spelling: `gco stacks addons` is `gco addons`
@@ -84,27 +83,42 @@ fn completions(shell: Shell) -> Result<ExitCode> {
     output::print_raw(script).map(|()| ExitCode::SUCCESS)
 }
 
+/// Only a command line that clap refuses, or might misread, pays for building every command's flags.
+fn parse() -> Result<Result<Cli, clap::Error>> {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if !helm::spelling::is_ambiguous(&arguments) {
+        let parsed = Cli::try_parse_from(&arguments);
+        if !parsed.as_ref().is_err_and(clap::Error::use_stderr) {
+            return Ok(parsed);
+        }
+    }
+    Ok(Cli::try_parse_from(helm::spelling::respell(arguments, Cli::command())?))
+}
+
 fn main() -> ExitCode {
-    let Cli { global, command } = match Cli::try_parse() {
+    run().unwrap_or_else(|error| {
+        output::error(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> Result<ExitCode> {
+    let Cli { global, command } = match parse()? {
         Ok(cli) => cli,
         Err(error) => {
             // Not clap's exit code, 2, which from `addons plan` means that there are changes.
             let _ = error.print();
-            return output::exit_code(!error.use_stderr());
+            return Ok(output::exit_code(!error.use_stderr()));
         }
     };
-    let result = match command {
+    match command {
         Command::Addons(command) | Command::Stacks(Stacks::Addons(command)) => addons::run(command, &global),
         Command::Init(args) => addons::init::run(args, &global),
         Command::Doctor(args) => runtime::block_on(addons::doctor::run(args, &global)),
         Command::Completions { shell } => completions(shell),
-        Command::Helm(command) => helm::run(command, &global),
+        Command::Helm(args) => helm::run(args, &global),
         Command::Clusters(args) => runtime::block_on(clusters::run(args, &global)),
-    };
-    result.unwrap_or_else(|error| {
-        output::error(&error);
-        ExitCode::FAILURE
-    })
+    }
 }
 
 #[cfg(test)]

@@ -1,47 +1,18 @@
 //! The flags that the release commands share, spelled as in Helm.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use gco_k8s::{Cluster, KubeconfigOptions, Progress};
+use gco_k8s::{Cluster, Progress};
 use gco_release::{ReleaseId, Rollout};
 use tokio::time::Instant;
 
 use crate::runtime;
 
-/// How long a cluster has to answer its first request.
-const FIRST_ANSWER: Duration = Duration::from_secs(15);
 /// A command has time for this many hooks and waits that each use up the timeout.
 const SLOW_STEPS: u32 = 20;
 const SHORTEST_COMMAND: Duration = Duration::from_secs(120);
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub struct ClusterArgs {
-    /// The release's namespace [default: the context's]
-    #[arg(short, long, env = "HELM_NAMESPACE")]
-    namespace: Option<String>,
-    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Its context [default: the current one]
-    #[arg(long, env = "HELM_KUBECONTEXT", value_name = "NAME")]
-    kube_context: Option<String>,
-}
-
-impl ClusterArgs {
-    /// A cluster that answers, with the release's namespace as its default.
-    pub async fn connect(&self) -> Result<Cluster> {
-        let given = |flag: &Option<String>| flag.clone().filter(|text| !text.is_empty());
-        let options = KubeconfigOptions { path: self.kubeconfig.clone(), context: given(&self.kube_context) };
-        let cluster = Cluster::from_kubeconfig(&options).await?;
-        cluster.with_deadline(Instant::now() + FIRST_ANSWER).version().await?;
-        Ok(given(&self.namespace)
-            .map_or(cluster.clone(), |namespace| cluster.with_default_namespace(&namespace)))
-    }
-}
 
 pub fn release_in(cluster: &Cluster, name: &str) -> ReleaseId {
     ReleaseId::new(name, cluster.default_namespace())
@@ -75,35 +46,31 @@ impl WaitArgs {
         self.wait == Some(Wait::Watcher)
     }
 
-    /// The deadline of the whole command. It is one long call, because the release's Lease would be free between
-    /// several short ones.
     pub fn deadline(&self) -> Instant {
-        Instant::now() + (self.timeout * SLOW_STEPS).max(SHORTEST_COMMAND)
+        deadline(self.timeout)
     }
+}
+
+/// The deadline of the whole command. It is one long call, because the release's Lease would be free between several
+/// short ones.
+pub fn deadline(timeout: Duration) -> Instant {
+    Instant::now() + (timeout * SLOW_STEPS).max(SHORTEST_COMMAND)
 }
 
 #[derive(clap::Args)]
 pub struct RolloutArgs {
+    /// Revisions to keep; 0 keeps all
+    #[arg(long, env = "HELM_MAX_HISTORY", value_name = "COUNT", default_value_t = 10)]
+    history_max: usize,
+    /// Adopt objects that belong to another release, or to none
+    #[arg(long)]
+    take_ownership: bool,
+    // The flags after this one come under its heading.
     #[command(flatten)]
     pub waiting: WaitArgs,
     /// While waiting, also wait until Jobs complete
     #[arg(long)]
     wait_for_jobs: bool,
-    /// Revisions to keep; 0 keeps all
-    #[arg(
-        long,
-        env = "HELM_MAX_HISTORY",
-        value_name = "COUNT",
-        default_value_t = 10,
-        help_heading = "Options"
-    )]
-    history_max: usize,
-    /// Adopt objects that belong to another release, or to none
-    #[arg(long, help_heading = "Options")]
-    take_ownership: bool,
-    /// Accepted for scripts written for Helm: conflicts are always forced
-    #[arg(long, hide = true)]
-    force_conflicts: bool,
 }
 
 impl RolloutArgs {
@@ -130,7 +97,7 @@ pub async fn finish<T>(work: impl Future<Output = Result<Progress<T>, gco_releas
     }
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
     let valid =
         gco_resume::parse_duration(text).filter(|duration| !duration.is_zero() && *duration <= LONGEST);

@@ -1,14 +1,17 @@
 //! `gco helm template`: render a chart without a cluster.
 
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use gco_chart::{Capabilities, HookEvent, Rendered};
+use anyhow::{Context as _, Result, bail, ensure};
+use gco_chart::{Capabilities, Hook, HookEvent, Rendered};
 use gco_release::{CrdPolicy, ReleaseId, ReleaseSpec};
 
-use super::values::{ChartArgs, ValueArgs};
-use crate::{Global, output};
+use super::context::{Context, given};
+use super::files;
+use super::source::ChartArgs;
+use super::values::ValueArgs;
+use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,22 +20,13 @@ Examples:
   gco helm template ./chart --set replicas=3 -s templates/deployment.yaml";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, allow_missing_positional = true, args_override_self = true)]
+#[command(after_help = EXAMPLES, allow_missing_positional = true)]
 pub struct Args {
     /// The release name
     #[arg(default_value = "release-name")]
     name: String,
-    /// A chart folder or archive, a URL, or a name in --repo
+    /// A chart folder or archive, a URL, REPO/CHART, or a name in --repo
     chart: String,
-    /// The release's namespace [default: the kubeconfig context's]
-    #[arg(short, long, env = "HELM_NAMESPACE", hide_env_values = true)]
-    namespace: Option<String>,
-    /// The kubeconfig, read only for its namespace
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Its context [default: the current one]
-    #[arg(long, env = "HELM_KUBECONTEXT", hide_env_values = true, value_name = "NAME")]
-    kube_context: Option<String>,
     /// The Kubernetes version that templates see
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,
@@ -57,46 +51,39 @@ pub struct Args {
     /// Do not check the values against values.schema.json
     #[arg(long)]
     skip_schema_validation: bool,
-    #[command(flatten)]
-    install_only: InstallOnly,
+    /// Update a folder's dependencies if one is missing
+    #[arg(long)]
+    dependency_update: bool,
+    /// Write a file for each template under this folder, instead of printing
+    #[arg(long, value_name = "FOLDER", conflicts_with = "show_only")]
+    output_dir: Option<PathBuf>,
+    /// With --output-dir, write under a folder of the release's name
+    #[arg(long)]
+    release_name: bool,
     #[command(flatten)]
     values: ValueArgs,
     #[command(flatten)]
     source: ChartArgs,
 }
 
-// Helm accepts these here without effect, so that one set of flags serves both commands.
-#[derive(clap::Args)]
-struct InstallOnly {
-    #[arg(long, hide = true)]
-    create_namespace: bool,
-    #[arg(long, hide = true, alias = "rollback-on-failure")]
-    atomic: bool,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
-    wait: Option<Option<String>>,
-    #[arg(long, hide = true)]
-    timeout: Option<String>,
-    #[arg(long, hide = true)]
-    skip_crds: bool,
-}
-
-pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let namespace =
-        args.namespace.clone().filter(|name| !name.is_empty()).or_else(|| context_namespace(&args));
-    let version = args.kube_version.as_deref().filter(|version| !version.is_empty());
-    let mut capabilities = version.map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?;
+pub fn run(args: Args, context: &Context) -> Result<()> {
+    let mut capabilities = capabilities(&args.kube_version)?;
     capabilities.api_versions.extend_from_slice(&args.api_versions);
 
-    let id = ReleaseId::new(&args.name, namespace.as_deref().unwrap_or("default"));
+    let id = ReleaseId::new(&args.name, &context.offline_namespace());
     let values = args.values.load()?;
     let spec = ReleaseSpec {
         // `helm template` does not show templates the kinds of the chart's own crds/.
         crds: CrdPolicy::Skip,
         skip_schema_validation: args.skip_schema_validation,
-        ..ReleaseSpec::new(id, args.source.load(&args.chart, global)?, values)
+        ..ReleaseSpec::new(id, args.source.load(&args.chart, args.dependency_update, context)?, values)
     };
     let rendered = gco_release::render_offline(&spec, capabilities, args.is_upgrade)?;
     rendered.warnings.iter().for_each(output::warn);
+    if let Some(folder) = &args.output_dir {
+        let folder = if args.release_name { folder.join(&args.name) } else { folder.clone() };
+        return write(&rendered, &folder, &args);
+    }
     let mut text = documents(rendered, &args)?;
     if !args.show_only.is_empty() {
         text = select(&text, &args.show_only)?;
@@ -104,19 +91,52 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     output::print_raw(text)?;
     // The process is about to end, and freeing a large chart piece by piece takes milliseconds.
     std::mem::forget(spec);
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-/// As in Helm, a kubeconfig that cannot be read counts as none.
-fn context_namespace(args: &Args) -> Option<String> {
-    gco_k8s::KubeconfigOptions { path: args.kubeconfig.clone(), context: args.kube_context.clone() }
-        .namespace()
+pub fn capabilities(kube_version: &Option<String>) -> Result<Capabilities> {
+    Ok(given(kube_version).map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?)
+}
+
+impl Args {
+    fn shows(&self, hook: &Hook) -> bool {
+        !(self.no_hooks || self.skip_tests && hook.events.contains(&HookEvent::Test))
+    }
+}
+
+fn add(text: &mut String, path: &str, content: &str) {
+    text.extend(["---\n# Source: ", path, "\n", content, "\n"]);
+}
+
+/// Writes each template's documents to a file of its path, which starts with the chart's name.
+fn write(rendered: &Rendered, folder: &Path, args: &Args) -> Result<()> {
+    let mut texts = BTreeMap::<&str, String>::new();
+    for crd in rendered.crds.iter().filter(|_| args.include_crds) {
+        let content = gco_yaml::decode_text(&crd.data).with_context(|| crd.name.clone())?;
+        add(texts.entry(&crd.name).or_default(), &crd.name, &content);
+    }
+    let manifest = format!("\n{}", rendered.manifest.strip_suffix('\n').unwrap_or_default());
+    for document in manifest.split("\n---\n# Source: ").skip(1) {
+        let (path, content) = document.split_once('\n').unwrap_or((document, ""));
+        add(texts.entry(path).or_default(), path, content);
+    }
+    for hook in rendered.hooks.iter().filter(|hook| args.shows(hook)) {
+        add(texts.entry(&hook.path).or_default(), &hook.path, &hook.manifest);
+    }
+    // A template can print a `# Source:` line of its own.
+    for path in texts.keys() {
+        let is_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+        ensure!(is_inside, "the chart names the source {path:?}, which is outside --output-dir");
+    }
+    for (path, text) in texts {
+        let path = folder.join(path);
+        files::write(&path, text.as_bytes(), files::PUBLIC)?;
+        output::print(&format!("wrote {}\n", path.display()))?;
+    }
+    Ok(())
 }
 
 fn documents(rendered: Rendered, args: &Args) -> Result<String> {
-    let add = |text: &mut String, path: &str, content: &str| {
-        text.extend(["---\n# Source: ", path, "\n", content, "\n"])
-    };
     let mut text = String::new();
     for crd in rendered.crds.into_iter().filter(|_| args.include_crds) {
         add(&mut text, &crd.name, &gco_yaml::decode_text(&crd.data).with_context(|| crd.name.clone())?);
@@ -128,10 +148,8 @@ fn documents(rendered: Rendered, args: &Args) -> Result<String> {
     }
     text.truncate(text.trim_end().len());
     text.push('\n');
-    for hook in &rendered.hooks {
-        if !(args.no_hooks || args.skip_tests && hook.events.contains(&HookEvent::Test)) {
-            add(&mut text, &hook.path, &hook.manifest);
-        }
+    for hook in rendered.hooks.iter().filter(|hook| args.shows(hook)) {
+        add(&mut text, &hook.path, &hook.manifest);
     }
     Ok(text)
 }

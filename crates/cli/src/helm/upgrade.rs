@@ -9,8 +9,12 @@ use gco_k8s::Cluster;
 use gco_release::{CrdPolicy, Outcome, Plan, ReleaseId, ReleaseSpec, RollbackSpec, Status};
 use serde_json::{Value, json};
 
-use super::flags::{ClusterArgs, RolloutArgs, finish, release_in};
-use super::values::{ChartArgs, ValueArgs};
+use super::context::Context;
+use super::flags::{RolloutArgs, finish, release_in};
+use super::reuse::ReuseArgs;
+use super::source::ChartArgs;
+use super::status;
+use super::values::ValueArgs;
 use crate::addons::show_change;
 use crate::{Global, output, runtime, terminal};
 
@@ -21,11 +25,10 @@ Examples:
   gco helm upgrade web ./chart --set replicas=3 --dry-run";
 
 #[derive(clap::Args)]
-#[command(args_override_self = true)]
 pub struct Args {
     /// The release name
     name: String,
-    /// A chart folder or archive, a URL, or a name in --repo
+    /// A chart folder or archive, a URL, REPO/CHART, or a name in --repo
     chart: String,
     /// Create the namespace if it is missing
     #[arg(long)]
@@ -55,14 +58,15 @@ pub struct Args {
     /// Do not print the chart's notes
     #[arg(long)]
     hide_notes: bool,
+    /// Update a folder's dependencies if one is missing
+    #[arg(long)]
+    dependency_update: bool,
     #[command(flatten)]
     rollout: RolloutArgs,
     #[command(flatten)]
     values: ValueArgs,
     #[command(flatten)]
     source: ChartArgs,
-    #[command(flatten)]
-    cluster: ClusterArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -81,17 +85,14 @@ pub struct UpgradeArgs {
     /// Install the release if it does not exist
     #[arg(short, long)]
     install: bool,
-    /// Accepted for scripts written for Helm: values are never reused
-    #[arg(long, hide = true)]
-    reset_values: bool,
-    #[arg(long, hide = true, alias = "reset-then-reuse-values")]
-    reuse_values: bool,
     #[command(flatten)]
     common: Args,
+    #[command(flatten)]
+    reuse: ReuseArgs,
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gco helm rollback web 3 -n shop --wait", args_override_self = true)]
+#[command(after_help = "Example:\n  gco helm rollback web 3 -n shop --wait")]
 pub struct RollbackArgs {
     /// The release name
     name: String,
@@ -99,8 +100,6 @@ pub struct RollbackArgs {
     revision: Option<u32>,
     #[command(flatten)]
     rollout: RolloutArgs,
-    #[command(flatten)]
-    cluster: ClusterArgs,
 }
 
 /// What a command requires of the release beforehand.
@@ -111,39 +110,41 @@ enum Precondition {
     None,
 }
 
-pub fn install(args: Args, global: &Global) -> Result<()> {
-    deploy(&args, Precondition::NotDeployed, global)
+pub fn install(args: Args, context: &Context) -> Result<()> {
+    deploy(&args, Precondition::NotDeployed, None, context)
 }
 
-pub fn upgrade(args: UpgradeArgs, global: &Global) -> Result<()> {
-    if args.reuse_values {
-        bail!(
-            "values are never reused; pass them all, as in `helm get values NAME -o yaml | gco helm upgrade ... -f -`"
-        );
-    }
-    deploy(&args.common, if args.install { Precondition::None } else { Precondition::Exists }, global)
+pub fn upgrade(args: UpgradeArgs, context: &Context) -> Result<()> {
+    let precondition = if args.install { Precondition::None } else { Precondition::Exists };
+    deploy(&args.common, precondition, Some(&args.reuse), context)
 }
 
-pub async fn rollback(args: RollbackArgs, global: &Global) -> Result<()> {
-    let cluster = args.cluster.connect().await?;
+pub async fn rollback(args: RollbackArgs, context: &Context<'_>) -> Result<()> {
+    let cluster = context.connect().await?;
     let spec = RollbackSpec {
         id: release_in(&cluster, &args.name),
         revision: args.revision.filter(|&revision| revision > 0),
         rollout: args.rollout.rollout(),
     };
     let outcome = finish(gco_release::rollback(&cluster, &spec, args.rollout.waiting.deadline())).await?;
-    report(Outcome { notes: String::new(), ..outcome }, &Redactor::default(), global)
+    report(&cluster, Outcome { notes: String::new(), ..outcome }, None, &Redactor::default(), context).await
 }
 
-fn deploy(args: &Args, precondition: Precondition, global: &Global) -> Result<()> {
+fn deploy(
+    args: &Args,
+    precondition: Precondition,
+    reuse: Option<&ReuseArgs>,
+    context: &Context,
+) -> Result<()> {
+    let global = context.global;
     let mut values = args.values.load()?;
-    let chart = args.source.load(&args.chart, global)?;
+    let chart = args.source.load(&args.chart, args.dependency_update, context)?;
     runtime::block_on(async {
-        let cluster = args.cluster.connect().await?;
+        let cluster = context.connect().await?;
         let id = release_in(&cluster, &args.name);
         precondition.check(&cluster, &id).await?;
         let redactor = resolve_references(&mut values, global).await?;
-        let spec = ReleaseSpec {
+        let mut spec = ReleaseSpec {
             rollout: args.rollout.rollout(),
             create_namespace: args.create_namespace,
             atomic: args.atomic,
@@ -158,17 +159,26 @@ fn deploy(args: &Args, precondition: Precondition, global: &Global) -> Result<()
             secrets: redactor.secrets(),
             ..ReleaseSpec::new(id, chart, values)
         };
+        // After the references, so that a stored value is never taken for one.
+        let dropped = match reuse {
+            Some(reuse) => reuse.apply(&cluster, &mut spec).await?,
+            None => None,
+        };
         let redacted = |error: anyhow::Error| anyhow!(redactor.redact(&error.to_string()));
         if args.dry_run.as_deref().is_some_and(|mode| !matches!(mode, "none" | "false")) {
-            let plan = gco_release::plan(&cluster, &spec).await.map_err(|error| redacted(error.into()))?;
+            let mut plan =
+                gco_release::plan(&cluster, &spec).await.map_err(|error| redacted(error.into()))?;
+            plan.warnings.extend(dropped);
             return report_plan(&spec.id, plan, &redactor, global);
         }
+        // Said now, since the missing values may be what makes the upgrade fail.
+        dropped.iter().for_each(output::warn);
         let work = gco_release::upgrade_install(&cluster, &spec, args.rollout.waiting.deadline());
         let mut outcome = finish(work).await.map_err(redacted)?;
         if args.hide_notes {
             outcome.notes.clear();
         }
-        report(outcome, &redactor, global)
+        report(&cluster, outcome, dropped, &redactor, context).await
     })
 }
 
@@ -205,20 +215,38 @@ async fn resolve_references(values: &mut Values, global: &Global) -> Result<Reda
     Ok(redactor)
 }
 
-fn report(outcome: Outcome, redactor: &Redactor, global: &Global) -> Result<()> {
+/// `said` is a warning that was printed already.
+async fn report(
+    cluster: &Cluster,
+    outcome: Outcome,
+    said: Option<String>,
+    redactor: &Redactor,
+    context: &Context<'_>,
+) -> Result<()> {
     let Outcome { action, release, warnings, notes } = outcome;
     let warnings: Vec<_> = warnings.iter().map(|warning| redactor.redact(warning)).collect();
     warnings.iter().for_each(output::warn);
+    let (id, notes) = (ReleaseId::new(&release.name, &release.namespace), redactor.redact(&notes));
     let mut data = json!(release);
+    if !context.prints_tables() {
+        // The release is deployed, so the command succeeds even if its record cannot be read again.
+        match status::read(cluster, &id, Some(release.revision)).await {
+            Ok(details) => {
+                data = status::brief(&details);
+                data["info"]["notes"] = json!(notes);
+            }
+            Err(error) => output::warn(format_args!("Helm's keys are missing from the output: {error}")),
+        }
+    }
     data["action"] = json!(action);
-    data["warnings"] = json!(warnings);
-    output::emit(global.output, &data, || {
-        let (id, chart) = (ReleaseId::new(&release.name, &release.namespace), &release.chart_name);
+    data["warnings"] = said.into_iter().chain(warnings).collect();
+    output::emit(context.global.output, &data, || {
+        let chart = &release.chart_name;
         let action = output::paint(output::GREEN, action.as_str());
         let mut text =
             format!("{id} {action}: revision {}, {chart} {}\n", release.revision, release.chart_version);
         if !notes.trim().is_empty() {
-            text += &format!("\n{}\n", redactor.redact(notes.trim()));
+            text += &format!("\n{}\n", notes.trim());
         }
         text
     })
@@ -231,7 +259,10 @@ fn report_plan(id: &ReleaseId, mut plan: Plan, redactor: &Redactor, global: &Glo
         sides.flatten().for_each(|value| redactor.redact_value(value));
     }
     plan.warnings.iter().for_each(output::warn);
-    output::emit(global.output, &plan, || {
+    let mut data = json!(plan);
+    (data["name"], data["namespace"], data["version"]) =
+        (json!(id.name), json!(id.namespace), json!(plan.revision));
+    output::emit(global.output, &data, || {
         let summary = match plan.action {
             _ if plan.is_empty() => "is up to date".into(),
             gco_release::Action::Unchanged => "would only have its labels changed".into(),

@@ -1,13 +1,9 @@
-//! The flags that find a chart and give it its values, spelled as in Helm.
+//! The flags that give a chart its values, spelled as in Helm.
 
 use std::io::{self, Read};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use gco_chart::{Chart, Values, values};
-use gco_source::{Access, ChartSource, Credentials, Fetcher};
-
-use crate::{Global, runtime};
+use gco_chart::{Values, values};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Values")]
@@ -66,7 +62,7 @@ impl ValueArgs {
 
 const MAX_FILE_MIB: usize = 32;
 
-fn read(path: &str) -> Result<Vec<u8>> {
+pub fn read(path: &str) -> Result<Vec<u8>> {
     if path.starts_with("http://") || path.starts_with("https://") {
         bail!("only charts can come from a URL; download the file, or pipe it in and name it -");
     }
@@ -83,49 +79,8 @@ fn read(path: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Chart source")]
-pub struct ChartArgs {
-    /// The repository that holds the chart: https://, oci:// or s3://
-    #[arg(long, value_name = "URL")]
-    repo: Option<String>,
-    /// A chart version, or a range such as ^2.1; the latest by default
-    #[arg(long)]
-    version: Option<String>,
-    /// The user name for the repository or registry
-    #[arg(long, requires = "password")]
-    username: Option<String>,
-    /// Its password or a secret reference; without --username, a registry's bearer token
-    #[arg(long)]
-    password: Option<String>,
-    /// More certificate authorities to trust, in PEM
-    #[arg(long, value_name = "FILE")]
-    ca_file: Option<String>,
-    /// Talk to an OCI registry without TLS
-    #[arg(long)]
-    plain_http: bool,
-}
-
-impl ChartArgs {
-    /// Loads the chart that the command line names. Call it outside the async runtime.
-    pub fn load(&self, chart: &str, global: &Global) -> Result<Arc<Chart>> {
-        let source = ChartSource::new(self.repo.as_deref(), chart, self.version.as_deref())?;
-        if let Some(chart) = source.load_local() {
-            return Ok(Arc::new(chart?));
-        }
-        let source = source.with_access(self.access()?);
-        let fetcher =
-            Fetcher::new(None, None)?.with_aws_settings(global.region.as_deref(), global.profile.as_deref());
-        runtime::block_on(async { Ok(fetcher.chart(&source).await?) })
-    }
-
-    fn access(&self) -> Result<Access> {
-        let username = self.username.clone().unwrap_or_default();
-        let ca = self.ca_file.as_deref().map(read).transpose()?;
-        Ok(Access {
-            credentials: self.password.clone().map(|password| Credentials { username, password }),
-            ca: ca.map(|pem| String::from_utf8_lossy(&pem).into_owned()),
-            plain_http: self.plain_http,
-        })
-    }
+pub fn read_text(path: &str) -> Result<String> {
+    let bytes = read(path)?;
+    // Certificate bundles may have comments in any encoding.
+    Ok(gco_yaml::decode_text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).into_owned())
 }

@@ -1,0 +1,85 @@
+//! What an upgrade does with the values of the revision before it.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use gco_chart::{Values, values};
+use gco_k8s::Cluster;
+use gco_release::ReleaseSpec;
+use serde_json::Value;
+
+const MAX_KEYS_NAMED: usize = 20;
+
+// If several are given, the first one here wins, as in Helm.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Values")]
+pub struct ReuseArgs {
+    /// Use only the values given here, which is the default, and do not warn of those dropped
+    #[arg(long)]
+    reset_values: bool,
+    /// Start from the last revision's values and its chart's defaults
+    #[arg(long)]
+    reuse_values: bool,
+    /// Start from the last revision's values and the new chart's defaults
+    #[arg(long)]
+    reset_then_reuse_values: bool,
+}
+
+impl ReuseArgs {
+    /// Adds the earlier values to `spec` if a flag asks for that. With no flag, returns a warning about those dropped.
+    pub async fn apply(&self, cluster: &Cluster, spec: &mut ReleaseSpec) -> Result<Option<String>> {
+        if self.reset_values {
+            return Ok(None);
+        }
+        let reuses = self.reuse_values || self.reset_then_reuse_values;
+        let mut earlier = match gco_release::baseline(cluster, &spec.id).await {
+            Ok(Some(earlier)) => earlier,
+            Err(error) if reuses => return Err(error.into()),
+            // A warning is not worth failing for. If the upgrade needs that record, it will say so.
+            Ok(None) | Err(_) => return Ok(None),
+        };
+        // Every stored number becomes a float, as it does for Helm.
+        let config = values::from_json_value(earlier.record["config"].take())?;
+        if !reuses {
+            return Ok(warning(earlier.summary.revision, &config, &spec.values));
+        }
+        spec.values = values::reuse(&spec.values, &config)?;
+        if self.reuse_values {
+            let defaults = values::from_json_value(earlier.record["chart"]["values"].clone())?;
+            let defaults = values::computed(defaults, &config)?;
+            if let Some(chart) = values::reuse_defaults(&spec.chart, defaults, &spec.values)? {
+                spec.chart = Arc::new(chart);
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn warning(revision: u32, earlier: &Values, values: &Values) -> Option<String> {
+    let mut keys = Vec::new();
+    dropped("", earlier, values, &mut keys);
+    if keys.len() > MAX_KEYS_NAMED {
+        let more = keys.len() - MAX_KEYS_NAMED;
+        keys.splice(MAX_KEYS_NAMED.., [format!("and {more} more")]);
+    }
+    (!keys.is_empty()).then(|| {
+        format!(
+            "this upgrade drops values that revision {revision} set: {}; keep them with --reset-then-reuse-values, \
+             or drop them quietly with --reset-values",
+            keys.join(", ")
+        )
+    })
+}
+
+/// Adds the path of each value in `earlier` that `values` neither sets nor replaces.
+fn dropped(prefix: &str, earlier: &Values, values: &Values, keys: &mut Vec<String>) {
+    for (key, value) in earlier {
+        let path = format!("{prefix}{}", key.replace('.', "\\."));
+        match (value, values.get(key)) {
+            (Value::Object(inner), Some(Value::Object(kept))) => dropped(&(path + "."), inner, kept, keys),
+            (Value::Object(inner), None) => dropped(&(path + "."), inner, &Values::new(), keys),
+            (_, None) => keys.push(path),
+            (_, Some(_)) => {}
+        }
+    }
+}
