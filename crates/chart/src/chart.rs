@@ -18,6 +18,7 @@ pub struct Chart {
     pub(crate) templates: Vec<File>,
     pub(crate) files: Vec<File>,
     pub(crate) subcharts: Vec<Chart>,
+    pub(crate) keeps_null_defaults: bool,
 }
 
 /// A file of a chart. Its `Debug` form leaves out the contents.
@@ -30,6 +31,12 @@ pub struct File {
 }
 
 impl Chart {
+    /// The same chart, but its templates see the nulls in its default values, as in Helm 3. Helm 4 drops them.
+    #[must_use]
+    pub fn with_null_defaults(self) -> Self {
+        Self { keeps_null_defaults: true, ..self }
+    }
+
     /// `Chart.yaml`, with any `requirements.yaml` laid over it.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata

@@ -27,11 +27,12 @@ pub(crate) struct Instance<'a> {
 pub(crate) struct Resolver {
     instances: Budget,
     pub(crate) memory: Budget,
+    keeps_null_defaults: bool,
 }
 
 impl Resolver {
     pub(crate) fn new() -> Self {
-        Self { instances: Budget::SUBCHARTS, memory: Budget::MERGED_BYTES }
+        Self { instances: Budget::SUBCHARTS, memory: Budget::MERGED_BYTES, keeps_null_defaults: false }
     }
 
     /// Applies aliases, tags, conditions and `import-values`.
@@ -54,6 +55,7 @@ impl Resolver {
         chart: &'a Chart,
         values: &'a Values,
     ) -> Result<Instance<'a>, Error> {
+        self.keeps_null_defaults = chart.keeps_null_defaults;
         let mut root = self.instance(chart, &chart.metadata.name)?;
         if chart.metadata.dependencies.is_some() {
             let values = Table::of(values, &mut self.memory, 0)?;
@@ -153,6 +155,7 @@ impl Resolver {
         nulls: Nulls,
     ) -> Result<(), Error> {
         let memory = &mut self.memory;
+        let in_defaults = |nulls| if self.keeps_null_defaults { Nulls::Keep } else { nulls };
         for (key, default) in instance.defaults.entries() {
             memory.spend(32)?;
             match (values.get(key), default) {
@@ -162,13 +165,13 @@ impl Resolver {
                     // defaults below.
                     let is_subchart = instance.children.iter().any(|child| child.name == key);
                     let nulls = if is_subchart { Nulls::Keep } else { nulls };
-                    own.coalesce(&defaults.deep_copy(nulls, memory, 0)?, nulls, memory, 0)?;
+                    own.coalesce(&defaults.deep_copy(in_defaults(nulls), memory, 0)?, nulls, memory, 0)?;
                 }
                 (Some(_), _) => {}
                 (None, Item::Table(defaults)) => {
-                    values.insert(key, Item::Table(defaults.deep_copy(nulls, memory, 0)?))
+                    values.insert(key, Item::Table(defaults.deep_copy(in_defaults(nulls), memory, 0)?))
                 }
-                (None, leaf) if leaf.is_null() && nulls == Nulls::Delete => {}
+                (None, leaf) if leaf.is_null() && in_defaults(nulls) == Nulls::Delete => {}
                 (None, leaf) => values.insert(key, leaf),
             }
         }

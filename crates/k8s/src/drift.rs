@@ -8,22 +8,15 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::apply::body::normalized;
+use crate::apply::ownership::{Owners, Versions};
+use crate::fieldset::{self, is_leaf, unite};
 use crate::json::{child_path, child_pointer, covers, entries, has_key, is_zero, items, remove_pointer};
-use crate::managers::{Manager, unite};
-use crate::{Error, Object, secret};
+use crate::managers::Manager;
+use crate::{Cluster, Error, Object, secret};
 
-const HPA_ANNOTATION: &str = "gco.aws/hpa-controls-replicas";
+pub(crate) const HPA_ANNOTATION: &str = "gco.aws/hpa-controls-replicas";
 const REPLICAS: &str = "/spec/replicas";
-/// Fields that the server sets, and that it refuses or ignores in an apply.
-const SERVER_METADATA: &[&str] = &[
-    "creationTimestamp",
-    "deletionTimestamp",
-    "generation",
-    "managedFields",
-    "resourceVersion",
-    "selfLink",
-    "uid",
-];
 /// Fields that no manager ever owns.
 const UNOWNED: &[&str] = &["/apiVersion", "/kind", "/status", "/metadata/name", "/metadata/namespace"];
 
@@ -66,19 +59,48 @@ impl fmt::Display for Drift {
     }
 }
 
-/// The hand edits to `live`, given that `desired` is what `manager` last applied.
+/// The hand edits to `live`, given that `desired` is what `manager` last applied. A field that the server does not
+/// know counts as removed; [`Cluster::drift`] leaves those out.
 pub fn drift(desired: &Object, live: &Object, manager: &str) -> Result<Vec<Drift>, Error> {
-    Ok(prepare(desired, Some(live), manager, LastApplied::Same)?.drift)
+    Ok(prepare(desired, Some(live), manager, LastApplied::Same)?.into_drift())
+}
+
+impl Cluster {
+    /// As [`drift()`], without the fields that the server dropped because the kind does not have them.
+    pub async fn drift(&self, desired: &Object, live: &Object, manager: &str) -> Result<Vec<Drift>, Error> {
+        let mut prepared = prepare(desired, Some(live), manager, LastApplied::Same)?;
+        self.excuse_undeclared(&mut prepared).await?;
+        Ok(prepared.into_drift())
+    }
+
+    pub(crate) async fn excuse_undeclared(&self, prepared: &mut Prepared) -> Result<(), Error> {
+        let removed = prepared.drift.iter().filter(|(_, drift)| drift.manager.is_none());
+        let undeclared = self.undeclared(&prepared.body, removed.map(|(at, _)| at.clone()).collect()).await?;
+        prepared.drift.retain(|(at, _)| !undeclared.contains(at));
+        Ok(())
+    }
 }
 
 pub(crate) struct Prepared {
     /// What to send: the desired object without the fields that are left to controllers.
     pub body: Object,
-    /// Meaningful only if the desired object is what was last applied.
-    pub drift: Vec<Drift>,
+    /// The last applied object in the same form; null unless all of it is known.
+    pub last: Value,
+    /// Each with its JSON pointer. Meaningful only if the desired object is what was last applied.
+    pub drift: Vec<(String, Drift)>,
     /// A changed replica count that was left out because other automation owns the field. The caller puts it back
     /// unless an HPA targets the object.
     pub contested_replicas: Option<Value>,
+}
+
+impl Prepared {
+    pub fn versions<'a>(&'a self, live: &'a Value) -> Versions<'a> {
+        Versions { live, last: &self.last, body: &self.body }
+    }
+
+    pub fn into_drift(self) -> Vec<Drift> {
+        self.drift.into_iter().map(|(_, drift)| drift).collect()
+    }
 }
 
 /// Works out what to send for `desired`, and which of our fields others have changed.
@@ -88,19 +110,27 @@ pub(crate) fn prepare(
     manager: &str,
     last: LastApplied,
 ) -> Result<Prepared, Error> {
-    let mut body = desired.clone();
-    for field in SERVER_METADATA {
-        body.remove(&["metadata", field]);
+    let mut prepared = Prepared {
+        body: normalized(desired),
+        last: Value::Null,
+        drift: Vec::new(),
+        contested_replicas: None,
+    };
+    prepared.last = match last {
+        LastApplied::Same => (*prepared.body).clone(),
+        LastApplied::Was(last) if last["metadata"].is_object() => {
+            let mut last = last.clone();
+            last["kind"] = desired.kind().into();
+            Object::new(last).map(|last| normalized(&last).into_value()).unwrap_or_default()
+        }
+        _ => Value::Null,
+    };
+    if desired.is("", "Secret") {
+        secret::generate_keys(&mut prepared.body, live)?;
     }
-    if body.is("", "Secret") {
-        secret::fold_string_data(&mut body);
-        secret::generate_keys(&mut body, live)?;
-    }
-    if body.kind() == "ClusterRole" && body["aggregationRule"].is_object() {
-        body.remove(&["rules"]);
-    }
-    let mut prepared = Prepared { body, drift: Vec::new(), contested_replicas: None };
     let Some(live) = live else { return Ok(prepared) };
+    let mut owners = Owners::new(items(&live["metadata"]["managedFields"]), manager, live.api_version());
+    owners.inherit(live, prepared.versions(live));
 
     if desired.annotation(HPA_ANNOTATION) == Some("true") && live["spec"]["replicas"].is_number() {
         // Leaving out a field that only we own would reset it to 1.
@@ -111,7 +141,7 @@ pub(crate) fn prepare(
             prepared.body.set(&["spec", "replicas"], live["spec"]["replicas"].clone());
         }
     }
-    for lost in lost_fields(&prepared.body, live, manager) {
+    for lost in lost_fields(&prepared.body, live, &owners, manager) {
         let wanted = desired.pointer(&lost.pointer);
         let (is_new, is_changed) = match last {
             LastApplied::Same => (false, false),
@@ -121,7 +151,9 @@ pub(crate) fn prepare(
             LastApplied::Unknown => (false, true),
         };
         let by_automation = lost.owners.iter().any(|owner| !owner.is_manual_client());
-        let cede = if lost.pointer == REPLICAS {
+        let cede = if wanted == Some(&Value::Null) {
+            true
+        } else if lost.pointer == REPLICAS {
             prepared.contested_replicas = wanted.filter(|_| by_automation && is_changed && !is_new).cloned();
             by_automation && !is_new
         } else if lost.pointer.ends_with("/caBundle") {
@@ -131,7 +163,7 @@ pub(crate) fn prepare(
         };
         if !(cede && remove_pointer(prepared.body.value_mut(), &lost.pointer).is_some()) {
             let manager = lost.owners.first().map(|owner| owner.name().into());
-            prepared.drift.push(Drift { path: lost.path, manager });
+            prepared.drift.push((lost.pointer, Drift { path: lost.path, manager }));
         }
     }
     Ok(prepared)
@@ -153,14 +185,15 @@ struct Place<'a, 'b> {
     theirs: Vec<(Manager<'a>, &'a Value)>,
 }
 
-fn lost_fields<'a>(desired: &Value, live: &'a Object, manager: &str) -> Vec<Lost<'a>> {
-    let (own, others): (Vec<_>, Vec<_>) = Manager::all(live).partition(|entry| entry.is(manager));
+fn lost_fields<'a>(desired: &Value, live: &'a Object, owners: &'a Owners, manager: &str) -> Vec<Lost<'a>> {
+    let (own, others): (Vec<_>, Vec<_>) = owners.others().partition(|entry| entry.is(manager));
     let mut ours = serde_json::json!({"f:metadata": {".": {}}});
-    for entry in &own {
-        unite(&mut ours, entry.fields());
+    for fields in own.into_iter().map(Manager::fields).chain([owners.ours()]) {
+        unite(&mut ours, fields);
     }
     let theirs = others.into_iter().map(|entry| (entry, entry.fields())).collect();
-    let mut walk = Walk { lost: Vec::new(), owns_zeros: own.iter().any(|entry| entry.applied()) };
+    let owns_zeros = Manager::all(live).any(|entry| entry.is(manager) && entry.applied());
+    let mut walk = Walk { lost: Vec::new(), owns_zeros };
     let root = Place { path: String::new(), pointer: String::new(), live, ours: Some(&ours), theirs };
     walk.visit(desired, root);
     walk.lost
@@ -175,7 +208,14 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn visit(&mut self, desired: &Value, at: Place<'a, '_>) {
-        if desired.is_null() || UNOWNED.contains(&at.pointer.as_str()) {
+        if UNOWNED.contains(&at.pointer.as_str()) {
+            return;
+        }
+        if desired.is_null() {
+            // Sending the null would erase a value that somebody else set.
+            if at.ours.is_none() && !is_zero(at.live) && !at.path.ends_with(']') {
+                self.lose(at);
+            }
             return;
         }
         if at.ours.is_some_and(is_leaf) {
@@ -235,11 +275,7 @@ impl<'a, 'b> Place<'a, 'b> {
     /// The place of a desired list item. Field sets name items by key (`k:{"name":"app"}`) or by value (`v:"x"`).
     fn item(&self, index: usize, item: &Value) -> Self {
         let sets = self.ours.into_iter().chain(self.theirs.iter().map(|(_, fields)| *fields));
-        let mut names = sets.flat_map(entries).filter_map(|(name, _)| {
-            let key: Value =
-                serde_json::from_str(name.strip_prefix("k:").or(name.strip_prefix("v:"))?).ok()?;
-            Some((name, key))
-        });
+        let mut names = sets.flat_map(fieldset::item_names);
         let Some((name, key)) = names.find(|(_, key)| has_key(item, key)) else {
             let label = item["name"].as_str().map_or(index.to_string(), |name| format!("name={name}"));
             let live = items(self.live).iter().find(|live| covers(live, item)).unwrap_or(&Value::Null);
@@ -248,7 +284,13 @@ impl<'a, 'b> Place<'a, 'b> {
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         let label: Vec<_> = entries(&key).map(|(field, value)| format!("{field}={}", plain(value))).collect();
         let label = if label.is_empty() { index.to_string() } else { label.join(",") };
-        let live = items(self.live).iter().find(|live| has_key(live, &key)).unwrap_or(&Value::Null);
+        // A list may repeat a key.
+        let same_key = fieldset::select_all(self.live, name);
+        let live = same_key
+            .iter()
+            .find(|live| covers(live, item))
+            .or(same_key.first())
+            .map_or(&Value::Null, |live| live);
         self.step(format!("{}[{label}]", self.path), &index.to_string(), live, name)
     }
 
@@ -262,8 +304,4 @@ impl<'a, 'b> Place<'a, 'b> {
             theirs: theirs.collect(),
         }
     }
-}
-
-fn is_leaf(fields: &Value) -> bool {
-    entries(fields).next().is_none()
 }

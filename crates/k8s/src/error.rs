@@ -144,6 +144,7 @@ pub struct ApiError {
     pub reason: Reason,
     /// The server's explanation, without the values that it echoes.
     pub message: String,
+    pub(crate) fields: Vec<String>,
     pub(crate) identity: Option<String>,
     /// Set when a 404 is about the path rather than about an object.
     pub(crate) unknown_path: bool,
@@ -160,7 +161,8 @@ impl fmt::Display for ApiError {
             }
             (Reason::Immutable(_), _) => write!(
                 f,
-                "; undo the change, rename the object, or allow deleting and recreating it with the annotation {}: \"true\"",
+                "; undo the change. Or, if any data that the object holds may be lost, rename it or allow deleting and \
+                 recreating it with the annotation {}: \"true\"",
                 crate::RECREATE_ANNOTATION
             ),
             (Reason::WebhookUnreachable(name), _) => write!(f, "; check the pods behind the webhook {name}"),
@@ -223,6 +225,14 @@ impl Error {
     /// Whether a write gate stopped the call, so that no further write can succeed either.
     pub fn is_gate_closed(&self) -> bool {
         matches!(self, Self::WriteRefused(_) | Self::LeaseLost(_))
+    }
+
+    /// The fields that the server's refusal names, such as `spec.ports[1].name`.
+    pub(crate) fn refused_fields(&self) -> &[String] {
+        match self {
+            Self::Api(api) => &api.fields,
+            _ => &[],
+        }
     }
 
     pub(crate) fn server_message(&self) -> &str {

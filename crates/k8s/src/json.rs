@@ -40,6 +40,29 @@ pub(crate) fn covers(whole: &Value, part: &Value) -> bool {
     }
 }
 
+/// As [`covers`], but the resource quantities `0.5` and `500m` are equal too, since the server stores one for the other.
+pub(crate) fn covers_quantity(whole: &Value, part: &Value) -> bool {
+    const SUFFIXES: [(&str, f64); 9] = [
+        ("Ki", 1024.0),
+        ("Mi", 1_048_576.0),
+        ("Gi", 1_073_741_824.0),
+        ("Ti", 1_099_511_627_776.0),
+        ("m", 1e-3),
+        ("k", 1e3),
+        ("M", 1e6),
+        ("G", 1e9),
+        ("T", 1e12),
+    ];
+    let amount = |value: &Value| {
+        let scaled = |(suffix, scale): &(&str, f64)| {
+            Some(text(value).strip_suffix(suffix)?.parse::<f64>().ok()? * scale)
+        };
+        let amount = SUFFIXES.iter().find_map(scaled).or(value.as_f64()).or(text(value).parse().ok())?;
+        Some((amount * 1e3).round())
+    };
+    covers(whole, part) || amount(whole).is_some_and(|found| Some(found) == amount(part))
+}
+
 /// Extends a field path such as `metadata.labels["app.kubernetes.io/name"]`.
 pub(crate) fn child_path(path: &str, key: &str) -> String {
     if key.contains(['.', '/', '[', ' ']) {

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::Object;
-use crate::json::{entries, has_key, items, text};
+use crate::fieldset::{self, subtract, unite};
+use crate::json::{items, text};
 
 /// Clients that people run. A client's default field manager is the start of its user agent, so these are prefixes.
 const MANUAL_CLIENTS: &[&str] = &[
@@ -38,7 +39,7 @@ const CONTROLLER_WORDS: &[&str] = &[
 
 /// One entry of `managedFields`.
 #[derive(Clone, Copy)]
-pub(crate) struct Manager<'a>(&'a Value);
+pub(crate) struct Manager<'a>(pub &'a Value);
 
 impl<'a> Manager<'a> {
     pub fn all(live: &'a Object) -> impl Iterator<Item = Self> {
@@ -76,18 +77,6 @@ impl<'a> Manager<'a> {
     }
 }
 
-/// Adds one field set to another.
-pub(crate) fn unite(into: &mut Value, other: &Value) {
-    if let Some(into) = into.as_object_mut() {
-        for (key, fields) in entries(other) {
-            match into.get_mut(key) {
-                Some(known) => unite(known, fields),
-                None => drop(into.insert(key.clone(), fields.clone())),
-            }
-        }
-    }
-}
-
 /// `managedFields` with what `manager` and its `predecessors` set through client-side writes made part of
 /// `manager`'s apply entry, so that the next apply removes what it leaves out. `None` if nothing would change.
 pub(crate) fn migrated(live: &Object, manager: &str, predecessors: &[String]) -> Option<Vec<Value>> {
@@ -106,10 +95,8 @@ pub(crate) fn migrated(live: &Object, manager: &str, predecessors: &[String]) ->
             kept.push(entry.0.clone());
         }
     }
-    if live.is("", "Secret")
-        && let Some(plain) = fields.as_object_mut()?.remove("f:stringData")
-    {
-        unite(&mut fields, &serde_json::json!({"f:data": plain}));
+    if live.is("", "Secret") {
+        fieldset::fold_string_data(&mut fields);
     }
     merged.insert("manager".into(), manager.into());
     merged.insert("operation".into(), "Apply".into());
@@ -135,49 +122,4 @@ pub(crate) fn unshared(live: &Object, manager: &str, others: &[String]) -> Optio
     };
     let entries: Vec<_> = Manager::all(live).map(narrowed).collect();
     (entries != items(&live["metadata"]["managedFields"])).then_some(entries)
-}
-
-/// Removes one field set from another. A shared list item is removed whole: its other fields then have no owner, and
-/// stay for as long as the item does.
-fn subtract(fields: &mut Value, other: &Value) {
-    let Some(fields) = fields.as_object_mut() else { return };
-    fields.retain(|name, children| {
-        let Some(shared) = other.get(name) else { return true };
-        subtract(children, shared);
-        name.starts_with("f:") && entries(children).any(|(name, _)| name != ".")
-    });
-}
-
-/// `applied` without the fields that only `predecessors`, or `manager`'s own client-side writes, still own.
-pub(crate) fn without_abandoned_fields(applied: &Object, manager: &str, predecessors: &[String]) -> Object {
-    let (mut abandoned, mut owned) = (serde_json::json!({}), serde_json::json!({"f:metadata": {}}));
-    for entry in Manager::all(applied) {
-        let inherited =
-            (entry.is(manager) && !entry.applied()) || predecessors.iter().any(|name| entry.is(name));
-        unite(if inherited { &mut abandoned } else { &mut owned }, entry.fields());
-    }
-    let mut pruned = applied.clone();
-    remove_fields(pruned.value_mut(), &abandoned, &owned);
-    pruned
-}
-
-fn remove_fields(value: &mut Value, abandoned: &Value, owned: &Value) {
-    for (name, fields) in entries(abandoned) {
-        let still_owned = owned.get(name);
-        match (name.split_once(':'), &mut *value) {
-            (Some(("f", key)), Value::Object(map)) => match (still_owned, map.get_mut(key)) {
-                (Some(owned), Some(child)) => remove_fields(child, fields, owned),
-                _ => drop(map.remove(key)),
-            },
-            (Some(("k" | "v", key)), Value::Array(list)) => {
-                let key: Value = serde_json::from_str(key).unwrap_or_default();
-                let Some(index) = list.iter().position(|item| has_key(item, &key)) else { continue };
-                match still_owned {
-                    Some(owned) => remove_fields(&mut list[index], fields, owned),
-                    None => drop(list.remove(index)),
-                }
-            }
-            _ => {}
-        }
-    }
 }

@@ -13,7 +13,11 @@ const SHORTEST_HIDDEN: usize = 4;
 /// Every spelling of the values in a Secret or in a patch to one, longest first.
 pub(crate) fn values(body: &Value) -> Vec<String> {
     let mut found = Vec::new();
-    let patched = items(body).iter().map(|operation| &operation["value"]);
+    // An operation's value is one key's, a mapping of keys, or the whole Secret.
+    let patched = items(body).iter().map(|operation| match &operation["value"] {
+        whole if operation["path"] == "" => &whole["data"],
+        value => value,
+    });
     for holder in [&body["data"], &body["stringData"]].into_iter().chain(patched) {
         for value in entries(holder).map(|(_, value)| value).chain([holder]) {
             let written = if value.is_number() { value.to_string() } else { text(value).to_owned() };

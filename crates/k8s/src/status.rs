@@ -32,7 +32,8 @@ pub(crate) fn decode(action: &str, code: u16, body: &[u8], hidden: &[String]) ->
         message.replace_range(end.., "...");
     }
     let unknown_path = code == 404 && status["details"]["name"].is_null();
-    ApiError { action: action.into(), code, reason, message, identity: None, unknown_path }
+    let fields = causes.iter().map(|cause| text(&cause["field"]).into()).collect();
+    ApiError { action: action.into(), code, reason, message, fields, identity: None, unknown_path }
 }
 
 fn classify(code: u16, reason: &str, message: &str, causes: &[Value]) -> Reason {
@@ -132,6 +133,14 @@ fn without_found_values(message: &str) -> String {
 pub(crate) fn undeclared_fields(message: &str) -> Vec<&str> {
     let paths = message.lines().filter_map(|line| line.strip_suffix(UNDECLARED));
     paths.map(|path| path.split_once("): ").map_or(path, |(_, path)| path).trim()).collect()
+}
+
+/// What an apply objects to in the form of a list, if it does: a repeated or missing key, or a null item. Any other
+/// write accepts these.
+pub(crate) fn list_fault(message: &str) -> Option<&str> {
+    let is_fault =
+        |line: &&str| line.contains("duplicate entries for key") || line.contains("associative list");
+    message.lines().find(is_fault).map(|line| line.split_once("): ").map_or(line, |(_, fault)| fault).trim())
 }
 
 /// Whether a refusal comes from a namespace so new that its service account or quota status is still missing.

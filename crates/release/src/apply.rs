@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use futures::TryFutureExt;
 use gco_k8s::{
-    Action, ApplyOptions, Change, Cluster, LastApplied, Level, Object, Propagation, Provenance, Takeover,
+    Action, ApplyOptions, Batch, Change, Cluster, LastApplied, Level, Object, ObjectRef, Propagation,
+    Provenance, Reason, Takeover,
 };
-use gco_resume::{Resumable, Stop, clock, try_concurrently};
+use gco_resume::{Resumable, Stop, clock, concurrently, try_concurrently};
 use tokio::time::{Instant, sleep};
 
 use crate::adoption::{self, Adoption};
-use crate::manifest::{self, Item};
+use crate::manifest::{self, HOOK_ANNOTATION, Item};
 use crate::operation::Operation;
 use crate::previous::PreviousObjects;
 use crate::store::Store;
@@ -26,7 +27,7 @@ const SCHEMA_RETRY_PAUSE: Duration = Duration::from_millis(300);
 
 /// When `adopting`, fields that kubectl set become ours, and go unless the chart has them. Otherwise they stay.
 pub fn options(adopting: bool) -> ApplyOptions {
-    let mut options = ApplyOptions::new(MANAGER);
+    let mut options = ApplyOptions { strict: false, ..ApplyOptions::new(MANAGER) };
     options.predecessors.retain(|_| adopting);
     options
 }
@@ -45,8 +46,21 @@ async fn is_due(cluster: &Cluster, crd: &Item, policy: CrdPolicy) -> Result<bool
     if policy == CrdPolicy::Skip {
         return Ok(false);
     }
-    let Some(live) = crd.live(cluster).await?.filter(|live| !live.is_terminating()) else { return Ok(true) };
+    let live = match crd.live(cluster).await {
+        // A namespace's admin may not read CRDs, but anybody can see which kinds are served.
+        Err(Error::Cluster(error)) if error.is_denied() && policy == CrdPolicy::Create => {
+            return Ok(crd.object.is_crd() && !is_served(cluster, &crd.object).await?);
+        }
+        live => live?,
+    };
+    let Some(live) = live.filter(|live| !live.is_terminating()) else { return Ok(true) };
     Ok(policy == CrdPolicy::Upgrade && crd_difference(cluster, crd, live).await?.is_some())
+}
+
+async fn is_served(cluster: &Cluster, crd: &Object) -> Result<bool, Error> {
+    let [group, version, kind] = ["/spec/group", "/spec/versions/0/name", "/spec/names/kind"]
+        .map(|pointer| crd.pointer(pointer).and_then(|value| value.as_str()).unwrap_or_default());
+    Ok(cluster.relocate(&ObjectRef::new(&format!("{group}/{version}"), kind, None, "")).await?.is_some())
 }
 
 /// What applying a file of `crds/` would change, if anything.
@@ -61,30 +75,44 @@ pub async fn crd_difference(cluster: &Cluster, crd: &Item, live: Object) -> Resu
 }
 
 /// Applies objects, and remembers across batches whether any changed and whether a CRD was just updated.
-#[derive(Default)]
 pub struct Applier {
     pub changed: bool,
+    batch: Batch,
     schema_settles: Option<Instant>,
 }
 
 impl Applier {
+    /// `items` is the whole manifest.
+    pub fn new(items: &[Item]) -> Self {
+        Self { changed: false, batch: batch(items), schema_settles: None }
+    }
+
     /// Writes the files of `crds/` that are due, and waits until they are established.
     pub async fn crds(
         &mut self,
-        operation: &Operation,
+        operation: &mut Operation,
         crds: &[Item],
         policy: CrdPolicy,
     ) -> Resumable<(), Error> {
         let (cluster, options) = (operation.cluster(), options(true));
         let due = due_crds(&cluster, crds, policy).await?;
-        let writes = due.iter().map(|crd| {
-            cluster.apply(&crd.object, LastApplied::Unknown, &options).map_ok(|applied| applied.action)
-        });
-        for (crd, action) in due.iter().zip(try_concurrently(writes.collect()).await?) {
-            self.note(&crd.object, action);
+        let writes = due.iter().map(|crd| cluster.apply(&crd.object, LastApplied::Unknown, &options));
+        let writes = writes.map(|write| write.map_ok(|applied| applied.action));
+        // Helm creates `crds/` only on an install, so an upgrade must not need the right to.
+        let is_optional =
+            policy == CrdPolicy::Create && operation.journal.goal.action() != crate::Action::Installed;
+        let mut written = Vec::new();
+        for (crd, result) in due.iter().zip(concurrently(writes.collect()).await) {
+            match result {
+                Err(error) if is_optional && error.reason() == Some(&Reason::Forbidden) => {
+                    operation.journal.warn([forbidden_warning(&crd.object)])
+                }
+                action => {
+                    self.note(&crd.object, action?);
+                    written.extend(crd.object.is_crd().then(|| crd.object.reference()));
+                }
+            }
         }
-        let written: Vec<_> =
-            due.iter().filter(|crd| crd.object.is_crd()).map(|crd| crd.object.reference()).collect();
         let until = operation.deadline.min(clock::after(CRD_TIMEOUT));
         Ok(operation.store.cluster.wait(&written, Level::Helm { jobs: false }, until).await?.done()?)
     }
@@ -92,7 +120,7 @@ impl Applier {
     /// Applies one kind after another, and the objects of a kind together.
     pub async fn objects(
         &mut self,
-        operation: &Operation,
+        operation: &mut Operation,
         items: &[&Item],
         previous: &PreviousObjects,
     ) -> Resumable<(), Error> {
@@ -102,8 +130,11 @@ impl Applier {
             }
             let actions = loop {
                 let schema_may_lag = self.schema_settles.is_some_and(|at| Instant::now() < at);
-                let writes = batch.iter().map(|item| apply_one(operation, item, previous));
-                match try_concurrently(writes.collect()).await {
+                // A field that the server does not know yet must be refused and retried, not dropped.
+                let writes = batch.iter().map(|item| self.object(operation, item, previous, schema_may_lag));
+                let result = try_concurrently(writes.collect()).await;
+                operation.journal.note_refusals(&self.batch);
+                match result {
                     Err(Error::Cluster(error)) if schema_may_lag && error.reason().is_some() => {
                         sleep(SCHEMA_RETRY_PAUSE).await
                     }
@@ -115,6 +146,35 @@ impl Applier {
         Ok(())
     }
 
+    async fn object(
+        &self,
+        operation: &Operation,
+        item: &Item,
+        previous: &PreviousObjects,
+        strict: bool,
+    ) -> Result<Action, Error> {
+        let store @ Store { cluster, id } = &operation.step_store();
+        let live = cluster.get(&item.object.reference()).await?;
+        let ApplyParams { last, options, takeover } = params(store, item, live.as_ref(), previous).await?;
+        if let Some(live) = &live {
+            // Ownership was checked before the revision began, but that may have been in another call.
+            if !operation.rollout.take_ownership && !live.is_terminating() {
+                adoption::check(live, id, true, takeover.as_ref())?;
+            }
+            let is_foreign =
+                takeover.as_ref().is_some_and(|takeover| takeover.provenance == Provenance::Foreign);
+            if is_foreign && Adoption::noted_on(live).is_none() {
+                Adoption::of(live, None).note(cluster, live).await?;
+            }
+        }
+        let applied =
+            self.batch.apply(cluster, &item.object, live, last, &ApplyOptions { strict, ..options }).await?;
+        if takeover.is_some() {
+            cluster.taken(&applied.live).await?;
+        }
+        Ok(applied.action)
+    }
+
     fn note(&mut self, object: &Object, action: Action) {
         self.changed |= action != Action::Unchanged;
         if object.is_crd() && matches!(action, Action::Updated | Action::Repaired) {
@@ -123,25 +183,12 @@ impl Applier {
     }
 }
 
-async fn apply_one(operation: &Operation, item: &Item, previous: &PreviousObjects) -> Result<Action, Error> {
-    let store @ Store { cluster, id } = &operation.step_store();
-    let live = cluster.get(&item.object.reference()).await?;
-    let ApplyParams { last, options, takeover } = params(store, item, live.as_ref(), previous).await?;
-    if let Some(live) = &live {
-        // Ownership was checked before the revision began, but that may have been in another call.
-        if !operation.rollout.take_ownership && !live.is_terminating() {
-            adoption::check(live, id, true, takeover.as_ref())?;
-        }
-        let is_foreign = takeover.as_ref().is_some_and(|takeover| takeover.provenance == Provenance::Foreign);
-        if is_foreign && Adoption::noted_on(live).is_none() {
-            Adoption::of(live, None).note(cluster, live).await?;
-        }
-    }
-    let applied = cluster.apply_over(&item.object, live, last, &options).await?;
-    if takeover.is_some() {
-        cluster.taken(&applied.live).await?;
-    }
-    Ok(applied.action)
+pub fn batch(items: &[Item]) -> Batch {
+    Batch::new(items.iter().map(|item| &item.object))
+}
+
+pub fn forbidden_warning(crd: &Object) -> String {
+    format!("{} of crds/ is missing, and you may not create it; ask a cluster admin to", crd.reference())
 }
 
 /// How an item is applied over a live object.
@@ -162,12 +209,17 @@ pub async fn params<'a>(
     };
     let takeover = adoption::takeover(cluster, live, item, previous.was_deployed(item)).await?;
     let is_marked = manifest::release_of(live).as_ref() == Some(id);
-    let last =
-        if is_marked && takeover.is_none() { previous.last_applied(item) } else { LastApplied::Unknown };
+    let last = match previous.last_applied(item) {
+        LastApplied::Same if !is_marked => LastApplied::Unknown,
+        _ if takeover.is_some() => LastApplied::Unknown,
+        last => last,
+    };
     let mut options = options(!previous.was_applied(item) || !(is_marked || cluster.has_custodian()));
     if let Some(takeover) = &takeover {
         options.predecessors.clone_from(&takeover.predecessors);
     }
+    // A hook's Job or Pod is replaced at every run, so it may be when it becomes an ordinary object too.
+    options.recreate = manifest::runs_to_completion(live) && live.annotation(HOOK_ANNOTATION).is_some();
     Ok(ApplyParams { last, options, takeover })
 }
 

@@ -2,8 +2,9 @@
 
 use gco_k8s::{Cluster, Object, ObjectRef};
 
-use crate::decide::{has_same_source, origin};
+use crate::decide::origin;
 use crate::render::{self, Lookups};
+use crate::same_release::has_same_source;
 use crate::store::Store;
 use crate::{Error, Labels, ReleaseId, ReleaseSpec, Status};
 

@@ -7,7 +7,8 @@
 //! - No delete policy removes a CRD.
 
 use gco_k8s::{
-    Action, ApplyOptions, Change, Cluster, Fate, LastApplied, Level, Object, ObjectRef, Patch, Propagation,
+    Action, ApplyOptions, Batch, Change, Cluster, Fate, LastApplied, Level, Object, ObjectRef, Patch,
+    Propagation,
 };
 use gco_resume::{Resumable, Stop};
 use jiff::Timestamp;
@@ -45,7 +46,7 @@ impl Task {
     }
 
     fn runs_to_completion(&self) -> bool {
-        self.object.is("batch", "Job") || self.object.is("", "Pod")
+        manifest::runs_to_completion(&self.object)
     }
 
     /// Tries the object by a dry run. It is `Recreated` only if it would replace something that is no hook.
@@ -260,7 +261,7 @@ fn came_from_a_chart(live: &Object) -> bool {
     live.annotation(HOOK_ANNOTATION).is_some() || live.has_field_manager(MANAGER, &[])
 }
 
-async fn create(operation: &Operation, task: &Task, run: &HookRun) -> Result<Object, Error> {
+async fn create(operation: &mut Operation, task: &Task, run: &HookRun) -> Result<Object, Error> {
     let (cluster, mut object) = (operation.cluster(), task.instance(run));
     let live = match cluster.get(&object.reference()).await? {
         Some(started) if task.runs_to_completion() => return Ok(started),
@@ -269,7 +270,10 @@ async fn create(operation: &Operation, task: &Task, run: &HookRun) -> Result<Obj
     if has_short_ttl(&object) {
         object.set(&["spec", TTL_FIELD], HOOK_TTL_SECONDS.into());
     }
-    Ok(cluster.apply_over(&object, live, LastApplied::Unknown, &apply::options(false)).await?.live)
+    let batch = Batch::default();
+    let applied = batch.apply(&cluster, &object, live, LastApplied::Unknown, &apply::options(false)).await?;
+    operation.journal.note_refusals(&batch);
+    Ok(applied.live)
 }
 
 fn has_short_ttl(object: &Object) -> bool {

@@ -124,7 +124,7 @@ pub async fn verify(cluster: &Cluster, id: &ReleaseId, expected: &Expected) -> R
 /// `None` if the object is missing.
 async fn drift(store: &Store, item: &Item) -> Result<Option<Vec<Drift>>, Error> {
     let Some(live) = item.live(&store.cluster).await? else { return Ok(None) };
-    Ok(Some(gco_k8s::drift(&item.object, &live, apply::MANAGER)?))
+    Ok(Some(store.cluster.drift(&item.object, &live, apply::MANAGER).await?))
 }
 
 fn mismatches(release: &Revision, expected: &Expected) -> Vec<String> {

@@ -50,6 +50,9 @@ pub struct Journal {
     /// No revision had succeeded when an uninstall began. The status `uninstalling` no longer shows that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub never_deployed: bool,
+    /// Server-side apply refused an object as the chart has it, so Helm 4 could not apply this revision that way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub client_side: bool,
 }
 
 /// What the operation is for. Only a call with the same goal continues it.
@@ -178,6 +181,7 @@ impl Journal {
             warnings: Vec::new(),
             kept: Vec::new(),
             never_deployed: false,
+            client_side: false,
         }
     }
 
@@ -196,6 +200,12 @@ impl Journal {
                 self.warnings.push(warning);
             }
         }
+    }
+
+    pub fn note_refusals(&mut self, batch: &gco_k8s::Batch) {
+        let warnings = batch.take_warnings();
+        self.client_side |= !warnings.is_empty();
+        self.warn(warnings);
     }
 
     pub fn restart_clock(&mut self) {

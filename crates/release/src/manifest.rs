@@ -67,6 +67,11 @@ pub fn parse(text: &str, origin: &str) -> Result<Vec<Object>, Error> {
     Ok(objects)
 }
 
+/// The text with each document's trailing white space removed, as Helm 3 stores it. Helm 4 keeps some.
+pub fn trimmed(text: &str) -> String {
+    documents(text).flat_map(|document| [document.trim_end(), "\n"]).collect()
+}
+
 /// Splits before each line that starts with `---`, keeping all white space.
 fn documents(text: &str) -> impl Iterator<Item = &str> {
     let ends = text.match_indices("\n---").map(|(at, _)| at + 1).chain([text.len()]);
@@ -155,6 +160,11 @@ pub fn is_recreated_by_aggregation(live: &Object) -> bool {
 /// aggregate first would start the race that [`is_recreated_by_aggregation`] describes.
 pub fn delete_order(live: &Object) -> ((usize, &str), bool) {
     (gco_chart::uninstall_rank(live.kind()), live["aggregationRule"].is_null())
+}
+
+/// Whether a hook of this kind is awaited until it ends.
+pub fn runs_to_completion(object: &Object) -> bool {
+    object.is("batch", "Job") || object.is("", "Pod")
 }
 
 pub fn namespace_of(id: &ReleaseId) -> ObjectRef {

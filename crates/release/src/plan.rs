@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use gco_k8s::{Census, Change, Cluster, LastApplied};
-use gco_resume::try_concurrently;
+use gco_k8s::{Batch, Census, Change, Cluster, LastApplied};
+use gco_resume::{concurrently, try_concurrently};
 use serde::Serialize;
 
 use crate::decide::{Decision, decide, select};
@@ -55,16 +55,18 @@ pub async fn plan(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Plan, Error> 
     let mut plan = match Box::pin(decide(&store, spec, &spec.inputs(), &history)).await? {
         Decision::Keep(current) => {
             let to_repair = select(&current.content.items, &current.to_repair);
-            let changes = Box::pin(changes(&store, spec, &current.content, to_repair)).await?;
+            let (changes, mut warnings) =
+                Box::pin(changes(&store, spec, &current.content, to_repair, false)).await?;
             let head = &current.stored.head;
             let stale = stale_crds(&store, spec, &current.content).await?;
+            warnings.extend(stale.iter().map(stale_warning));
             Plan {
                 action: if changes.is_empty() { Action::Unchanged } else { Action::Repaired },
                 revision: head.revision,
                 changes,
                 hooks: Vec::new(),
                 relabels: merge_labels(&head.labels, &spec.labels) != head.labels,
-                warnings: stale.iter().map(stale_warning).collect(),
+                warnings,
                 defined: defined(spec, &current.content),
             }
         }
@@ -120,7 +122,10 @@ async fn revision(
     mut journal: Journal,
     content: &Content,
 ) -> Result<Plan, Error> {
-    let mut changes = changes(store, spec, content, content.items.iter().collect()).await?;
+    let installs = journal.goal.action() == Action::Installed;
+    let (mut changes, warnings) =
+        changes(store, spec, content, content.items.iter().collect(), installs).await?;
+    journal.warn(warnings);
     let prune = content.previous.on_upgrade(store, &content.crds, spec.rollout.spare_adopted).await?;
     changes.extend(prune.changes());
     journal.warn(prune.warnings);
@@ -190,9 +195,12 @@ async fn hook_changes(
 /// The objects of `crds/` that differ from the cluster's, and that the policy leaves as they are.
 async fn stale_crds(store: &Store, spec: &ReleaseSpec, content: &Content) -> Result<Vec<Change>, Error> {
     let compare = |crd| async move {
-        let Some(live) = Item::live(crd, &store.cluster).await? else { return Ok(None) };
-        match apply::crd_difference(&store.cluster, crd, live).await {
-            // A dry run needs the right to write CRDs. Without it, report no difference.
+        let difference = async {
+            let Some(live) = Item::live(crd, &store.cluster).await? else { return Ok(None) };
+            apply::crd_difference(&store.cluster, crd, live).await
+        };
+        match difference.await {
+            // A dry run needs the rights to read and write CRDs. Without them, report no difference.
             Err(Error::Cluster(error)) if error.is_denied() => Ok(None),
             difference => difference,
         }
@@ -209,27 +217,43 @@ fn stale_warning(change: &Change) -> String {
     )
 }
 
+/// The changes to the due `crds/` and to `items`, and the warnings about them.
 async fn changes(
     store: &Store,
     spec: &ReleaseSpec,
     content: &Content,
     items: Vec<&Item>,
-) -> Result<Vec<Change>, Error> {
+    installs: bool,
+) -> Result<(Vec<Change>, Vec<String>), Error> {
     let (cluster, options) = (&store.cluster, apply::options(true));
     let crds = apply::due_crds(cluster, &content.crds, spec.crds).await?;
-    let crds = crds.into_iter().map(|crd| cluster.plan(&crd.object, LastApplied::Unknown, &options));
-    let mut changes = try_concurrently(crds.collect()).await?;
-    let items = items.into_iter().map(|item| change(store, item, &content.previous));
+    let plans = crds.iter().map(|crd| cluster.plan(&crd.object, LastApplied::Unknown, &options));
+    let (mut changes, mut warnings, batch) = (Vec::new(), Vec::new(), apply::batch(&content.items));
+    for (crd, plan) in crds.iter().zip(concurrently(plans.collect()).await) {
+        match plan {
+            Err(error) if error.is_denied() && !installs && spec.crds == CrdPolicy::Create => {
+                warnings.push(apply::forbidden_warning(&crd.object))
+            }
+            change => changes.push(change?),
+        }
+    }
+    let items = items.into_iter().map(|item| change(store, &batch, item, &content.previous));
     changes.extend(try_concurrently(items.collect()).await?);
     changes.retain(|change| change.action != gco_k8s::Action::Unchanged);
-    Ok(changes)
+    warnings.extend(batch.take_warnings());
+    Ok((changes, warnings))
 }
 
-async fn change(store: &Store, item: &Item, previous: &PreviousObjects) -> Result<Change, Error> {
+async fn change(
+    store: &Store,
+    batch: &Batch,
+    item: &Item,
+    previous: &PreviousObjects,
+) -> Result<Change, Error> {
     let live = item.live(&store.cluster).await?;
     if let Some(live) = live.as_ref().filter(|live| live.is_terminating()) {
         return Ok(Change::new(live.reference(), gco_k8s::Action::Recreated));
     }
     let params = apply::params(store, item, live.as_ref(), previous).await?;
-    Ok(store.cluster.plan_over(&item.object, live, params.last, &params.options).await?)
+    Ok(batch.plan(&store.cluster, &item.object, live, params.last, &params.options).await?)
 }

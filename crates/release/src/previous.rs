@@ -15,12 +15,12 @@ use crate::history::History;
 use crate::manifest::{self, HOOK_ANNOTATION, Item, POLICY_ANNOTATION, Support};
 use crate::record::Record;
 use crate::store::Store;
-use crate::{Definitions, Error};
+use crate::{Definitions, Error, former_hooks};
 
 /// The objects of the earlier revisions that may have left any, sorted by whether the new manifest has them too.
 #[derive(Default)]
 pub struct PreviousObjects {
-    /// The objects that the last successful revision also has.
+    /// The objects that the last successful revision also has, or that a hook of the release left.
     deployed: HashMap<ObjectKey, Deployed>,
     /// The objects that any of the earlier revisions also has.
     applied: BTreeSet<ObjectKey>,
@@ -82,6 +82,13 @@ enum Deployed {
     Was(Value),
 }
 
+impl Deployed {
+    fn was(mut object: Object) -> Self {
+        object.remove(&["kind"]);
+        Self::Was(object.into_value())
+    }
+}
+
 impl PreviousObjects {
     /// Reads the revisions of `history` that may have left objects.
     pub async fn read(store: &Store, history: &History, items: &[Item]) -> Result<Self, Error> {
@@ -93,7 +100,7 @@ impl PreviousObjects {
                 previous.adopted.insert(adoption.object.key(), (adoption.clone(), head.status.succeeded()));
             }
             let known_words = OnceLock::new();
-            for mut earlier in store.items(&record.manifest, &mut previous.definitions).await? {
+            for earlier in store.items(&record.manifest, &mut previous.definitions).await? {
                 let key = earlier.key();
                 let Some(&object) = wanted.get(&key) else {
                     let has_policy = earlier.object.annotation(POLICY_ANNOTATION).is_some();
@@ -113,15 +120,15 @@ impl PreviousObjects {
                     changed.insert(key.clone());
                 }
                 if head.status.succeeded() {
-                    earlier.object.remove(&["kind"]);
-                    let last = if changed.contains(&key) {
-                        Deployed::Was(earlier.object.into_value())
-                    } else {
-                        Deployed::Same
-                    };
+                    let last =
+                        if changed.contains(&key) { Deployed::was(earlier.object) } else { Deployed::Same };
                     previous.deployed.insert(key, last);
                 }
             }
+        }
+        let new: Vec<_> = items.iter().filter(|item| !previous.was_applied(item)).collect();
+        for hook in former_hooks::find(store, history, &new).await? {
+            previous.deployed.insert(hook.reference().key(), Deployed::was(hook));
         }
         Ok(previous)
     }
@@ -133,6 +140,10 @@ impl PreviousObjects {
 
     pub fn was_deployed(&self, item: &Item) -> bool {
         self.deployed.contains_key(&item.key())
+    }
+
+    pub fn dropped(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.dropped.values().map(|dropped| &dropped.reference)
     }
 
     /// Whether the release has had the object before, if only in an attempt that failed.

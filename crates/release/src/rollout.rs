@@ -14,7 +14,7 @@ use crate::previous::PreviousObjects;
 use crate::record::Record;
 use crate::session::Session;
 use crate::store::{Store, Stored, encode_new};
-use crate::{CrdPolicy, Definitions, Error, Outcome, Rollout, Status, hooks};
+use crate::{CrdPolicy, Definitions, Error, Outcome, Rollout, Status, former_hooks, hooks};
 
 /// A failure keeps at least this many records, because only a failed revision's record lists the objects it added.
 const HISTORY_WHILE_FAILING: usize = 10;
@@ -119,12 +119,14 @@ impl Draft {
 async fn describe(store: &Store, history: &History, record: &mut Record, goal: &Goal) -> Result<(), Error> {
     let now = Timestamp::now().to_string();
     let earlier = match history.attempts().next() {
-        Some(head) => store.find(head.revision).await?.and_then(|stored| stored.record.info.first_deployed),
+        Some(head) => store.find(head.revision).await?.map(|stored| stored.record),
         None => None,
     };
-    record.apply_method = "ssa".into();
+    // Helm 4 continues with the newest record's method. A client-side release stays so until every object is applied.
+    record.apply_method = apply_method(earlier.as_ref().is_some_and(|earlier| earlier.apply_method != "ssa"));
     let info = &mut record.info;
-    info.first_deployed = earlier.or_else(|| Some(now.clone()));
+    info.first_deployed =
+        earlier.and_then(|earlier| earlier.info.first_deployed).or_else(|| Some(now.clone()));
     info.last_deployed = Some(now);
     (info.status, info.description) = match goal {
         Goal::Deploy { origin } if origin.is_upgrade() => {
@@ -134,6 +136,10 @@ async fn describe(store: &Store, history: &History, record: &mut Record, goal: &
         _ => (Status::PendingRollback, std::mem::take(&mut info.description)),
     };
     Ok(())
+}
+
+fn apply_method(client_side: bool) -> String {
+    if client_side { "csa" } else { "ssa" }.into()
 }
 
 /// An object that exists and is not the release's yet is refused, unless it may be adopted.
@@ -179,13 +185,14 @@ pub async fn run(
         _ => operation.stored.record.info.description.clone(),
     };
     operation.stored.record.failure.clear();
+    operation.stored.record.apply_method = apply_method(operation.journal.client_side);
     operation.set_status(Status::Deployed, &description, None).await?;
     Ok(operation.outcome())
 }
 
 async fn stages(operation: &mut Operation, mut content: Content, crds: CrdPolicy) -> Resumable<(), Error> {
     let [before, after] = operation.journal.goal.events();
-    let mut applier = Applier::default();
+    let mut applier = Applier::new(&content.items);
     loop {
         let (result, next) = match operation.journal.stage {
             Stage::Crds => (applier.crds(operation, &content.crds, crds).await, Stage::PreHooks),
@@ -215,6 +222,10 @@ async fn change_objects(
 ) -> Resumable<(), Error> {
     applier.objects(operation, &content.items.iter().collect::<Vec<_>>(), &content.previous).await?;
     let store = operation.step_store();
+    if operation.rollout.spare_adopted || matches!(operation.journal.goal, Goal::Rollback { .. }) {
+        former_hooks::hand_back(&store, &operation.stored.record, content.previous.dropped().collect())
+            .await?;
+    }
     let prune = content.previous.on_upgrade(&store, &content.crds, operation.rollout.spare_adopted).await?;
     prune.secure(&store.cluster).await?;
     operation.journal.warn(prune.warnings);
@@ -260,6 +271,9 @@ async fn fail(operation: &mut Operation, cause: Error, undoes: Option<&str>) -> 
         operation.stored.record.failure = text;
         Journal { stage: Stage::Undo, undoes: Some(inputs.into()), ..operation.journal.clone() }
     });
+    if operation.journal.client_side {
+        operation.stored.record.apply_method = apply_method(true);
+    }
     let limit = operation.rollout.history_max;
     let marked = async {
         trim(operation, if limit == 0 { 0 } else { limit.max(HISTORY_WHILE_FAILING) }).await?;

@@ -164,13 +164,13 @@ async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resuma
     let journal =
         Journal { since, waiting: true, ..Journal::new(Goal::Await { repaired, seen: SystemTime::now() }) };
     let mut operation = Operation::new(session, stored, journal, spec.effective_rollout());
-    let mut applier = Applier::default();
+    let mut applier = Applier::new(&content.items);
     let result = loop {
         let attempt: Resumable<(), Error> = async {
             if crds_are_due {
-                applier.crds(&operation, &content.crds, spec.crds).await?;
+                applier.crds(&mut operation, &content.crds, spec.crds).await?;
             }
-            applier.objects(&operation, &select(&content.items, &to_repair), &content.previous).await?;
+            applier.objects(&mut operation, &select(&content.items, &to_repair), &content.previous).await?;
             (crds_are_due, to_repair) = Default::default();
             if operation.rollout.wait { apply::await_ready(&operation, &content.items).await } else { Ok(()) }
         }

@@ -13,7 +13,7 @@ use super::order::{Stage, batches, stage};
 use super::{ObjectSet, Outcome, Report, SetOptions, owner_of};
 use crate::annotations::CREATED_ANNOTATION;
 use crate::{
-    ADOPTED_ANNOTATION, Action, Applied, ApplyOptions, Error, LastApplied, Level, Object, ObjectRef,
+    ADOPTED_ANNOTATION, Action, Applied, ApplyOptions, Batch, Error, LastApplied, Level, Object, ObjectRef,
     Progress, Provenance, Reason, Takeover,
 };
 
@@ -58,15 +58,16 @@ impl ObjectSet {
         let kind_timeout = options.kind_timeout.min(deadline.saturating_duration_since(Instant::now()) / 2);
         let (mut items, mut inventory) = futures::try_join!(set.scoped(objects), set.load())?;
 
+        let all = &Batch::new(items.iter().map(|item| &item.object));
         let early =
             |item: &&mut Item| item.unserved.is_none() && stage(&item.reference) < Stage::Interceptors;
-        set.apply_round(items.iter_mut().filter(early).collect(), &mut inventory, options).await?;
+        set.apply_round(items.iter_mut().filter(early).collect(), all, &mut inventory, options).await?;
         set.await_kinds(&mut items, deadline.min(clock::after(kind_timeout))).await;
         let unsure = items.iter().any(|item| item.unserved.is_some())
             && Instant::now() >= deadline
             && !kind_timeout.is_zero();
         let late = |item: &&mut Item| item.unserved.is_none() && item.outcome.is_none();
-        set.apply_round(items.iter_mut().filter(late).collect(), &mut inventory, options).await?;
+        set.apply_round(items.iter_mut().filter(late).collect(), all, &mut inventory, options).await?;
 
         let desired: Vec<_> = items.iter().map(|item| item.reference.key()).collect();
         inventory.members_mut().sort_by_cached_key(|member| {
@@ -138,6 +139,7 @@ impl ObjectSet {
     async fn apply_round(
         &self,
         items: Vec<&mut Item>,
+        all: &Batch,
         inventory: &mut Inventory,
         options: &SetOptions,
     ) -> Result<(), Error> {
@@ -176,7 +178,7 @@ impl ObjectSet {
             // An object that keeps failing must leave time for the batches after it.
             let left = self.cluster.deadline().saturating_duration_since(Instant::now());
             let set = self.until(clock::after(if remaining.len() == 0 { left } else { left / 2 }));
-            let work = batch.iter().map(|write| set.write(write, inventory, options, schema_settles));
+            let work = batch.iter().map(|write| set.write(write, all, inventory, options, schema_settles));
             let results = concurrently(work.collect()).await;
             for (Write { item, .. }, result) in batch.into_iter().zip(results) {
                 match result {
@@ -259,6 +261,7 @@ impl ObjectSet {
     async fn write(
         &self,
         write: &Write<'_>,
+        all: &Batch,
         inventory: &Inventory,
         options: &SetOptions,
         schema_settles: Instant,
@@ -275,7 +278,7 @@ impl ObjectSet {
         let last = last_applied(stamped, live.as_ref(), remembered.as_ref());
         let mut backoff = Backoff::default();
         let applied = loop {
-            match self.cluster.apply_over(stamped, live.clone(), last, &apply_options).await {
+            match all.apply(&self.cluster, stamped, live.clone(), last, &apply_options).await {
                 Err(error)
                     if error.reason() == Some(&Reason::Invalid)
                         && stage(&item.reference) == Stage::Workloads

@@ -7,7 +7,7 @@ use super::inventory::{Inventory, is_current};
 use super::remove::{Disposal, leaving};
 use super::{Finding, MANAGER, ObjectSet, Removal, SetOptions};
 use crate::readiness::expires;
-use crate::{Action, Change, Error, Level, Object, ObjectKey, Readiness};
+use crate::{Action, Batch, Change, Error, Level, Object, ObjectKey, Readiness};
 
 impl ObjectSet {
     /// Checks each object once, in the order given: that it exists, is as applied, and is ready. A Job that
@@ -21,13 +21,17 @@ impl ObjectSet {
         for ((item, live), readiness) in items.into_iter().zip(lives).zip(states) {
             let stamped = inventory.stamp(&item.object);
             let current = live.as_ref().filter(|live| is_current(&stamped, live));
+            let drift = match current {
+                Some(live) => self.cluster.drift(&stamped, live, MANAGER).await?,
+                None => Vec::new(),
+            };
             let has_expired =
                 live.is_none() && expires(&item.object) && inventory.member(&item.reference).is_some();
             findings.push(Finding {
                 object: item.reference,
                 present: live.is_some() || has_expired,
                 current: current.is_some() || has_expired,
-                drift: current.map_or(Ok(Vec::new()), |live| crate::drift(&stamped, live, MANAGER))?,
+                drift,
                 readiness: if has_expired { Readiness::Ready } else { readiness },
             });
         }
@@ -37,7 +41,7 @@ impl ObjectSet {
     /// What [`Self::apply`] would do: one change for each object in the order given, then what it would prune.
     pub async fn plan(&self, objects: &[Object], options: &SetOptions) -> Result<Vec<Change>, Error> {
         let (items, mut inventory) = futures::try_join!(self.scoped(objects), self.load())?;
-        let mut work = Vec::new();
+        let (mut work, all) = (Vec::new(), &Batch::new(items.iter().map(|item| &item.object)));
         for (item, live) in items.iter().zip(self.read(&items).await?) {
             let admitted = self.admit(item, live.as_ref(), &mut inventory, options).await;
             let (stamped, remembered) =
@@ -47,7 +51,7 @@ impl ObjectSet {
                     Ok(takeover) => {
                         let last = last_applied(&stamped, live.as_ref(), remembered.as_ref());
                         let options = self.apply_options(options, takeover.as_ref());
-                        self.cluster.plan_over(&stamped, live, last, &options).await
+                        all.plan(&self.cluster, &stamped, live, last, &options).await
                     }
                     Err(error) => Ok(Change {
                         refusal: Some(error.to_string()),

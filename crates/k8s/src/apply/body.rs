@@ -1,0 +1,72 @@
+//! Turns an object as a manifest writes it into the body of a write.
+
+use serde_json::Value;
+
+use crate::{Object, secret};
+
+/// Fields that the server sets, and that it refuses or ignores in an apply.
+const SERVER_METADATA: &[&str] = &[
+    "creationTimestamp",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+/// The fields of built-in kinds whose keys the user chooses, and whose values are text.
+const STRING_MAPS: &[&str] = &[
+    "annotations",
+    "binaryData",
+    "data",
+    "labels",
+    "matchLabels",
+    "nodeSelector",
+    "options",
+    "parameters",
+    "selector",
+    "stringData",
+    "volumeAttributes",
+];
+
+pub(crate) fn is_string_map(key: &str) -> bool {
+    STRING_MAPS.contains(&key)
+}
+
+/// Whether Kubernetes itself defines the kind, or one of its own projects does.
+pub(crate) fn is_built_in(object: &Object) -> bool {
+    !object.group().contains('.') || object.group().ends_with(".k8s.io")
+}
+
+/// `object` without what the server sets, and in the form that the server stores.
+pub(crate) fn normalized(object: &Object) -> Object {
+    let mut body = object.clone();
+    for field in SERVER_METADATA {
+        body.remove(&["metadata", field]);
+    }
+    if body.is("", "Secret") {
+        secret::fold_string_data(&mut body);
+    }
+    if body.kind() == "ClusterRole" && body["aggregationRule"].is_object() {
+        body.remove(&["rules"]);
+    }
+    // In a schema or a custom resource, null can be a value.
+    if is_built_in(object) && !object.is_crd() {
+        remove_nulls(body.value_mut());
+    }
+    body
+}
+
+/// An apply would own a null, and reset what the server or a controller put there. In a string map it stays, because
+/// the server reads it as the empty string, and pods may refer to the key.
+fn remove_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            let structs = fields.iter_mut().filter(|(key, _)| !is_string_map(key));
+            structs.for_each(|(_, value)| remove_nulls(value));
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_nulls),
+        _ => {}
+    }
+}
