@@ -87,6 +87,29 @@ def write_chart(folder, *templates, crds=(), values=None, files=None, **metadata
     return folder
 
 
+class Loader(yaml.CSafeLoader):
+    """Reads a bare `=`, which CRD schemas use, as the text it is."""
+
+
+Loader.add_constructor("tag:yaml.org,2002:value", Loader.construct_scalar)
+
+
+def parse_manifest(text):
+    documents = [document for document in yaml.load_all(text, Loader) if document]
+    return [item for document in documents for item in document.get("items") or [document]]
+
+
+def leaves(value, path=()):
+    if isinstance(value, dict | list) and value:
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {at: leaf for key, item in items for at, leaf in leaves(item, (*path, key)).items()}
+    return {path: value}
+
+
+def differing(one, other):
+    return {path for path in one.keys() | other.keys() if one.get(path, ...) != other.get(path, ...)}
+
+
 def decode_record(secret):
     return json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
 

@@ -7,28 +7,10 @@ from pathlib import Path
 import yaml
 
 from bed import wait_for
-from releases import FIELDS_SET_BY_SERVER, decode_record
+from releases import FIELDS_SET_BY_SERVER, decode_record, differing, leaves, parse_manifest
 
 CATALOG = Path(__file__).parents[2] / "charts.yaml"
 ALLOCATED = {("spec", "clusterIP"), ("spec", "clusterIPs"), ("spec", "volumeName"), ("metadata", "finalizers")}
-
-
-class Loader(yaml.CSafeLoader):
-    """Reads a bare `=`, which CRD schemas use, as the text it is."""
-
-
-Loader.add_constructor("tag:yaml.org,2002:value", Loader.construct_scalar)
-
-
-def leaves(value, path=()):
-    if isinstance(value, dict | list) and value:
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        return {at: leaf for key, item in items for at, leaf in leaves(item, (*path, key)).items()}
-    return {path: value}
-
-
-def differing(one, other):
-    return {path for path in one.keys() | other.keys() if one.get(path, ...) != other.get(path, ...)}
 
 
 class Subject:
@@ -43,8 +25,7 @@ class Subject:
         self.arguments = (name, archive, "-n", namespace, "-f", values)
 
     def parse(self, text):
-        documents = [document for document in yaml.load_all(text, Loader) if document]
-        return {self.address(item): item for document in documents for item in document.get("items") or [document]}
+        return {self.address(body): body for body in parse_manifest(text)}
 
     def render(self):
         return self.parse(self.helm("template", *self.arguments, "--include-crds", "--kube-version", "1.34.3").stdout)
