@@ -86,3 +86,17 @@ def test_taking_over_an_unchanged_release_restarts_no_pod(release, any_helm, aud
 
     release.chart(restless, SERVICE, SETTINGS, config_map("added"))
     assert release.upgrade("--set", "data.a=x")["action"] == "upgraded"
+
+
+def test_a_helm_3_release_is_unchanged_though_helm_4_renders_it_differently(release, helm3):
+    """Helm 3 trims the end of each document, and keeps the nulls of the chart's default values."""
+    script = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: script}\ndata:\n  run: |\n    true  \n      \n"
+    restless = deployment("web")
+    restless["spec"]["template"]["metadata"]["annotations"] = {
+        "roll": "{{ randAlphaNum 12 }}",
+        "checksum": "{{ toJson .Values | sha256sum }}",
+    }
+    release.chart(script, restless, values={"unset": None, "nested": {"unset": None}, "count": 1})
+    helm3(*release.upgrade_args())
+    assert release.upgrade()["action"] == "unchanged"
+    assert release.upgrade("--set", "count=2")["action"] == "upgraded"

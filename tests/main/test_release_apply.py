@@ -210,15 +210,34 @@ def test_an_object_that_no_hook_of_the_release_made_is_refused(release, kube):
         assert "no Helm release" in release.chart(config_map(name)).refused()
 
 
-def test_a_namespace_admin_needs_no_rights_to_crds(release, kube, kubectl, group, bed, tmp_path):
+def tenant_flags(kubectl, release, role):
+    """The flags that act as a service account, which has `role` in the release's namespace."""
     scope = ("-n", release.namespace)
-    kubectl("create", "rolebinding", "tenant", *scope, "--clusterrole=admin", f"--serviceaccount={scope[1]}:default")
-    config = shutil.copy(bed.env()["KUBECONFIG"], tmp_path / "tenant.yaml")
+    kubectl("create", "rolebinding", "tenant", *scope, role, f"--serviceaccount={scope[1]}:default")
+    config = shutil.copy(kubectl.env["KUBECONFIG"], release.folder.parent / "tenant.yaml")
     token = kubectl("create", "token", "default", *scope).stdout
     kubectl("--kubeconfig", config, "config", "set-credentials", "tenant", "--token", token)
     kubectl("--kubeconfig", config, "config", "set-context", "--current", "--user", "tenant")
-    tenant = ("--kubeconfig", config)
+    return "--kubeconfig", config
 
+
+def test_a_role_for_secrets_and_the_charts_kinds_is_enough(release, kubectl):
+    verbs = "--verb=get,list,create,update,patch,delete"
+    kubectl("create", "role", "deployer", "-n", release.namespace, verbs, "--resource=secrets,configmaps")
+    tenant = tenant_flags(kubectl, release, "--role=deployer")
+    release.chart(config_map("one"), hook(config_map("note"), "pre-upgrade")).upgrade(*tenant)
+    release.chart(config_map("two"), hook(config_map("note"), "pre-upgrade"))
+    assert len(release.upgrade(*tenant, "--dry-run")["changes"]) == 2
+    release.upgrade(*tenant)
+    release.run("rollback", *tenant)
+    assert (bool(release.get("ConfigMap", "one")), release.get("ConfigMap", "two")) == (True, None)
+    for _ in range(2):
+        release.run("uninstall", *tenant)
+    assert release.statuses() == {}
+
+
+def test_a_namespace_admin_needs_no_rights_to_crds(release, kube, kubectl, group):
+    tenant = tenant_flags(kubectl, release, "--clusterrole=admin")
     release.chart(web(replicas=0), crds=[widget_crd(group)])
     assert "customresourcedefinitions" in release.refused(*tenant)
     release.upgrade(*tenant, "--skip-crds", "--create-namespace")

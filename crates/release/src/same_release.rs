@@ -36,7 +36,12 @@ pub async fn renders_alike(
     }
 }
 
-async fn has_same_output(store: &Store, spec: &ReleaseSpec, crds: &[Item], stored: &Record) -> Result<bool, Error> {
+async fn has_same_output(
+    store: &Store,
+    spec: &ReleaseSpec,
+    crds: &[Item],
+    stored: &Record,
+) -> Result<bool, Error> {
     let render =
         |lookups| render::render(&store.cluster, spec, crds, stored.version, stored.version > 1, lookups);
     let (first, _) = render(Lookups::Live).await?;

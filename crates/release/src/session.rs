@@ -3,11 +3,12 @@
 //! - A call reads and decides without the Lease, takes it, and then checks that the records have not changed.
 //! - While the Lease is held, every write passes its gate.
 //! - Helm takes no Lease, so its pending revision counts as abandoned only after a whole timeout without a change.
+//! - A user who may not use Leases works without one, as Helm does, and treats every pending revision as Helm's.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use gco_k8s::{Cluster, Lease, LeaseSpec, Object, WriteGate};
+use gco_k8s::{Cluster, Lease, LeaseSpec, Object, Reason, WriteGate};
 use gco_resume::{Progress, Resumable, Stop, clock};
 use tokio::time::Instant;
 
@@ -35,9 +36,16 @@ impl Session {
             let Store { cluster, id } = &self.store;
             let mut spec = LeaseSpec::new(&id.namespace, &format!("gco.release.{}", id.name), "gco");
             spec.labels.insert(LEASE_LABEL.into(), id.name.clone());
-            let lease = Lease::acquire(cluster, &spec, self.deadline).await?.done()?;
-            let gated = cluster.with_write_gate(lease.gate());
-            self.lease = Some((lease, std::mem::replace(&mut self.store.cluster, gated)));
+            match Lease::acquire(cluster, &spec, self.deadline).await {
+                Err(error) if error.reason() == Some(&Reason::Forbidden) => {
+                    tracing::warn!(%error, "working without the release's Lease")
+                }
+                acquired => {
+                    let lease = acquired?.done()?;
+                    let gated = cluster.with_write_gate(lease.gate());
+                    self.lease = Some((lease, std::mem::replace(&mut self.store.cluster, gated)));
+                }
+            }
         }
         Ok(self.store.history().await? == *seen)
     }
@@ -49,15 +57,19 @@ impl Session {
             return Ok(());
         }
         let selector = format!("{LEASE_LABEL}={}", id.name);
-        Ok(Lease::wait_released(cluster, &id.namespace, &selector, deadline).await?.done()?)
+        match Lease::wait_released(cluster, &id.namespace, &selector, deadline).await {
+            Err(error) if error.reason() == Some(&Reason::Forbidden) => Ok(()),
+            released => Ok(released?.done()?),
+        }
     }
 
-    /// Marks the newest revision failed if it is pending. The caller holds the Lease, so no gco worker is on it.
+    /// Marks the newest revision failed if it is pending. While the Lease is held, no gco worker is on it.
     ///
     /// False if the record changed meanwhile, as when Helm is still running, so that the caller must decide again.
     pub async fn abandon_pending(&self, history: &History, timeout: Duration) -> Resumable<bool, Error> {
         let Some(head) = history.newest().filter(|head| head.status.is_pending()) else { return Ok(true) };
-        if head.journal.is_none() && self.helm_is_active(head, timeout).await? {
+        let may_be_active = head.journal.is_none() || self.lease.is_none();
+        if may_be_active && self.helm_is_active(head, timeout).await? {
             return Ok(false);
         }
         let mut stored = self.store.load(head.revision).await?;
