@@ -68,7 +68,7 @@ def test_a_failed_upgrade_leaves_a_client_side_release_as_helm_can_move_it(relea
     assert list(release.statuses().values())[-1] == "deployed"
 
 
-def test_an_unknown_field_is_left_out_and_is_no_drift_until_the_kind_has_it(release, kube, helm, group, audit):
+def test_an_unknown_field_is_left_out_and_is_no_drift_until_the_kind_has_it(release, kube, group, audit):
     kube.apply(widget_crd(group))
     release.chart(web({"colour": "red"}, shape={"sides": 0}), widget(group, "w", size="1", weight="2"))
     wait_for(lambda: release.gco("helm", *release.upgrade_args("--dry-run"), check=False).returncode == 0, "the CRD")
@@ -76,7 +76,7 @@ def test_an_unknown_field_is_left_out_and_is_no_drift_until_the_kind_has_it(rele
     assert all(field in warnings for field in ("colour", "spec.shape", "spec.weight")), warnings
     assert methods(release) == ["csa"]
 
-    wait_for(lambda: release.upgrade("--dry-run")["changes"] == [], "the CRD's schema to be published")
+    wait_for(lambda: f"apis/{group}/v1" in kube.request("GET", "/openapi/v3")["paths"], "the CRD's schema")
     mark = audit.mark()
     assert release.upgrade()["action"] == "unchanged"
     assert audit.writes(mark, release.namespace) == []

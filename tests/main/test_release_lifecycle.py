@@ -188,7 +188,7 @@ def test_crd_policies_create_upgrade_and_skip(release, kube, group):
     release.upgrade()
 
     release.chart(widget(group, "w", size="s", shape="round"), crds=[widget_crd(group, ("size", "shape"))])
-    assert "shape" in release.refused()
+    assert "spec.shape is left out" in release.upgrade()["warnings"][0]
     release.upgrade("--crds", "upgrade")
     assert release.get(f"Widget.{group}", "w")["spec"] == {"size": "s", "shape": "round"}
 
