@@ -11,31 +11,19 @@ use crate::limits::Budget;
 
 const MAX_NESTING: usize = 1_000;
 
+type Anchored<'a> = HashMap<Cow<'a, str>, Vec<&'a Value>>;
+
 /// The validator cannot be interrupted, and references can make its work exponential. So we first
 /// walk every branch that it might take, within a budget.
 pub(super) fn check(documents: &Documents, values: &Value, steps: &mut Budget) -> Result<(), Error> {
-    let mut anchored = HashMap::<_, Vec<_>>::new();
-    let mut pending: Vec<_> = documents.values().collect();
-    while let Some(value) = pending.pop() {
-        if let Value::Object(keywords) = value {
-            let text = |key| keywords.get(key).and_then(Value::as_str);
-            let in_ids = ["$id", "id"].map(|key| Some(text(key)?.split_once('#')?.1));
-            // `$recursiveRef` is always `#`, so its targets go by the empty name.
-            let recursive = keywords.contains_key("$recursiveAnchor").then_some("");
-            let names =
-                in_ids.into_iter().chain([text("$anchor"), text("$dynamicAnchor"), recursive]).flatten();
-            names.for_each(|name| anchored.entry(decode(name)).or_default().push(value));
-        }
-        pending.extend(members(value));
-    }
-    let mut estimate = CostEstimate { documents, anchored, active: Vec::new(), steps };
+    let mut estimate = CostEstimate { documents, anchored: None, active: Vec::new(), steps };
     documents.get(super::LOCATION).map_or(Ok(()), |root| estimate.visit(root, values, 0))
 }
 
 struct CostEstimate<'a> {
     documents: &'a Documents,
-    /// Subschemas by their anchor, in whichever resource.
-    anchored: HashMap<Cow<'a, str>, Vec<&'a Value>>,
+    /// Found when first needed, as few schemas refer to an anchor.
+    anchored: Option<Anchored<'a>>,
     /// References being followed, with the value that each applies to.
     active: Vec<(*const Value, *const Value)>,
     steps: &'a mut Budget,
@@ -87,15 +75,19 @@ impl<'a> CostEstimate<'a> {
 
     fn follow(&mut self, keyword: &str, reference: &str, value: &Value, depth: usize) -> Result<(), Error> {
         let (document, fragment) = reference.split_once('#').unwrap_or((reference, ""));
-        let fragment = decode(fragment);
+        let (document, fragment) =
+            (if document.is_empty() { super::LOCATION } else { document }, decode(fragment));
         let mut targets =
             Vec::from_iter(self.documents.get(document).and_then(|root| root.pointer(&fragment)));
         let anchor = if keyword == "$recursiveRef" {
             Some("")
         } else {
-            Some(&*fragment).filter(|name| !name.is_empty())
+            Some(&*fragment).filter(|name| !name.is_empty() && !name.starts_with('/'))
         };
-        targets.extend(anchor.and_then(|name| self.anchored.get(name)).into_iter().flatten());
+        if let Some(name) = anchor {
+            let anchored = self.anchored.get_or_insert_with(|| anchored(self.documents));
+            targets.extend(anchored.get(name).into_iter().flatten());
+        }
         for target in targets {
             let pair = (&raw const *target, &raw const *value);
             if !self.active.contains(&pair) {
@@ -106,6 +98,25 @@ impl<'a> CostEstimate<'a> {
         }
         Ok(())
     }
+}
+
+/// Subschemas by their anchor, in whichever resource.
+fn anchored(documents: &Documents) -> Anchored<'_> {
+    let mut anchored = HashMap::<_, Vec<_>>::new();
+    let mut pending: Vec<_> = documents.values().collect();
+    while let Some(value) = pending.pop() {
+        if let Value::Object(keywords) = value {
+            let text = |key| keywords.get(key).and_then(Value::as_str);
+            let in_ids = ["$id", "id"].map(|key| Some(text(key)?.split_once('#')?.1));
+            // `$recursiveRef` is always `#`, so its targets go by the empty name.
+            let recursive = keywords.contains_key("$recursiveAnchor").then_some("");
+            let names =
+                in_ids.into_iter().chain([text("$anchor"), text("$dynamicAnchor"), recursive]).flatten();
+            names.for_each(|name| anchored.entry(decode(name)).or_default().push(value));
+        }
+        pending.extend(members(value));
+    }
+    anchored
 }
 
 fn members(value: &Value) -> impl Iterator<Item = &Value> {

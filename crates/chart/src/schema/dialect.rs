@@ -4,14 +4,16 @@
 //! its own. Ours is stricter about URLs, expects ECMAScript patterns, and takes one draft for each document. So:
 //!
 //! - Each id becomes `gco:` and its escaped absolute URL.
-//! - A reference names an anchor, or else a document and a pointer from that document's root.
+//! - A reference names an anchor, or else a document and a pointer from that document's root. With no URL, it is to
+//!   the chart's own document.
 //! - A resource in another draft becomes a document of its own.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use gco_gotemplate::{Url, translate_regex};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use rustc_hash::FxHashSet;
 use serde_json::{Map, Value, json};
 
 use super::{LOCATION, formats};
@@ -41,6 +43,12 @@ pub(super) fn rewrite(mut schema: Value) -> Result<Rewritten, String> {
     survey.visit(&schema, 0, &mut String::new())?;
     survey.visit_targets(&schema)?;
     for reference in std::mem::take(&mut survey.references) {
+        if reference.is_plain
+            && survey.resources.len() == 1
+            && !reference.fragment.contains("/patternProperties/")
+        {
+            continue;
+        }
         let target = survey.target(&reference);
         survey.edit(&reference.pointer, reference.keyword, target)?;
     }
@@ -93,6 +101,8 @@ struct Reference {
     /// Of the subschema that has it.
     pointer: String,
     keyword: &'static str,
+    /// It is in the root resource, and only a fragment that needs no escapes, as nearly all are.
+    is_plain: bool,
     /// Absolute, and with its escapes undone, as is the fragment.
     url: String,
     fragment: String,
@@ -104,7 +114,7 @@ struct Survey {
     resources: Vec<Resource>,
     by_url: HashMap<String, usize>,
     by_pointer: HashMap<String, usize>,
-    visited: HashSet<*const Value>,
+    visited: FxHashSet<*const Value>,
     references: Vec<Reference>,
     /// New text for the strings at these pointers.
     edits: Vec<(String, String)>,
@@ -136,7 +146,8 @@ impl Survey {
         let Some(keywords) = schema.as_object().filter(|_| self.visited.insert(schema)) else {
             return Ok(());
         };
-        let within = self.identify(schema, within, pointer)?;
+        let has_id = keywords.contains_key("$id") || keywords.contains_key("id");
+        let within = if has_id { self.identify(schema, within, pointer)? } else { within };
         let draft = self.resources[within].draft;
         for (keyword, inner) in keywords {
             match (keyword.as_str(), inner) {
@@ -251,12 +262,20 @@ impl Survey {
         within: usize,
         pointer: &str,
     ) -> Result<(), String> {
-        let (url, fragment) = self.resolve(keyword, text, within, pointer)?;
+        let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_.~$".contains(&byte);
+        let plain = text.strip_prefix('#').filter(|fragment| within == 0 && fragment.bytes().all(is_safe));
+        let (url, fragment) = match plain {
+            Some(fragment) => (LOCATION.into(), fragment.into()),
+            None => self
+                .resolve(keyword, text, within, pointer)
+                .map(|(url, fragment)| (decode(&url).into_owned(), fragment))?,
+        };
         self.spend(pointer.len() + url.len())?;
         self.references.push(Reference {
             pointer: pointer.into(),
             keyword,
-            url: decode(&url).into_owned(),
+            is_plain: plain.is_some(),
+            url,
             fragment,
         });
         Ok(())
