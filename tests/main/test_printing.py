@@ -34,7 +34,9 @@ def test_a_chart_cannot_steer_the_terminal(gco, helm, release, tmp_path):
     # The API server refuses to apply an object with a C1 control.
     stored = hostile.replace("\x9b", "")
     notes = {"templates/NOTES.txt": f"{{{{ {literal} }}}}"}
-    template = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{a: {json.dumps(stored)}, b: '<\u202e>'}}\n"
+    template = (
+        f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{a: {json.dumps(stored)}, b: '<\u202e>'}}\n"
+    )
     release.chart(template, files=notes, appVersion=hostile)
     failing = write_chart(tmp_path / "failing", {"templates/a.yaml": f"{{{{ fail {literal} }}}}"})
     (tmp_path / "charts.yaml").write_text("version: 1\ncharts: {failing: {chart: ./failing}}")
@@ -132,6 +134,22 @@ def test_a_dry_run_masks_the_live_side_of_a_secret(release, helm, kubectl, put):
     release.upgrade(*flags)
     kubectl("patch", "configmap", "settings", "-n", release.namespace, "-p", '{"data": {"url": "hush-by-hand"}}')
     dry_run(*flags)
+
+
+def test_a_value_stays_secret_once_its_reference_and_revision_are_gone(release, put):
+    workload = deployment("app")
+    workload["spec"]["replicas"] = 0
+    mounts = [{"name": "{{ .Values.a }}", "mountPath": "/a"}]
+    release.chart(config_map("settings", a="{{ .Values.a }}")).upgrade("--set", f"a={put('hush-first')}")
+    for revision in (2, 3):
+        release.upgrade("--set", f"a=hush-first,revision={revision}", "--history-max", "1")
+    assert "1" not in [secret["metadata"]["labels"]["version"] for secret in release.secrets()]
+    assert_masked(release.gco("helm", *release.upgrade_args("--dry-run", "--set", "a=plain")).stdout)
+
+    # The API server quotes a volume that it cannot find.
+    workload["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = mounts
+    assert_masked(release.chart(workload).refused("--set", f"a={put('hush-second')}"))
+    assert_masked(release.run("history", "-o", "json").stdout)
 
 
 def test_a_plan_masks_a_secret_in_an_object_that_leaves_its_chart(gco, namespace, put, tmp_path):

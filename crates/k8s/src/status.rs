@@ -99,6 +99,11 @@ fn describe_cause(cause: &Value) -> String {
             Some(after_value(message.strip_prefix(prefix)?.strip_prefix(": ")?).unwrap_or(prefix))
         })
         .unwrap_or(message);
+    // A custom resource's schema repeats the value: `must be of type date: "<value>"`.
+    let detail = detail
+        .split_once(": \"")
+        .filter(|(rule, _)| rule.contains("must be of type"))
+        .map_or(detail, |(rule, _)| rule);
     match text(&cause["field"]) {
         "" | "<nil>" => detail.into(),
         field => format!("{field}: {detail}"),
@@ -169,6 +174,12 @@ mod tests {
             assert_eq!(error.message, "spec.x: field is immutable");
             assert_eq!(error.reason, Reason::Immutable(vec!["spec.x".into()]));
         }
+    }
+
+    #[test]
+    fn a_value_that_a_schema_repeats_is_dropped() {
+        let error = invalid(r#"Invalid value: "hunter2": x in body must be of type date: "hunter2""#);
+        assert_eq!(error.message, "spec.x: x in body must be of type date");
     }
 
     #[test]

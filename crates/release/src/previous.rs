@@ -28,6 +28,8 @@ pub struct PreviousObjects {
     dropped: BTreeMap<ObjectKey, Dropped>,
     /// The kinds that the earlier manifests define.
     pub definitions: Definitions,
+    /// What secret references gave to those revisions.
+    pub secrets: Vec<String>,
     /// What those revisions took over, each with whether its revision succeeded.
     adopted: BTreeMap<ObjectKey, (Adoption, bool)>,
 }
@@ -99,6 +101,7 @@ impl PreviousObjects {
             for adoption in &record.adopted {
                 previous.adopted.insert(adoption.object.key(), (adoption.clone(), head.status.succeeded()));
             }
+            previous.secrets.extend_from_slice(&record.secrets);
             let known_words = OnceLock::new();
             for earlier in store.items(&record.manifest, &mut previous.definitions).await? {
                 let key = earlier.key();

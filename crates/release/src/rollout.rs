@@ -101,6 +101,7 @@ impl Draft {
         let previous = PreviousObjects::read(store, history, &items).await?;
         let checks = items.iter().map(|item| adoption(store, item, &previous, rollout.take_ownership));
         stored.record.adopted = try_concurrently(checks.collect()).await?.into_iter().flatten().collect();
+        crate::secrets::carry(&previous.secrets, &mut stored.record);
         let encoded = encode_new(&stored.record)?;
         if !stored.record.adopted.is_empty() && journal.goal == (Goal::Deploy { origin: Origin::Nothing }) {
             journal.goal = Goal::Deploy { origin: Origin::Fragments };

@@ -35,6 +35,23 @@ pub async fn mask(
     Ok(redactor)
 }
 
+/// Leaves `record` listing those of its own and the `earlier` secrets that its values hold. Reused values have no
+/// references any more, but are as secret as before.
+pub fn carry(earlier: &[String], record: &mut Record) {
+    let known: BTreeSet<String> = record.secrets.drain(..).chain(earlier.iter().cloned()).collect();
+    record.secrets =
+        known.into_iter().filter(|secret| record.config.values().any(|value| holds(value, secret))).collect();
+}
+
+fn holds(value: &Value, secret: &str) -> bool {
+    match value {
+        Value::String(text) => text.contains(secret),
+        Value::Array(items) => items.iter().any(|item| holds(item, secret)),
+        Value::Object(fields) => fields.values().any(|field| holds(field, secret)),
+        _ => false,
+    }
+}
+
 /// What secret references gave to the stored revisions of `spec`'s release, and of the releases that own the changed
 /// objects now. Reads nothing if the changes show no value.
 async fn earlier(
@@ -58,7 +75,7 @@ async fn earlier(
             Err(Error::Cluster(error)) if error.is_denied() && own.is_none() => continue,
             history => history?,
         };
-        // Every revision, because reused values and rollbacks carry a secret on without its reference.
+        // Every revision, because Helm drops the list from a record that it rewrites or copies.
         let reads = history.all().iter().map(|head| recorded(&store, head.revision, own));
         secrets.extend(try_concurrently(reads.collect()).await?.into_iter().flatten());
     }

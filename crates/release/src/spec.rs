@@ -100,7 +100,7 @@ pub struct ReleaseSpec {
     pub assumed: Definitions,
     /// Do not check the values against `values.schema.json`.
     pub skip_schema_validation: bool,
-    /// The texts within `values` that came from secret references. They are recorded, so that later plans mask them.
+    /// What secret references held. Those that occur in `values` are recorded, so that later plans mask them too.
     pub secrets: Vec<String>,
 }
 

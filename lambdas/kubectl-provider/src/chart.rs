@@ -100,7 +100,7 @@ impl Kind for HelmChart {
         let mut spec = ReleaseSpec::new(self.release_id(), chart, values);
         spec.labels = handover::claim(context, current.as_ref(), self.overwrite == Some(true))?;
         spec.rollout = self.rollout(context);
-        spec.secrets = context.secrets_in(&spec.values);
+        spec.secrets = context.secrets();
         if old.is_some() && current.is_some_and(|release| release.has_adopted) {
             saved.undoing |= context.update_direction().await == Direction::RollingBack;
         }

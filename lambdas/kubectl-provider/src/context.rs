@@ -75,15 +75,9 @@ impl Context<'_> {
         Direction::or_rollback(self.aws, &self.request.stack_id).await
     }
 
-    /// Those of the resolved secrets that `values` hold. A repository's password is not among them.
-    pub fn secrets_in(&self, values: &gco_chart::Values) -> Vec<String> {
-        let json = serde_json::to_string(values).unwrap_or_default();
-        let mut secrets = self.redactor.lock().unwrap_or_else(PoisonError::into_inner).secrets();
-        secrets.retain(|secret| {
-            let quoted = Value::from(secret.as_str()).to_string();
-            json.contains(&quoted[1..quoted.len() - 1])
-        });
-        secrets
+    /// What the references that were resolved so far held.
+    pub fn secrets(&self) -> Vec<String> {
+        self.redactor.lock().unwrap_or_else(PoisonError::into_inner).secrets()
     }
 
     pub fn redact(&self, text: &str) -> String {
