@@ -87,6 +87,19 @@ def test_dropped_values_are_named_and_a_failed_revision_is_not_reused(release):
     assert "hunter2" not in done.stdout + done.stderr
 
 
+def test_a_reused_secret_stays_masked(release, aws, name):
+    aws.client("ssm").put_parameter(Name=f"/gco/{name}", Value="hunter2", Type="SecureString")
+    notes = {"templates/NOTES.txt": "Log in with {{ .Values.password }}"}
+    release.chart(config_map("a"), files=notes).upgrade("--set", f"password=((ssm:/gco/{name}))")
+    release.chart(config_map("a", password="{{ .Values.password }}"), files=notes)
+    for flags in (("--dry-run",), ()):
+        assert "[redacted]" in release.gco("helm", *release.upgrade_args("--reuse-values", *flags)).stdout
+    status = release.run("status", "-o", "json").stdout
+    assert json.loads(status)["config"] == {"password": "[redacted]"}
+    assert "hunter2" not in status
+    assert "hunter2" in release.gco("helm", "get", "values", "app", "-n", release.namespace).stdout
+
+
 def test_a_dry_uninstall_writes_nothing(release, audit):
     release.chart(config_map("a"), hook(config_map("bye"), "pre-delete")).upgrade()
     mark = audit.mark()

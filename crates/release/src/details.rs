@@ -1,10 +1,10 @@
 //! Reading all that one revision stores, values and manifest included.
 
+use gco_k8s::Cluster;
 use serde_json::{Value, json};
 
 use crate::store::{Store, Stored};
 use crate::{Error, ReleaseId, Revision};
-use gco_k8s::Cluster;
 
 /// A whole revision. It has no `Debug`, because values may be secret.
 #[derive(Clone)]
@@ -13,6 +13,8 @@ pub struct Details {
     pub summary: Revision,
     /// Helm's release record, with such keys as `info`, `chart`, `config`, `manifest` and `hooks`.
     pub record: Value,
+    /// What its secret references resolved to.
+    pub secrets: Vec<String>,
 }
 
 /// A revision, by default the newest; `None` if there is no such record.
@@ -40,9 +42,10 @@ pub async fn baseline(cluster: &Cluster, id: &ReleaseId) -> Result<Option<Detail
 
 fn whole(Stored { head, record }: Stored) -> Details {
     let summary = record.summary(head.labels);
+    let secrets = record.secrets.clone();
     let mut record = json!(record);
     if let Some(fields) = record.as_object_mut() {
         fields.retain(|key, _| !key.starts_with("gco_"));
     }
-    Details { summary, record }
+    Details { summary, record, secrets }
 }

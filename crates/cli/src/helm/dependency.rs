@@ -214,9 +214,7 @@ impl<'a> Job<'a> {
                 fs::remove_file(&path).with_context(|| format!("cannot delete {}", path.display()))?;
             } else {
                 let path = path.display();
-                output::warn(format_args!(
-                    "{path} was not downloaded for this chart, so it stays and is rendered"
-                ));
+                output::warn(format_args!("{path} was not downloaded for this chart, so it stays"));
             }
         }
         Ok(archives.into_keys().collect())

@@ -87,7 +87,7 @@ fn hooks(details: &Details) -> String {
     status::hooks(details).map(document).collect()
 }
 
-fn metadata(Details { summary, record }: &Details) -> (Value, String) {
+fn metadata(Details { summary, record, .. }: &Details) -> (Value, String) {
     let deployed_at = summary.updated.map(|time| format!("{time:.0}")).unwrap_or_default();
     let fields = [
         ("name", "NAME", json!(summary.name)),

@@ -17,11 +17,13 @@ pub enum Answer {
     Refuse(&'static str),
 }
 
-const COMMANDS: [(&str, &str); 9] = [
+/// `diff` is a plugin, but many scripts have it.
+const COMMANDS: [(&str, &str); 10] = [
     ("completion", "use `gco completions SHELL`"),
     ("create", "use `gco init`, whose project has a small chart"),
+    ("diff", "use `gco helm upgrade --install --dry-run`, which shows what would change"),
     ("env", "use --debug, which names the repository file and the cluster"),
-    ("plugin", "gco starts no other program; use helm for a plugin, and `upgrade --dry-run` for a diff"),
+    ("plugin", "gco starts no other program; use helm for a plugin"),
     ("push", "use `gco helm package`, and then helm or oras to upload the archive"),
     ("registry", "use --username and --password on the command that downloads; ECR needs no login"),
     ("repo index", "use helm to write an index; gco reads what it writes"),

@@ -44,6 +44,11 @@ impl ReuseArgs {
             return Ok(warning(earlier.summary.revision, &config, &spec.values));
         }
         spec.values = values::reuse(&spec.values, &config)?;
+        // A secret that is carried over must stay masked, and one that was replaced need not be stored again.
+        earlier.secrets.retain(|secret| {
+            !spec.secrets.contains(secret) && spec.values.values().any(|value| holds(value, secret))
+        });
+        spec.secrets.extend(earlier.secrets);
         if self.reuse_values {
             let defaults = values::from_json_value(earlier.record["chart"]["values"].clone())?;
             let defaults = values::computed(defaults, &config)?;
@@ -52,6 +57,15 @@ impl ReuseArgs {
             }
         }
         Ok(None)
+    }
+}
+
+fn holds(value: &Value, secret: &str) -> bool {
+    match value {
+        Value::String(text) => text.contains(secret),
+        Value::Array(items) => items.iter().any(|item| holds(item, secret)),
+        Value::Object(fields) => fields.values().any(|field| holds(field, secret)),
+        _ => false,
     }
 }
 

@@ -1,6 +1,7 @@
 //! `gco helm status`, and Helm's description of a revision.
 
 use anyhow::{Result, bail};
+use gco_aws::Redactor;
 use gco_k8s::Cluster;
 use gco_release::{Details, Expected, ReleaseId, Revision, Status};
 use jiff::Timestamp;
@@ -40,12 +41,23 @@ pub async fn read(cluster: &Cluster, id: &ReleaseId, revision: Option<u32>) -> R
 
 pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
     let cluster = context.connect().await?;
-    let details = args.read(&cluster).await?;
+    let details = masked(args.read(&cluster).await?);
     let mut text = heading(&details);
     if context.prints_tables() && args.revision.is_none() {
         text += &resources(&cluster, &release_in(&cluster, &args.name)).await;
     }
     context.emit(&whole(&details), || text + &tests(&details) + &notes(&details))
+}
+
+/// Masks what secret references resolved to. Only `get` prints those.
+pub fn masked(mut details: Details) -> Details {
+    let redactor = Redactor::from_iter(&details.secrets);
+    for part in ["/config", "/manifest", "/hooks", "/info/notes"] {
+        if let Some(value) = details.record.pointer_mut(part) {
+            redactor.redact_value(value);
+        }
+    }
+    details
 }
 
 /// Our keys, with those of Helm's that hold no values.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use gco_aws::Redactor;
 use gco_release::TestSpec;
 use serde_json::json;
 
@@ -31,12 +32,12 @@ pub async fn run(args: Args, context: &Context<'_>) -> Result<()> {
         if is_wanted { &mut spec.include } else { &mut spec.exclude }.push(name);
     }
     let report = finish(gco_release::test(&cluster, &spec, deadline(args.timeout))).await?;
-    let details = status::read(&cluster, &spec.id, Some(report.release.revision)).await?;
+    let details = status::masked(status::read(&cluster, &spec.id, Some(report.release.revision)).await?);
     let mut data = status::brief(&details);
     data["tests"] = json!(report.tests);
     context.emit(&data, || status::heading(&details) + &status::tests(&details))?;
     match report.failure {
-        Some(failure) => bail!(failure),
+        Some(failure) => bail!(Redactor::from_iter(&details.secrets).redact(&failure)),
         None => Ok(()),
     }
 }

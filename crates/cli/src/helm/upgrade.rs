@@ -143,7 +143,7 @@ fn deploy(
         let cluster = context.connect().await?;
         let id = release_in(&cluster, &args.name);
         precondition.check(&cluster, &id).await?;
-        let redactor = resolve_references(&mut values, global).await?;
+        let secrets = resolve_references(&mut values, global).await?.secrets();
         let mut spec = ReleaseSpec {
             rollout: args.rollout.rollout(),
             create_namespace: args.create_namespace,
@@ -156,7 +156,7 @@ fn deploy(
             labels: args.labels.iter().cloned().collect(),
             new_revision: args.new_revision,
             skip_schema_validation: args.skip_schema_validation,
-            secrets: redactor.secrets(),
+            secrets,
             ..ReleaseSpec::new(id, chart, values)
         };
         // After the references, so that a stored value is never taken for one.
@@ -164,6 +164,7 @@ fn deploy(
             Some(reuse) => reuse.apply(&cluster, &mut spec).await?,
             None => None,
         };
+        let redactor = Redactor::from_iter(&spec.secrets);
         let redacted = |error: anyhow::Error| anyhow!(redactor.redact(&error.to_string()));
         if args.dry_run.as_deref().is_some_and(|mode| !matches!(mode, "none" | "false")) {
             let mut plan =
@@ -232,7 +233,7 @@ async fn report(
         // The release is deployed, so the command succeeds even if its record cannot be read again.
         match status::read(cluster, &id, Some(release.revision)).await {
             Ok(details) => {
-                data = status::brief(&details);
+                data = status::brief(&status::masked(details));
                 data["info"]["notes"] = json!(notes);
             }
             Err(error) => output::warn(format_args!("Helm's keys are missing from the output: {error}")),
