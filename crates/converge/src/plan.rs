@@ -197,7 +197,7 @@ impl Planner<'_> {
         }
         spec.assumed = defined.clone();
         let cluster = self.project.cluster_for(Holder::Release(spec.id.clone()), entry.delete_data);
-        let planned = gco_release::plan(&cluster, &spec).await;
+        let planned = gco_release::plan(&cluster.with_secrets(redactor.secrets()), &spec).await;
         let mut planned = planned.map_err(|error| Error::from(error).redacted(&redactor))?;
         if !planned.is_empty() {
             let metadata = spec.chart.metadata();

@@ -22,7 +22,7 @@ pub(crate) async fn spec(
         desired.chart(entry, fetcher),
         desired.resolved_values(entry, engine.aws.as_ref())
     )?;
-    Ok((ReleaseSpec { secrets: redactor.secrets(), ..release_spec(entry, chart, values) }, redactor))
+    Ok((release_spec(entry, chart, values), redactor))
 }
 
 /// An entry's release, given its chart and values.

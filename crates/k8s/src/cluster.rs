@@ -44,6 +44,7 @@ pub struct Cluster {
     pub(crate) custodian: Option<Arc<dyn Custodian>>,
     deadline: Option<Instant>,
     namespace: String,
+    secrets: Arc<[String]>,
 }
 
 pub(crate) struct Shared {
@@ -87,7 +88,14 @@ impl Cluster {
             Error::Config(format!("cannot use the cluster at {endpoint}: {}", kubeconfig::describe(&error)))
         })?;
         let shared = Arc::new(Shared { client, endpoint, tokens, discovery: Cache::default() });
-        Ok(Self { shared, gates: Vec::new(), custodian: None, deadline: None, namespace })
+        Ok(Self {
+            shared,
+            gates: Vec::new(),
+            custodian: None,
+            deadline: None,
+            namespace,
+            secrets: Arc::default(),
+        })
     }
 
     /// Transient errors are retried until `deadline`; without one, for 20 seconds a call.
@@ -114,6 +122,18 @@ impl Cluster {
     /// Whether [`Self::with_custodian`] gave this handle one.
     pub fn has_custodian(&self) -> bool {
         self.custodian.is_some()
+    }
+
+    /// Adds texts that came from secret references. A release records those that its values hold, so that its plans
+    /// and messages mask them, also after they are rotated.
+    #[must_use]
+    pub fn with_secrets(&self, secrets: impl IntoIterator<Item = String>) -> Self {
+        Self { secrets: self.secrets.iter().cloned().chain(secrets).collect(), ..self.clone() }
+    }
+
+    /// What [`Self::with_secrets`] gave this handle.
+    pub fn secrets(&self) -> &[String] {
+        &self.secrets
     }
 
     /// Sets the namespace of namespaced objects that name none.

@@ -79,7 +79,6 @@ impl ReleaseSpec {
             new_revision: _,
             assumed: _,
             skip_schema_validation: _,
-            secrets: _,
         } = self;
         let inputs = json!([id.namespace, id.name, chart.digest(), values]);
         format!("v1:{}", hex::encode(digest(&SHA256, inputs.to_string().as_bytes())))
@@ -149,7 +148,7 @@ pub async fn render(
         coming,
         failure: RefCell::default(),
     };
-    let spec = spec.clone();
+    let (spec, secrets) = (spec.clone(), cluster.secrets().to_vec());
     blocking(move || {
         let lookup: &dyn Lookup = if lookups == Lookups::Live { &live } else { &NoCluster };
         let rendered = execute(&spec, context, lookup);
@@ -162,7 +161,7 @@ pub async fn render(
             version: revision,
             chart: gco_chart::record(&spec.chart, &spec.values)?,
             config: as_go_writes(&spec.values),
-            secrets: spec.secrets,
+            secrets,
             manifest,
             hooks: hooks.into_iter().map(Hook::from).collect(),
             ..Record::default()

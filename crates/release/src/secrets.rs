@@ -16,14 +16,14 @@ pub async fn mask_secrets(cluster: &Cluster, changes: &mut [Change]) -> Result<(
     mask(cluster, None, changes).await.map(drop)
 }
 
-/// Masks earlier secrets and those of `spec`, on both sides. Returns a redactor for the plan's other messages.
+/// Masks earlier secrets and those of `cluster`, on both sides. Returns a redactor for the plan's other messages.
 pub async fn mask(
     cluster: &Cluster,
     spec: Option<&ReleaseSpec>,
     changes: &mut [Change],
 ) -> Result<Redactor, Error> {
     let earlier = earlier(cluster, spec, changes).await?;
-    let redactor: Redactor = earlier.iter().chain(spec.iter().flat_map(|spec| &spec.secrets)).collect();
+    let redactor: Redactor = earlier.iter().chain(cluster.secrets()).collect();
     for change in changes.iter_mut().filter(|_| !redactor.is_empty()) {
         change.refusal = change.refusal.take().map(|refusal| redactor.redact(&refusal));
         change.drift.iter_mut().for_each(|drift| drift.path = redactor.redact_name(&drift.path));
@@ -88,9 +88,10 @@ async fn recorded(store: &Store, revision: u32, spec: Option<&ReleaseSpec>) -> R
         Ok(None) | Err(Error::Unreadable { .. }) => return Ok(Vec::new()),
         Err(error) => return Err(error),
     };
-    if let Some(spec) = spec.filter(|spec| !spec.secrets.is_empty()) {
+    let current = store.cluster.secrets();
+    if let Some(spec) = spec.filter(|_| !current.is_empty()) {
         for (key, old) in &config {
-            add_replaced(old, spec.values.get(key).unwrap_or(&Value::Null), &spec.secrets, &mut secrets);
+            add_replaced(old, spec.values.get(key).unwrap_or(&Value::Null), current, &mut secrets);
         }
     }
     Ok(secrets)

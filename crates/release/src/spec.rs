@@ -100,8 +100,6 @@ pub struct ReleaseSpec {
     pub assumed: Definitions,
     /// Do not check the values against `values.schema.json`.
     pub skip_schema_validation: bool,
-    /// What secret references held. Those that occur in `values` are recorded, so that later plans mask them too.
-    pub secrets: Vec<String>,
 }
 
 impl ReleaseSpec {
@@ -119,7 +117,6 @@ impl ReleaseSpec {
             new_revision: false,
             assumed: Definitions::default(),
             skip_schema_validation: false,
-            secrets: Vec::new(),
         }
     }
 

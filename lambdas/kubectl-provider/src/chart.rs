@@ -100,7 +100,6 @@ impl Kind for HelmChart {
         let mut spec = ReleaseSpec::new(self.release_id(), chart, values);
         spec.labels = handover::claim(context, current.as_ref(), self.overwrite == Some(true))?;
         spec.rollout = self.rollout(context);
-        spec.secrets = context.secrets();
         if old.is_some() && current.is_some_and(|release| release.has_adopted) {
             saved.undoing |= context.update_direction().await == Direction::RollingBack;
         }
@@ -112,8 +111,8 @@ impl Kind for HelmChart {
             (_, Some(true)) => CrdPolicy::Upgrade,
             _ => CrdPolicy::Create,
         };
-        let outcome =
-            gco_release::upgrade_install(&context.cluster, &spec, context.deadline).await?.done()?;
+        let cluster = context.cluster.with_secrets(context.secrets());
+        let outcome = gco_release::upgrade_install(&cluster, &spec, context.deadline).await?.done()?;
         for warning in &outcome.warnings {
             tracing::warn!(warning = context.redact(warning));
         }

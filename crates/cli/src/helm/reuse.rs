@@ -26,8 +26,9 @@ pub struct ReuseArgs {
 }
 
 impl ReuseArgs {
-    /// Adds the earlier values to `spec` if a flag asks for that. With no flag, returns a warning about those dropped.
-    pub async fn apply(&self, cluster: &Cluster, spec: &mut ReleaseSpec) -> Result<Option<String>> {
+    /// If a flag asks for that, adds the earlier values to `spec`, and their secrets to `cluster`. With no flag, returns
+    /// a warning about the values that are dropped.
+    pub async fn apply(&self, cluster: &mut Cluster, spec: &mut ReleaseSpec) -> Result<Option<String>> {
         if self.reset_values {
             return Ok(None);
         }
@@ -44,11 +45,7 @@ impl ReuseArgs {
             return Ok(warning(earlier.summary.revision, &config, &spec.values));
         }
         spec.values = values::reuse(&spec.values, &config)?;
-        // A secret that is carried over must stay masked, and one that was replaced need not be stored again.
-        earlier.secrets.retain(|secret| {
-            !spec.secrets.contains(secret) && spec.values.values().any(|value| holds(value, secret))
-        });
-        spec.secrets.extend(earlier.secrets);
+        *cluster = cluster.with_secrets(earlier.secrets);
         if self.reuse_values {
             let defaults = values::from_json_value(earlier.record["chart"]["values"].clone())?;
             let defaults = values::computed(defaults, &config)?;
@@ -57,15 +54,6 @@ impl ReuseArgs {
             }
         }
         Ok(None)
-    }
-}
-
-fn holds(value: &Value, secret: &str) -> bool {
-    match value {
-        Value::String(text) => text.contains(secret),
-        Value::Array(items) => items.iter().any(|item| holds(item, secret)),
-        Value::Object(fields) => fields.values().any(|field| holds(field, secret)),
-        _ => false,
     }
 }
 

@@ -143,7 +143,7 @@ fn deploy(
         let cluster = context.connect().await?;
         let id = release_in(&cluster, &args.name);
         precondition.check(&cluster, &id).await?;
-        let secrets = resolve_references(&mut values, global).await?.secrets();
+        let mut cluster = cluster.with_secrets(resolve_references(&mut values, global).await?.secrets());
         let mut spec = ReleaseSpec {
             rollout: args.rollout.rollout(),
             create_namespace: args.create_namespace,
@@ -156,15 +156,14 @@ fn deploy(
             labels: args.labels.iter().cloned().collect(),
             new_revision: args.new_revision,
             skip_schema_validation: args.skip_schema_validation,
-            secrets,
             ..ReleaseSpec::new(id, chart, values)
         };
         // After the references, so that a stored value is never taken for one.
         let dropped = match reuse {
-            Some(reuse) => reuse.apply(&cluster, &mut spec).await?,
+            Some(reuse) => reuse.apply(&mut cluster, &mut spec).await?,
             None => None,
         };
-        let redactor = Redactor::from_iter(&spec.secrets);
+        let redactor = Redactor::from_iter(cluster.secrets());
         let redacted = |error: anyhow::Error| anyhow!(redactor.redact(&error.to_string()));
         if args.dry_run.as_deref().is_some_and(|mode| !matches!(mode, "none" | "false")) {
             let mut plan =

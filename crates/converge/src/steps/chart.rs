@@ -130,6 +130,7 @@ pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) 
     drop(pinned);
 
     let cluster = project.cluster_for(Holder::Release(spec.id.clone()), entry.delete_data);
+    let cluster = cluster.with_secrets(redactor.secrets());
     let progress = match desired.plan().settings.suspend_unavailable_webhooks {
         true => upgrade_past_dead_webhooks(&context, &cluster, &spec).await,
         false => gco_release::upgrade_install(&cluster, &spec, context.deadline).await.map_err(Error::from),
