@@ -20,7 +20,7 @@ def ports(key, *pairs):
 
 CONTAINER = {
     "image": ["example.test/app:1", "example.test/app:2", "example.test/app", "example.test:5000/app:latest"],
-    "imagePullPolicy": [ABSENT, ABSENT, None, "Always", "Never"],
+    "imagePullPolicy": [ABSENT, ABSENT, None, "", "Always", "Never"],
     "args": [ABSENT, None, ["a"], ["b", "a"]],
     "env": [
         ABSENT,
@@ -131,6 +131,7 @@ OBJECTS = [
         ports=[
             [{"port": 80}],
             [{"port": 80, "targetPort": "http", "nodePort": None}],
+            [{"port": 80, "targetPort": 0, "protocol": ""}],
             ports("port", ("http", 81)),
             ports("port", ("admin", 81), ("http", 80)),
             [{"name": "tcp", "port": 53}, {"name": "udp", "port": 53, "protocol": "UDP"}],

@@ -33,6 +33,19 @@ def pod_template(workload):
     return (spec["jobTemplate"]["spec"] if "jobTemplate" in spec else spec)["template"]
 
 
+def stand_in_crd(group, version, kind):
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": group,
+        "scope": "Cluster" if kind.startswith("Cluster") else "Namespaced",
+        "names": {"plural": plural, "kind": kind},
+        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+    }
+    approval = {"api-approved.kubernetes.io": "unapproved, a stand-in"}
+    return resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", approval, spec=spec)
+
+
 @dataclass
 class RoundTrip:
     helm3: Command
@@ -48,10 +61,34 @@ class RoundTrip:
         before = self.shared_objects()
         self.kube.create(resource("v1", "Namespace", self.namespace))
         try:
+            self.supply_prerequisites()
             return self.steps()
         finally:
             self.helm3("uninstall", "rel", "-n", self.namespace, "--no-hooks", check=False)
             self.erase(self.shared_objects() - before)
+
+    def supply_prerequisites(self):
+        """Makes the namespaces that the chart expects, and stand-ins for the CRDs of other charts."""
+        render = ("template", "rel", *self.chart, "-n", self.namespace, "--include-crds", "--kube-version=1.34.0")
+        objects = parse_manifest(self.helm3(*render, check=False).stdout)
+        made = {body["metadata"]["name"] for body in objects if body["kind"] == "Namespace"}
+        for name in {body["metadata"].get("namespace") or self.namespace for body in objects} - made:
+            wait_for(lambda name=name: self.has_namespace(name), f"the namespace {name}")
+        defined = {body["spec"]["group"] for body in objects if body["kind"] == "CustomResourceDefinition"}
+        served = {group["name"] for group in self.kube.request("GET", "/apis")["groups"]}
+        for api_version, kind in {(body["apiVersion"], body["kind"]) for body in objects}:
+            group, _, version = api_version.rpartition("/")
+            if "." in group and group not in defined | served:
+                self.kube.apply(stand_in_crd(group, version, kind))
+                wait_for(lambda key=f"{kind}.{group}": self.is_served(key), f"the kind {kind}")
+
+    def has_namespace(self, name):
+        live = self.kube.get("Namespace", name) or self.kube.create(resource("v1", "Namespace", name))
+        return "deletionTimestamp" not in live["metadata"]
+
+    def is_served(self, kind):
+        with contextlib.suppress(LookupError, ApiError):
+            return self.kube.list(kind) == []
 
     def steps(self):
         target = ("-n", self.namespace, "--timeout", "40s")

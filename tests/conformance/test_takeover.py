@@ -3,6 +3,8 @@
 import collections
 import os
 
+import pytest
+
 from bed.commands import CommandError
 from rendering import corpus_cases
 from takeover import NotServedError, RoundTrip
@@ -11,6 +13,7 @@ from takeover import NotServedError, RoundTrip
 CHOSEN = set(filter(None, os.environ.get("TAKEOVER_CHARTS", "").split(",")))
 
 
+@pytest.mark.timeout(3 * 3600)
 def test_helm_3_releases_pass_through_gco_and_back(chart_corpus, helm3, helm, gco, kube, audit, name):
     cases = [case for case in corpus_cases(chart_corpus) if case.name == "default"]
     assert {case.chart for case in cases} >= CHOSEN

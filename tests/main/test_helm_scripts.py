@@ -18,7 +18,8 @@ def test_get_and_status_print_what_helm_prints(release, helm):
     assert "hunter2" not in json.dumps(outcome)
 
     place = ("app", "-n", release.namespace)
-    for arguments in ("values", "values --all -o yaml", "values --revision 1 -o json", "manifest", "notes", "hooks"):
+    values = ("values", "values --all -o yaml", "values --revision 1 -o json", "values --revision 1 --all -o json")
+    for arguments in (*values, "manifest", "notes", "hooks"):
         command = ("get", *arguments.split(), *place)
         assert release.gco("helm", *command).stdout == helm(*command).stdout, arguments
 

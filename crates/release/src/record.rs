@@ -176,23 +176,6 @@ impl Record {
     }
 }
 
-/// Writes whole floats as integers, as Go does, so that values compare equal whoever stored them.
-pub fn as_go_writes(values: &Map<String, Value>) -> Map<String, Value> {
-    fn convert(value: &Value) -> Value {
-        match value {
-            Value::Number(number) => match number.as_f64() {
-                Some(float) if float.fract() == 0.0 && float.abs() < 2f64.powi(53) => (float as i64).into(),
-                Some(float) if !number.is_i64() => float.into(),
-                _ => value.clone(),
-            },
-            Value::Array(items) => items.iter().map(convert).collect(),
-            Value::Object(map) => Value::Object(as_go_writes(map)),
-            _ => value.clone(),
-        }
-    }
-    values.iter().map(|(key, value)| (key.clone(), convert(value))).collect()
-}
-
 fn pack(json: &[u8], level: Compression) -> std::io::Result<String> {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), level);
     gzip.write_all(json)?;
@@ -257,7 +240,7 @@ mod tests {
     #[test]
     fn whole_floats_are_stored_as_integers() {
         let values = json!({"a": [1e6, 0.5], "b": {"c": 3}});
-        let stored = Value::Object(as_go_writes(values.as_object().unwrap()));
+        let stored = Value::Object(gco_chart::values::as_go_writes(values.as_object().unwrap()));
         assert_eq!(stored.to_string(), r#"{"a":[1000000,0.5],"b":{"c":3}}"#);
     }
 }

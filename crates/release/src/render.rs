@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use crate::manifest::{self, Item};
-use crate::record::{Hook, Record, as_go_writes};
+use crate::record::{Hook, Record};
 use crate::{CrdPolicy, Definitions, Error, ReleaseSpec};
 
 /// The objects in the `crds/` folders of the chart and its enabled subcharts.
@@ -160,7 +160,7 @@ pub async fn render(
             namespace: spec.id.namespace,
             version: revision,
             chart: gco_chart::record(&spec.chart, &spec.values)?,
-            config: as_go_writes(&spec.values),
+            config: gco_chart::values::as_go_writes(&spec.values),
             secrets,
             manifest,
             hooks: hooks.into_iter().map(Hook::from).collect(),

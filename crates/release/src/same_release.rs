@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use gco_chart::values::as_go_writes;
 use gco_k8s::Object;
 use serde_json::Value;
 
 use crate::manifest::{self, Item};
-use crate::record::{Record, as_go_writes};
+use crate::record::Record;
 use crate::render::Lookups;
 use crate::store::Store;
 use crate::{Error, ReleaseSpec, render};

@@ -24,6 +24,23 @@ pub fn from_json_value(value: Value) -> Result<Values, Error> {
     }
 }
 
+/// Writes whole floats as integers, as Go does, so that values compare equal whoever stored them.
+pub fn as_go_writes(values: &Values) -> Values {
+    fn convert(value: &Value) -> Value {
+        match value {
+            Value::Number(number) => match number.as_f64() {
+                Some(float) if float.fract() == 0.0 && float.abs() < 2f64.powi(53) => (float as i64).into(),
+                Some(float) if !number.is_i64() => float.into(),
+                _ => value.clone(),
+            },
+            Value::Array(items) => items.iter().map(convert).collect(),
+            Value::Object(map) => Value::Object(as_go_writes(map)),
+            _ => value.clone(),
+        }
+    }
+    values.iter().map(|(key, value)| (key.clone(), convert(value))).collect()
+}
+
 /// Lays `overlay` over `base`, as a later `-f` does: maps merge, and everything else, null too,
 /// replaces.
 pub fn merge(base: &mut Values, overlay: Values) {

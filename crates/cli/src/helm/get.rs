@@ -70,7 +70,9 @@ pub async fn run(command: Command, context: &Context<'_>) -> Result<()> {
 
 fn computed(details: &Details) -> Result<Value> {
     let map = |value: &Value| value.as_object().cloned().unwrap_or_default();
-    Ok(values::computed(map(&details.record["chart"]["values"]), &map(&details.record["config"]))?.into())
+    let computed =
+        values::computed(map(&details.record["chart"]["values"]), &map(&details.record["config"]))?;
+    Ok(values::as_go_writes(&computed).into())
 }
 
 fn titled(title: &str, values: &Value) -> Result<String> {

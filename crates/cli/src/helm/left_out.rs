@@ -65,7 +65,8 @@ const FLAGS: &[(&str, &str, Answer)] = &[
         ROLLOUT,
         "--force --force-replace",
         Refuse(
-            "gco takes back edited fields without it; use `kubectl delete` on an object that must be made again",
+            "gco takes back edited fields without it; use `kubectl delete` on an object that must be made again, \
+             which loses any data that it holds",
         ),
     ),
     (

@@ -172,8 +172,7 @@ pub fn shown(address: &str) -> String {
 /// A problem never quotes the file, which holds passwords.
 fn parse(bytes: &[u8]) -> Result<(Value, Vec<Repository>), String> {
     let text = gco_yaml::decode_text(bytes).map_err(|_| "it is not text")?;
-    let mut document =
-        gco_yaml::from_str(&text).map_err(|error| format!("line {} is not valid YAML", error.line))?;
+    let mut document = gco_yaml::from_str(&text).map_err(|error| format!("it is not valid YAML: {error}"))?;
     if document.is_null() {
         document = json!({"apiVersion": "", "generated": "0001-01-01T00:00:00Z"});
     }

@@ -45,9 +45,7 @@ pub fn run(command: Command, context: &Context) -> Result<()> {
     let shown = match command {
         Command::Chart(_) if !context.prints_tables() => return context.emit(chart.metadata(), String::new),
         Values(_) if !context.prints_tables() => {
-            // By way of YAML, which writes a whole number without a fraction.
-            let values = gco_yaml::from_str(&gco_yaml::to_string(&json!(chart.values()))?)?;
-            return context.emit(&values, String::new);
+            return context.emit(&gco_chart::values::as_go_writes(chart.values()), String::new);
         }
         Command::Chart(_) => metadata()?,
         Values(_) => values.unwrap_or_default(),

@@ -70,7 +70,7 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut capabilities = capabilities(&args.kube_version)?;
     capabilities.api_versions.extend_from_slice(&args.api_versions);
 
-    let id = ReleaseId::new(&args.name, &context.offline_namespace());
+    let id = ReleaseId::new(&args.name, context.offline_namespace());
     let values = args.values.load()?;
     let spec = ReleaseSpec {
         // `helm template` does not show templates the kinds of the chart's own crds/.

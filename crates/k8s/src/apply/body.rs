@@ -62,7 +62,8 @@ pub(crate) fn normalized(object: &Object) -> Object {
 fn remove_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            fields.retain(|_, value| !value.is_null());
+            // An empty `protocol` means TCP too, but as part of a list's key it would name another item.
+            fields.retain(|key, value| !(value.is_null() || (key == "protocol" && value == "")));
             let structs = fields.iter_mut().filter(|(key, _)| !is_string_map(key));
             structs.for_each(|(_, value)| remove_nulls(value));
         }

@@ -177,7 +177,7 @@ impl<'a> Write<'a> {
 
     fn may_pass_client_side(&self, refusal: &Error) -> bool {
         refusal.reason() == Some(&Reason::Invalid)
-            && !(self.options.strict && !status::undeclared_fields(refusal.server_message()).is_empty())
+            && (!self.options.strict || status::undeclared_fields(refusal.server_message()).is_empty())
     }
 
     /// Warns that a client-side write was needed, or picks the more telling of the two refusals.

@@ -55,12 +55,9 @@ impl LiveView {
             {
                 let status = paint(style(row), &row.status);
                 // Many messages begin with their status.
-                let rest = row
-                    .message
-                    .strip_prefix(&row.status)
-                    .and_then(|rest| rest.trim_start_matches(':').strip_prefix(' '));
-                let line =
-                    format!("{prefix}{}: {status} {}", row.name, cut(rest.unwrap_or(&row.message), 200));
+                let (first, rest) = row.message.split_once(' ').unwrap_or((&row.message, ""));
+                let message = if first.trim_end_matches(':') == row.status { rest } else { &row.message };
+                let line = format!("{prefix}{}: {status} {}", row.name, cut(message, 200));
                 if self.logged.insert((index, row.name.clone()), line.clone()).as_ref() != Some(&line) {
                     output::note(line.trim_end());
                 }
