@@ -212,6 +212,7 @@ def test_lint_fails_the_charts_that_helm_fails(ours, theirs, tmp_path):
         "syntax": (["{{ if }}"], {}),
         "yaml": (["a: b: c"], {}),
         "joined": ([yaml.safe_dump(good) + "---" + yaml.safe_dump(config_map("b"))], {}),
+        "commented": ([yaml.safe_dump(good) + "---# b\n" + yaml.safe_dump(config_map("b"))], {}),
         "name": ([config_map("Upper")], {}),
         "indent": (["  kind: ConfigMap\n  metadata: {name: a}"], {}),
         "deprecated": ([resource("batch/v1beta1", "CronJob", "a")], {}),

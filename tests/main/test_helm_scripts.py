@@ -1,9 +1,11 @@
 """The `gco helm` commands that deployment scripts run against a cluster. Real Helm gives the expected results."""
 
 import json
+import time
 
 import pytest
 
+from bed import wait_for
 from releases import config_map, hook, job, write_chart
 
 SEEN = config_map("seen", values="{{ toJson .Values | b64enc }}")
@@ -43,6 +45,9 @@ def test_list_and_history_choose_as_helm_does(release, helm):
     release.chart(config_map("{{ .Release.Name }}"))
     for name in ("web", "app", "gone"):
         gco("install", name, release.folder)
+    # Helm sorts by whole seconds, and breaks ties at random.
+    installed = int(time.time())
+    wait_for(lambda: time.time() >= installed + 1, "the next second")
     gco("upgrade", "app", release.folder, "--set", "a=1")
     gco("uninstall", "gone", "--keep-history")
     release.chart(config_map("Not valid"))

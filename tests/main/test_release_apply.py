@@ -76,7 +76,7 @@ def test_an_unknown_field_is_left_out_and_is_no_drift_until_the_kind_has_it(rele
     assert all(field in warnings for field in ("colour", "spec.shape", "spec.weight")), warnings
     assert methods(release) == ["csa"]
 
-    wait_for(lambda: f"apis/{group}/v1" in kube.request("GET", "/openapi/v3")["paths"], "the CRD's schema")
+    wait_for(lambda: f"apis/{group}/v1" in kube.request("GET", "/openapi/v3"), "the CRD's schema")
     mark = audit.mark()
     assert release.upgrade()["action"] == "unchanged"
     assert audit.writes(mark, release.namespace) == []

@@ -13,9 +13,11 @@ pytest_plugins = ["safety"]
 
 MISSPELT = deployment("web")
 MISSPELT["spec"]["replicsa"] = 2
+NEGATIVE = deployment("web")
+NEGATIVE["spec"]["replicas"] = -1
 # Each with the word that its refusal must name.
 UNACCEPTABLE = {
-    "replicsa": MISSPELT,
+    "replicas": NEGATIVE,
     "ConfgMap": resource("v1", "ConfgMap", "typo"),
     "PodSecurityPolicy": resource("policy/v1beta1", "PodSecurityPolicy", "retired"),
     "no-such-namespace": placed(config_map("homeless"), "no-such-namespace"),
@@ -41,6 +43,18 @@ def test_a_hook_that_the_server_would_refuse_fails_the_plan(local, word):
     local.chart("app", hook(copy.deepcopy(UNACCEPTABLE[word]), "post-install"))
     plan = local.plan()
     assert plan.code == 1 and word in repr(plan), plan
+
+
+def test_an_unknown_field_fails_a_manifests_plan_and_is_a_remark_in_a_charts(local):
+    local.manifest("new.yaml", MISSPELT)
+    plan = local.plan()
+    assert plan.code == 1 and "replicsa" in plan.changes[0]["refusal"], plan
+
+    local.manifest("new.yaml")
+    for template in MISSPELT, hook(copy.deepcopy(MISSPELT), "post-install"):
+        local.chart("app", template)
+        plan = local.plan()
+        assert plan.code == 2 and "replicsa is left out" in plan.remarks, plan
 
 
 def test_a_hook_is_a_change_only_where_it_replaces_what_is_no_hook(local, kubectl):

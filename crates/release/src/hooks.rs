@@ -50,12 +50,12 @@ impl Task {
     }
 
     /// Tries the object by a dry run. It is `Recreated` only if it would replace something that is no hook.
-    pub async fn plan(&self, store: &Store, take_ownership: bool) -> Result<Change, Error> {
+    pub async fn plan(&self, store: &Store, batch: &Batch, take_ownership: bool) -> Result<Change, Error> {
         let (cluster, options) = (&store.cluster, ApplyOptions { recreate: true, ..apply::options(false) });
         let live =
             if self.object.name().is_empty() { None } else { cluster.find(&self.object.reference()).await? };
         let mut change =
-            cluster.plan_over(&self.object, live.clone(), LastApplied::Unknown, &options).await?;
+            batch.plan(cluster, &self.object, live.clone(), LastApplied::Unknown, &options).await?;
         let Some(live) = live.filter(|live| !live.is_crd() && !live.is_terminating()) else {
             return Ok(change);
         };

@@ -140,7 +140,9 @@ async fn revision(
     let mut defined = defined(spec, content);
     defined.learn(&crate::rollout::hook_crds(record)?);
     let tasks = due_tasks(record, &journal.goal, spec.rollout.no_hooks)?;
-    changes.extend(hook_changes(store, spec, &tasks, defined.clone(), &changes).await?);
+    let batch = Batch::default();
+    changes.extend(hook_changes(store, &batch, spec, &tasks, defined.clone(), &changes).await?);
+    journal.warn(batch.take_warnings());
     Ok(Plan {
         action: journal.goal.action(),
         revision: record.version,
@@ -174,12 +176,13 @@ fn describe(tasks: &[(&str, Task)]) -> Vec<String> {
 /// The hooks that would be refused, or would delete an object that is no hook. A plan lists no other hook as a change.
 async fn hook_changes(
     store: &Store,
+    batch: &Batch,
     spec: &ReleaseSpec,
     tasks: &[(&str, Task)],
     mut defined: Definitions,
     others: &[Change],
 ) -> Result<Vec<Change>, Error> {
-    let tries = tasks.iter().map(|(_, task)| task.plan(store, spec.rollout.take_ownership));
+    let tries = tasks.iter().map(|(_, task)| task.plan(store, batch, spec.rollout.take_ownership));
     let mut changes = try_concurrently(tries.collect()).await?;
     defined.learn_changes(others);
     defined.review(&store.cluster, &mut changes).await?;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Findings, Severity};
-use crate::{Capabilities, Chart, is_dns_label, split_manifest};
+use crate::{Capabilities, Chart, is_dns_label};
 
 /// An API version, the minor version of Kubernetes that deprecated it, and what replaced it.
 const DEPRECATED: [(&str, u32, &str); 22] = [
@@ -95,9 +95,8 @@ pub(super) fn check_crds(chart: &Chart, found: &mut Findings) {
 /// No objects if any document is malformed, which is reported.
 fn parse(path: &str, text: &str, found: &mut Findings) -> Vec<Value> {
     let has_odd_name = |object: &Value| !matches!(object["metadata"]["name"], Value::Null | Value::String(_));
-    // An install splits at any line that starts with `---`, even where a template has trimmed the newline after it.
-    let as_installed = |_| split_manifest(text).into_iter().map(gco_yaml::from_str).collect::<Result<_, _>>();
-    let problem = match gco_yaml::documents(text).or_else(as_installed) {
+    // Helm takes `---#` as a separator and a comment, which YAML does not. Templates trim their way to it.
+    let problem = match gco_yaml::documents(&text.replace("---#", "--- #")) {
         Err(error) => error.to_string(),
         Ok(all) if !all.iter().all(|one| one.is_object() || one.is_null()) => {
             "a document is not a map".into()
