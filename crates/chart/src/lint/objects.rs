@@ -95,8 +95,12 @@ pub(super) fn check_crds(chart: &Chart, found: &mut Findings) {
 /// No objects if any document is malformed, which is reported.
 fn parse(path: &str, text: &str, found: &mut Findings) -> Vec<Value> {
     let has_odd_name = |object: &Value| !matches!(object["metadata"]["name"], Value::Null | Value::String(_));
+    let follows_separator = |line: &str| {
+        line.strip_prefix("---").is_some_and(|rest| !matches!(rest.trim().chars().next(), None | Some('#')))
+    };
     // Helm takes `---#` as a separator and a comment, which YAML does not. Templates trim their way to it.
     let problem = match gco_yaml::documents(&text.replace("---#", "--- #")) {
+        _ if text.lines().any(follows_separator) => "only a comment may follow `---` on its line".into(),
         Err(error) => error.to_string(),
         Ok(all) if !all.iter().all(|one| one.is_object() || one.is_null()) => {
             "a document is not a map".into()
