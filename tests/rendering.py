@@ -16,6 +16,8 @@ from bed.commands import Command
 type Files = Mapping[str, str | bytes]
 
 CHART_YAML = "apiVersion: v2\nname: {}\nversion: 1.0.0\n"
+# The charts that the slower comparisons take; by default, all of them.
+SAMPLE = set(filter(None, os.environ.get("SAMPLE_CHARTS", "").split(",")))
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,13 @@ def corpus_cases(folder: Path) -> list[Case]:
         arguments = ["template", "rel", str(archives[row["set"], row["chart"]]), "-n", "ns"]
         arguments += ["--kube-version", "1.34.3", "--include-crds", *(f"--values={path}" for path in files)]
         cases.append(Case(row["chart"], row["case"], row["deterministic"] == "yes", tuple(arguments)))
+    return cases
+
+
+def sampled_charts(folder: Path) -> list[Case]:
+    """The default case of each chart in the sample."""
+    cases = [case for case in corpus_cases(folder) if case.name == "default" and (not SAMPLE or case.chart in SAMPLE)]
+    assert cases and {case.chart for case in cases} >= SAMPLE, f"{folder} lacks a chart of {SAMPLE}"
     return cases
 
 

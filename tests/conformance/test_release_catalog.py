@@ -1,6 +1,7 @@
 """Each catalog chart leaves the same live objects whether Helm installs it or gco does."""
 
 import contextlib
+import json
 import re
 from pathlib import Path
 
@@ -11,6 +12,20 @@ from releases import FIELDS_SET_BY_SERVER, decode_record, differing, leaves, par
 
 CATALOG = Path(__file__).parents[2] / "charts.yaml"
 ALLOCATED = {("spec", "clusterIP"), ("spec", "clusterIPs"), ("spec", "volumeName"), ("metadata", "finalizers")}
+
+
+def without_nulls(fields, body):
+    """A field set without the fields that `body` gives as null. Helm owns those, and gco takes them as not set."""
+    kept = {}
+    for name, inner in fields.items():
+        kind, _, key = name.partition(":")
+        part = body.get(key, ...) if kind == "f" and isinstance(body, dict) else ...
+        if kind == "k" and isinstance(body, list):
+            wanted = json.loads(key).items()
+            part = next((item for item in body if all(item.get(field, value) == value for field, value in wanted)), ...)
+        if part is not None:
+            kept[name] = without_nulls(inner, part)
+    return kept
 
 
 class Subject:
@@ -31,13 +46,11 @@ class Subject:
         return self.parse(self.helm("template", *self.arguments, "--include-crds", "--kube-version", "1.34.3").stdout)
 
     def survey(self):
-        """The addresses of the installed chart's objects, and the fields that differ between two renders."""
+        """The installed chart's objects by address, and the fields that differ between two renders."""
         first, second = self.render(), self.render()
         stored = self.parse(self.helm("get", "manifest", self.name, "-n", self.namespace).stdout)
         generated = differing(leaves(first), leaves(second)) if first != second else set()
-        return first.keys() | stored.keys(), {
-            tuple("data" if key == "stringData" else key for key in at) for at in generated
-        }
+        return first | stored, {tuple("data" if key == "stringData" else key for key in at) for at in generated}
 
     def address(self, body):
         group = body["apiVersion"].rpartition("/")[0]
@@ -48,13 +61,12 @@ class Subject:
         with contextlib.suppress(LookupError):
             return self.kube.get(*address)
 
-    def snapshot(self, addresses):
+    def snapshot(self, rendered):
         fields = {}
-        for address in addresses:
+        for address, body in rendered.items():
             live = self.read(address) or {"metadata": {}}
-            owned = [
-                entry["fieldsV1"] for entry in live["metadata"].get("managedFields", []) if entry["manager"] == "helm"
-            ]
+            managers = live["metadata"].get("managedFields", [])
+            owned = [without_nulls(entry["fieldsV1"], body) for entry in managers if entry["manager"] == "helm"]
             for field in FIELDS_SET_BY_SERVER:
                 live["metadata"].pop(field, None)
             live.pop("status", None)

@@ -1,24 +1,18 @@
 """Each real chart goes from a Helm 3 install, through gco's upgrade, repeat and rollback, back to both Helms."""
 
 import collections
-import os
 
 import pytest
 
 from bed.commands import CommandError
-from rendering import corpus_cases
+from rendering import SAMPLE, sampled_charts
 from takeover import NotServedError, RoundTrip
-
-# A comma-separated list of charts; by default, all of them.
-CHOSEN = set(filter(None, os.environ.get("TAKEOVER_CHARTS", "").split(",")))
 
 
 @pytest.mark.timeout(3 * 3600)
 def test_helm_3_releases_pass_through_gco_and_back(chart_corpus, helm3, helm, gco, kube, audit, name):
-    cases = [case for case in corpus_cases(chart_corpus) if case.name == "default"]
-    assert {case.chart for case in cases} >= CHOSEN
     counts, failures = collections.Counter(), {}
-    for index, case in enumerate(case for case in cases if not CHOSEN or case.chart in CHOSEN):
+    for index, case in enumerate(sampled_charts(chart_corpus)):
         chart = (case.arguments[2], *(part for part in case.arguments if part.startswith("--values=")))
         try:
             result = RoundTrip(helm3, helm, gco, kube, audit, f"{name}-{index}", chart).run()
@@ -33,4 +27,4 @@ def test_helm_3_releases_pass_through_gco_and_back(chart_corpus, helm3, helm, gc
     print(dict(counts))
     assert failures == {}
     # A bed that serves few of the charts is broken, and so proves nothing.
-    assert counts["not served"] <= (0 if CHOSEN else counts.total() // 4)
+    assert counts["not served"] <= (0 if SAMPLE else counts.total() // 10)
