@@ -172,6 +172,24 @@ def test_only_the_manifests_fields_are_taken_from_another_client(release, kube, 
     helm(*release.chart(config_map("settings", stays="4"), web()).upgrade_args())
 
 
+def test_the_nulls_and_empty_fields_that_another_client_applied_follow_the_chart(release, helm):
+    objects = [config_map("settings", stays="1", goes=None), web({"image": "app", "imagePullPolicy": None})]
+    objects[1]["spec"]["template"]["spec"] |= {"serviceAccountName": "new", "serviceAccount": "old"}
+    helm(*release.chart(*objects).upgrade_args())
+    rename_manager(release, objects, "helm-controller")
+    release.chart(config_map("settings", stays="1"), web({"image": "app:1"})).upgrade()
+    assert release.get("ConfigMap", "settings")["data"] == {"stays": "1"}
+    assert container(release)["imagePullPolicy"] == "IfNotPresent"
+    assert "serviceAccountName" not in release.get("Deployment", "web")["spec"]["template"]["spec"]
+
+
+def test_a_dropped_field_goes_though_it_was_written_client_side_with_the_defaults_value(release, helm):
+    release.chart(web({"image": "app"})).upgrade()
+    helm(*release.chart(web({"image": "app:1", "imagePullPolicy": "Always"})).upgrade_args(CLIENT_SIDE))
+    release.chart(web({"image": "app:1"})).upgrade()
+    assert container(release)["imagePullPolicy"] == "IfNotPresent"
+
+
 @pytest.mark.parametrize(("autoscaler", "replicas"), [("in the chart", 3), ("in the cluster", 3), (None, 1)])
 def test_a_dropped_replica_count_stays_only_for_an_autoscaler(release, kube, autoscaler, replicas):
     target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}

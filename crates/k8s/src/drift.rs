@@ -8,7 +8,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::apply::body::normalized;
+use crate::apply::body::{normalized, with_nulls};
 use crate::apply::ownership::{Owners, Versions};
 use crate::fieldset::{self, is_leaf, unite};
 use crate::json::{child_path, child_pointer, covers, entries, has_key, is_zero, items, remove_pointer};
@@ -86,6 +86,8 @@ pub(crate) struct Prepared {
     pub body: Object,
     /// The last applied object in the same form; null unless all of it is known.
     pub last: Value,
+    /// The same with its nulls, which a client that applied it owns.
+    last_with_nulls: Value,
     /// Each with its JSON pointer. Meaningful only if the desired object is what was last applied.
     pub drift: Vec<(String, Drift)>,
     /// A changed replica count that was left out because other automation owns the field. The caller puts it back
@@ -96,6 +98,11 @@ pub(crate) struct Prepared {
 impl Prepared {
     pub fn versions<'a>(&'a self, live: &'a Value) -> Versions<'a> {
         Versions { live, last: &self.last, body: &self.body }
+    }
+
+    /// [`Owners::inherit`], for this object.
+    pub fn inherit(&self, owners: &mut Owners, live: &Object) {
+        owners.inherit(live, Versions { last: &self.last_with_nulls, ..self.versions(live) });
     }
 
     pub fn into_drift(self) -> Vec<Drift> {
@@ -110,27 +117,30 @@ pub(crate) fn prepare(
     manager: &str,
     last: LastApplied,
 ) -> Result<Prepared, Error> {
-    let mut prepared = Prepared {
-        body: normalized(desired),
-        last: Value::Null,
-        drift: Vec::new(),
-        contested_replicas: None,
-    };
-    prepared.last = match last {
-        LastApplied::Same => (*prepared.body).clone(),
+    let earlier = match last {
+        LastApplied::Same => Some(desired.clone()),
         LastApplied::Was(last) if last["metadata"].is_object() => {
             let mut last = last.clone();
             last["kind"] = desired.kind().into();
-            Object::new(last).map(|last| normalized(&last).into_value()).unwrap_or_default()
+            Object::new(last).ok()
         }
-        _ => Value::Null,
+        _ => None,
+    };
+    let last_as =
+        |form: fn(&Object) -> Object| earlier.as_ref().map_or(Value::Null, |last| form(last).into_value());
+    let mut prepared = Prepared {
+        body: normalized(desired),
+        last: last_as(normalized),
+        last_with_nulls: last_as(with_nulls),
+        drift: Vec::new(),
+        contested_replicas: None,
     };
     if desired.is("", "Secret") {
         secret::generate_keys(&mut prepared.body, live)?;
     }
     let Some(live) = live else { return Ok(prepared) };
     let mut owners = Owners::new(items(&live["metadata"]["managedFields"]), manager, live.api_version());
-    owners.inherit(live, prepared.versions(live));
+    prepared.inherit(&mut owners, live);
 
     if desired.annotation(HPA_ANNOTATION) == Some("true") && live["spec"]["replicas"].is_number() {
         // Leaving out a field that only we own would reset it to 1.

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::json::text;
 use crate::{Object, secret};
 
 /// Fields that the server sets, and that it refuses or ignores in an apply.
@@ -14,6 +15,7 @@ const SERVER_METADATA: &[&str] = &[
     "selfLink",
     "uid",
 ];
+const POD_SPECS: [&str; 3] = ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
 /// The fields of built-in kinds whose keys the user chooses, and whose values are text.
 const STRING_MAPS: &[&str] = &[
     "annotations",
@@ -40,6 +42,16 @@ pub(crate) fn is_built_in(object: &Object) -> bool {
 
 /// `object` without what the server sets, and in the form that the server stores.
 pub(crate) fn normalized(object: &Object) -> Object {
+    let mut body = with_nulls(object);
+    // In a schema or a custom resource, null can be a value.
+    if is_built_in(object) && !object.is_crd() {
+        remove_nulls(body.value_mut());
+    }
+    body
+}
+
+/// As [`normalized`], but the nulls stay, as they do in what Helm sends.
+pub(crate) fn with_nulls(object: &Object) -> Object {
     let mut body = object.clone();
     for field in SERVER_METADATA {
         body.remove(&["metadata", field]);
@@ -50,9 +62,16 @@ pub(crate) fn normalized(object: &Object) -> Object {
     if body.kind() == "ClusterRole" && body["aggregationRule"].is_object() {
         body.remove(&["rules"]);
     }
-    // In a schema or a custom resource, null can be a value.
-    if is_built_in(object) && !object.is_crd() {
-        remove_nulls(body.value_mut());
+    if is_built_in(object) {
+        for pointer in POD_SPECS {
+            // The server overwrites the deprecated field with its successor.
+            if let Some(pod) = body.value_mut().pointer_mut(pointer)
+                && pod["serviceAccount"].is_string()
+                && !text(&pod["serviceAccountName"]).is_empty()
+            {
+                pod["serviceAccount"] = pod["serviceAccountName"].clone();
+            }
+        }
     }
     body
 }

@@ -75,18 +75,22 @@ impl Owners {
                 .map(|(key, _)| annotations.get(field(key)).is_some());
             let sent_manifest = owned.next() == Some(true) && owned.all(|owned| owned);
             // An applier that has only some of the fields shares them on purpose.
-            if Manager(entry).applied() && !sent_manifest {
-                continue;
-            }
+            let client = match (Manager(entry).applied(), sent_manifest) {
+                (true, false) => continue,
+                (true, true) => Client::AppliedManifest,
+                (false, true) => Client::WroteManifest,
+                (false, false) => Client::Unknown,
+            };
             if object.is("", "Secret") && sent_manifest {
                 fieldset::fold_string_data(&mut entry["fieldsV1"]);
             }
-            let taken = take_manifest_fields(&mut entry["fieldsV1"], versions, "", sent_manifest);
+            let taken = take_manifest_fields(&mut entry["fieldsV1"], versions, "", client);
             fieldset::unite(&mut self.own["fieldsV1"], &taken);
         }
     }
 
-    /// Takes the stale defaults and the edited copies of our list items, so that the apply removes them.
+    /// Takes the stale defaults, the dropped fields that nobody owns and the edited copies of our list items, so that
+    /// the apply removes them.
     pub fn claim_obsolete(&mut self, object: &Object, versions: Versions) {
         let mut search = Search {
             owners: self,
@@ -133,31 +137,46 @@ impl Owners {
     }
 }
 
+/// What another manager's entry shows it to have done.
+#[derive(Clone, Copy, PartialEq)]
+enum Client {
+    Unknown,
+    /// It sent the last manifest client-side, and so also owns the defaults.
+    WroteManifest,
+    /// It applied the last manifest, and so owns exactly its fields, even those that are null or empty.
+    AppliedManifest,
+}
+
 /// Takes out of another manager's `fields` those that still have the value of the last manifest, and returns them.
-fn take_manifest_fields(fields: &mut Value, parent: Versions, holder: &str, sent_manifest: bool) -> Value {
+fn take_manifest_fields(fields: &mut Value, parent: Versions, holder: &str, client: Client) -> Value {
     let mut taken = fieldset::empty();
     let has_quantities = matches!(holder, "f:limits" | "f:requests" | "f:hard" | "f:capacity" | "f:emptyDir");
     let Some(fields) = fields.as_object_mut() else { return taken };
     fields.retain(|name, part| {
         let child = parent.child(name);
-        if child.last.is_null() {
-            return true;
-        }
         let is_dropped = child.body.is_null();
-        let is_whole = if is_leaf(part) && has_quantities {
+        let is_blank =
+            select_all(parent.last, name).first().is_some_and(|last| last.is_null() || *last == "");
+        let is_whole = if client == Client::AppliedManifest && is_leaf(part) && is_blank {
+            true
+        } else if child.last.is_null() {
+            return true;
+        } else if client == Client::AppliedManifest && is_leaf(part) && is_dropped {
+            true
+        } else if is_leaf(part) && has_quantities {
             covers_quantity(child.live, child.last)
         } else if is_leaf(part) {
             let all = |side| select_all(side, name).into_iter().cloned().collect::<Value>();
             let (live, last) = (all(parent.live), all(parent.last));
             // What the live value has beyond the manifest's is a default, unless somebody edited it.
-            covers(&live, &last) && (sent_manifest || is_dropped || covers(&last, &live))
+            covers(&live, &last) && (client != Client::Unknown || is_dropped || covers(&last, &live))
         } else {
             // The manager that made a mapping also owns the defaults in it, which would keep it from going.
             let made_it = part.get(ITSELF).is_some() && child.last.is_object();
             is_dropped && name.strip_prefix("f:").is_none_or(|key| made_it && !is_string_map(key))
         };
         if !is_whole {
-            let inner = take_manifest_fields(part, child, name, sent_manifest);
+            let inner = take_manifest_fields(part, child, name, client);
             if is_leaf(&inner) {
                 return true;
             }
@@ -183,10 +202,19 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn mapping(&mut self, versions: Versions, holder: &str) {
+        let ours = fieldset::at(self.owners.ours(), &self.path).unwrap_or(&Value::Null);
         if self.has_defaults {
-            let ours = fieldset::at(self.owners.ours(), &self.path).unwrap_or(&Value::Null);
             for key in defaults::stale(holder, versions.live, versions.body, ours) {
                 self.claim(field(key), |owner| !owner.applied());
+            }
+        }
+        // A client-side write does not come to own a field to which it gives the default's value.
+        if self.path.first() == Some(&field("spec")) && !is_leaf(ours) {
+            for (key, last) in entries(versions.last) {
+                let live = &versions.live[key];
+                if versions.body.get(key).is_none() && !live.is_null() && covers(live, last) {
+                    self.claim(field(key), |_| false);
+                }
             }
         }
         for (key, _) in entries(versions.body) {

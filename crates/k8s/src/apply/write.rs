@@ -133,7 +133,7 @@ impl<'a> Write<'a> {
         let migrated = managers::migrated(live, manager, predecessors);
         let entries = migrated.as_deref().unwrap_or(items(&live["metadata"]["managedFields"]));
         let mut owners = Owners::new(entries, manager, live.api_version());
-        owners.inherit(live, versions);
+        self.prepared.inherit(&mut owners, live);
         owners.claim_obsolete(live, versions);
         self.released.iter().for_each(|path| owners.release(path));
         owners
