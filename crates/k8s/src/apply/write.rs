@@ -37,7 +37,10 @@ impl<'a> Write<'a> {
         if !matches!(last, LastApplied::Same) {
             prepared.drift.clear();
         }
-        cluster.excuse_undeclared(&mut prepared).await?;
+        // A strict write lets the server judge: its OpenAPI document lags behind a CRD that has just gained the field.
+        if !options.strict {
+            cluster.excuse_undeclared(&mut prepared).await?;
+        }
         let cluster = cluster.clone();
         Ok(Self { cluster, dry_run: false, batch, options, desired, prepared, released: Vec::new() })
     }

@@ -250,6 +250,13 @@ async fn unknown_fields_fail_at_once_or_are_dropped_on_request() {
         bed.cluster.apply(&odd, Unknown, &lenient).await.unwrap().live["spec"]["ports"][0]["port"],
         80
     );
+
+    assert_eq!(bed.cluster.apply(&odd, Same, &lenient).await.unwrap().action, Action::Unchanged);
+    let error = bed.cluster.apply(&odd, Same, &ApplyOptions::new("gco")).await.unwrap_err();
+    assert!(
+        error.to_string().contains("not declared"),
+        "a strict write tries the dropped field again: {error}"
+    );
 }
 
 #[tokio::test]
