@@ -189,6 +189,9 @@ def test_crd_policies_create_upgrade_and_skip(release, kube, group):
 
     release.chart(widget(group, "w", size="s", shape="round"), crds=[widget_crd(group, ("size", "shape"))])
     assert "spec.shape is left out" in release.upgrade()["warnings"][0]
+    # Once the schema is published, the dropped field is no drift. The upgrade must apply it all the same.
+    wait_for(lambda: f"apis/{group}/v1" in str(kube.request("GET", "/openapi/v3")), "the published schema")
+    assert release.upgrade()["action"] == "unchanged"
     release.upgrade("--crds", "upgrade")
     assert release.get(f"Widget.{group}", "w")["spec"] == {"size": "s", "shape": "round"}
 

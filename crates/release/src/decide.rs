@@ -27,7 +27,7 @@ pub struct Current {
     pub stored: Stored,
     pub content: Content,
     pub crds_are_due: bool,
-    /// Whether each object is missing or edited.
+    /// Whether each object is missing or edited, or its CRD is due.
     pub to_repair: Vec<bool>,
 }
 
@@ -108,7 +108,11 @@ async fn examine(
     }
     let checks = items.iter().map(|item| needs_repair(store, item, spec.rollout.take_ownership));
     let due = apply::due_crds(&store.cluster, crds, spec.crds);
-    let (to_repair, due) = futures::try_join!(try_concurrently(checks.collect()), due)?;
+    let (mut to_repair, due) = futures::try_join!(try_concurrently(checks.collect()), due)?;
+    // These were judged by a schema that is about to change, and the new one may have a field that was left out.
+    for (item, repair) in items.iter().zip(&mut to_repair) {
+        *repair |= due.iter().any(|crd| crd.object["spec"]["group"] == item.object.group());
+    }
     let crds_are_due = !due.is_empty();
     let content = Content { previous: PreviousObjects::unchanged(&items), items, crds: std::mem::take(crds) };
     Ok(Some(Current { stored, content, crds_are_due, to_repair }))
