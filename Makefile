@@ -9,7 +9,6 @@ BIN := "$(TOOLS)/bin"
 PYTHON := PYTHONPATH=tests:scripts $(BIN)/python
 PYTEST := $(BIN)/pytest $(PYTEST_ARGS)
 SHELL_SCRIPTS = $(shell grep -lE '^.!/usr/bin/env bash|shell=bash' -d skip scripts/* .ci/*)
-TEMPLATES = $(wildcard sam/*.yaml templates/*.yaml templates/*/*.yaml)
 LAMBDA_TARGET_x86_64 := --x86-64
 LAMBDA_TARGET_arm64 := --arm64
 # With full RELRO, rustc calls other crates through the GOT, whose 70,000 entries every start must relocate. So ask rustc
@@ -75,9 +74,9 @@ lint: tools ## Run the linters
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/shellcheck $(SHELL_SCRIPTS)
-	$(BIN)/cfn-lint $(TEMPLATES)
+	scripts/lint-aws
+	$(PYTEST) tests/lint
 	scripts/lint-security
-	$(PYTHON) scripts/lint_machines.py sam/*.asl.json
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps --locked --document-private-items
 

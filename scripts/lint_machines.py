@@ -1,31 +1,30 @@
-"""Checks the routes of state machine definitions. The emulator accepts a dangling Next; Step Functions does not."""
+"""Checks state machine definitions with asl-validator, and for two faults that it misses.
+
+    lint_machines.py ASL_VALIDATOR DEFINITION...
+
+The emulator runs many a definition that Step Functions refuses.
+"""
 
 import json
+import re
+import subprocess
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 type Json = dict[str, Any]
 
-JSONPATH_FIELDS = {"InputPath", "ItemsPath", "OutputPath", "Parameters", "Result", "ResultPath", "ResultSelector"}
 
-
-def machines(machine: Json) -> Iterator[Json]:
-    """The machine, and every branch and iterator in it."""
-    yield machine
-    for state in machine["States"].values():
-        for inner in [*state.get("Branches", []), *filter(None, [state.get("ItemProcessor")])]:
-            yield from machines(inner)
-
-
-def targets(state: Json) -> list[str]:
-    routes = [state, *state.get("Choices", []), *state.get("Catch", [])]
-    return [route[key] for route in routes for key in ("Next", "Default") if key in route]
+def substituted(text: str) -> str:
+    """As CloudFormation fills in DefinitionSubstitutions. All but the partition are functions."""
+    return re.sub(
+        r"\$\{(\w+)\}", r"arn:aws:lambda:us-east-1:111122223333:function:\1", text.replace("${Partition}", "aws")
+    )
 
 
 def route_problems(machine: Json) -> Iterator[str]:
+    """asl-validator lets a route leave its branch, and takes a loop that nothing enters for reachable."""
     states: dict[str, Json] = machine["States"]
     reached: set[str] = set()
     frontier = [machine["StartAt"]]
@@ -35,27 +34,20 @@ def route_problems(machine: Json) -> Iterator[str]:
             yield f"a route leads to {name!r}, which is not a state of the same branch"
         elif name not in reached:
             reached.add(name)
-            frontier += targets(states[name])
+            routes = [states[name], *states[name].get("Choices", []), *states[name].get("Catch", [])]
+            frontier += [route[key] for route in routes for key in ("Next", "Default") if key in route]
     for name, state in states.items():
         if name not in reached:
             yield f"nothing leads to {name!r}"
-        if state["Type"] not in ("Choice", "Fail", "Succeed") and ("Next" in state) == bool(state.get("End")):
-            yield f"{name!r} needs either Next or End"
+        for inner in [*state.get("Branches", []), *filter(None, [state.get("ItemProcessor")])]:
+            yield from route_problems(inner)
 
 
-def problems(definition: Json) -> Iterator[str]:
-    for machine in machines(definition):
-        yield from route_problems(machine)
-    states = [item for machine in machines(definition) for item in machine["States"].items()]
-    for name, count in Counter(name for name, _ in states).items():
-        if count > 1 or len(name) > 80:
-            yield f"{name!r} must be unique in the whole machine, and at most 80 characters"
-    if definition.get("QueryLanguage") == "JSONata":
-        for name, state in states:
-            for field in sorted(JSONPATH_FIELDS & state.keys()):
-                yield f"{name!r} has {field}, which JSONata states do not take"
+def problems(validator: str, path: str) -> list[str]:
+    text = substituted(Path(path).read_text())
+    verdict = subprocess.run([validator, "--json-definition", text], capture_output=True, text=True)
+    return [verdict.stdout + verdict.stderr] if verdict.returncode else list(route_problems(json.loads(text)))
 
 
 if __name__ == "__main__":
-    found = [f"{path}: {problem}" for path in sys.argv[1:] for problem in problems(json.loads(Path(path).read_text()))]
-    sys.exit("\n".join(found) or 0)
+    sys.exit("\n".join(f"{path}: {it}" for path in sys.argv[2:] for it in problems(sys.argv[1], path)) or 0)
