@@ -42,8 +42,14 @@ Parameters:
   LogRetentionDays:
     Type: Number
     Default: 30
+  RetainLogs:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Keep the log group when the stack is deleted.
 
 Conditions:
+  RetainsLogs: !Equals [!Ref RetainLogs, "true"]
   HasCluster: !Not [!Equals [!Ref ClusterName, ""]]
   InVpc: !Not [!Equals [!Select [0, !Ref SubnetIds], ""]]
   Hourly: !Equals [!Ref ScheduleHours, "1"]
@@ -125,6 +131,8 @@ Resources:
 
   Logs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -185,6 +193,12 @@ Resources:
                   Action: states:StartExecution
                   Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${NamePrefix}-converge"
                 - !Ref AWS::NoValue
+              # Lambda deletes its interfaces with this role after the function has left the VPC. The code itself cannot.
+              - Effect: Allow
+                Action: [ec2:DeleteNetworkInterface, ec2:DescribeNetworkInterfaces]
+                Resource: "*"
+                Condition:
+                  "Null": {lambda:SourceFunctionArn: "true"}
               - Sid: CallsThatTakeNoResource
                 Effect: Allow
                 Action:
@@ -253,6 +267,8 @@ Resources:
       MemorySize: 512
       Timeout: 840
       Tracing: Active
+      # An older event would overlap the next check on the shortest schedule. It goes to the dead-letter queue instead.
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 3600}
       Role: !GetAtt Role.Arn
       DeadLetterQueue: {Type: SQS, TargetArn: !GetAtt DeadLetters.Arn}
       LoggingConfig: {LogGroup: !Ref Logs}
