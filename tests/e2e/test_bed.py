@@ -16,6 +16,8 @@ from bed import paths, wait_for
 from bed.kube import ApiError
 from function_zips import pack
 
+pytest_plugins = ["machines"]
+
 POLICY = "arn:aws:eks::aws:cluster-access-policy/"
 TRUST = {"Statement": [{"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"}]}
 
@@ -219,7 +221,7 @@ while True:
 """
 
 
-def test_a_map_runs_one_function_in_parallel(aws, name, tmp_path):
+def test_a_map_runs_one_function_in_parallel(aws, name, tmp_path, machines):
     (tmp_path / "seen").mkdir()
     bootstrap = RENDEZVOUS.format(python=sys.executable, folder=tmp_path / "seen")
     pack("rendezvous", bootstrap.encode(), tmp_path / "code.zip", compress=False)
@@ -246,12 +248,7 @@ def test_a_map_runs_one_function_in_parallel(aws, name, tmp_path):
         },
         "End": {"Type": "Succeed", "Output": "{% $lanes %}"},
     }
-    sfn = aws.client("stepfunctions")
-    definition = json.dumps({"QueryLanguage": "JSONata", "StartAt": "Both", "States": states})
-    machine = sfn.create_state_machine(name=name, definition=definition, roleArn=role)["stateMachineArn"]
-    run = sfn.start_execution(stateMachineArn=machine, name="first")["executionArn"]
-    wait_for(lambda: sfn.describe_execution(executionArn=run)["status"] != "RUNNING", "the execution", 180)
-    ended = sfn.describe_execution(executionArn=run)
+    ended = machines.ended(machines.start(states, [function]))
     assert json.loads(ended.get("output", "null")) == [{"lane": n, "run": "first"} for n in (1, 2, 3)], ended
     aws.client("lambda").delete_function(FunctionName=name)
 
@@ -294,3 +291,34 @@ def test_no_process_outlives_the_beds_owner(ending):
         assert len(members) == 6
         owner.send_signal(ending)
         wait_for(lambda: not any(map(alive, members)), "the bed's processes to end")
+
+
+KEEPING = """
+Transform: AWS::Serverless-2016-10-31
+Parameters: {Keep: {Type: String}, Name: {Type: String}}
+Conditions: {Keeps: !Equals [!Ref Keep, "true"]}
+Resources:
+  Function:
+    Type: AWS::Serverless::Function
+    Properties:
+      FunctionName: !Ref Name
+      Runtime: python3.12
+      Handler: index.handler
+      InlineCode: pass
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 600}
+  Logs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [Keeps, Retain, Delete]
+    UpdateReplacePolicy: !If [Keeps, Retain, Delete]
+    Properties: {LogGroupName: !Ref Name}
+"""
+
+
+@pytest.mark.parametrize("keep", ["true", "false"])
+def test_a_nested_stack_bounds_an_events_age_and_follows_a_conditional_deletion_policy(stacks, aws, name, keep):
+    inner = {"TemplateURL": stacks.upload(KEEPING), "Parameters": {"Keep": keep, "Name": name}}
+    stack = stacks.create(name, {"Resources": {"Inner": {"Type": "AWS::CloudFormation::Stack", "Properties": inner}}})
+    bounds = aws.client("lambda").get_function_event_invoke_config(FunctionName=name, Qualifier="$LATEST")
+    assert bounds["MaximumEventAgeInSeconds"] == 600
+    stack.delete()
+    assert bool(aws.client("logs").describe_log_groups(logGroupNamePrefix=name)["logGroups"]) == (keep == "true")

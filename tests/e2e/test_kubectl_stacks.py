@@ -190,7 +190,7 @@ def test_the_stack_takes_its_settings_and_refuses_subnets_without_a_security_gro
         stacks.create(name, source, required | {"SubnetIds": "subnet-1"})
 
     role = provider.outputs["KubectlRoleArn"]
-    settings = {"SubnetIds": "subnet-1", "SecurityGroupIds": "sg-1", "MemorySize": "384", "RoleArn": role}
+    settings = {"MemorySize": "384", "RoleArn": role}
     stack = stacks.create(name, source, required | settings | {"ExtraEnvironment": "A=b"})
     function = aws.client("lambda").get_function_configuration(FunctionName=stack.outputs["ServiceToken"])
     assert (function["MemorySize"], function["Role"]) == (384, role)

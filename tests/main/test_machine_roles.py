@@ -1,4 +1,4 @@
-"""Each state machine's role covers exactly what it calls. The emulator does not enforce these roles."""
+"""Each state machine's role covers exactly what it calls. A run on the bed would not show a right too many."""
 
 import json
 

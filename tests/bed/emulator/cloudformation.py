@@ -1,5 +1,6 @@
 """Corrections to MiniStack's stack operations, and records for the resource types that it rejects."""
 
+import functools
 import uuid
 
 from ministack.services.cloudformation import _stacks, changesets, engine, handlers, provisioners, stacks
@@ -55,6 +56,9 @@ def install(emulator: Emulator) -> None:
                     raise RuntimeError(f"not attempted, because {name} depends on it")
         return original(resource_type, physical_id, properties, stack_name, logical_id)
 
+    nested = provisioners._RESOURCE_HANDLERS["AWS::CloudFormation::Stack"]
+    nested["delete"] = functools.partial(_delete_nested, nested["delete"])
+
     # DescribeStacks writes this beside a stack's other fields, and would leave out the root.
     @around(handlers, "_stack_drift_information_xml")
     def name_the_root(original, stack):
@@ -68,6 +72,19 @@ def install(emulator: Emulator) -> None:
     def keep_attributes(original, resource_type, physical_id, old, new, stack, logical_id=None, attributes=None):
         known = (_stacks.get(stack) or {}).get("_resources", {}).get(logical_id, {}).get("Attributes")
         return original(resource_type, physical_id, old, new, stack, logical_id, attributes or known)
+
+
+def _delete_nested(original, physical_id: str, properties: dict) -> None:
+    """MiniStack would ignore each DeletionPolicy in a nested stack."""
+    if stack := _stacks.get(provisioners._nested_stack_lookup_name(physical_id)):
+        template, resources = stack["_template"], stack["_resources"]
+        scope = stack["_resolved_params"], stack["_conditions"], template.get("Mappings", {})
+        for name in list(resources):
+            definition = template["Resources"].get(name)
+            policy = stacks._resource_policy(definition, "DeletionPolicy", resources, *scope, stack["StackName"], "")
+            if policy in provisioners._RETAINING_POLICIES:
+                del resources[name]
+    original(physical_id, properties)
 
 
 def _evaluate_conditions(original, template: dict, parameters: dict) -> dict:

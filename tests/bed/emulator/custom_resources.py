@@ -4,6 +4,7 @@ from ministack.services import lambda_svc
 from ministack.services.cloudformation import _stacks, custom_resource
 
 from bed.emulator.plugins import Emulator, around
+from bed.presigned import response_query
 
 UNDOING = {
     "CREATE_IN_PROGRESS": "ROLLBACK_IN_PROGRESS",
@@ -13,6 +14,8 @@ UNDOING = {
 
 def install(_emulator: Emulator) -> None:
     answered_ids: dict[tuple, str | None] = {}
+
+    around(custom_resource, "_response_url")(lambda original, token: f"{original(token)}?{response_query()}")
 
     @around(custom_resource, "deliver_response")
     def remember_id(original, token, answer):
@@ -44,7 +47,7 @@ def install(_emulator: Emulator) -> None:
     def answer_for_the_dead(original, function, event):
         result = original(function, event)
         if result.get("error") and isinstance(event, dict) and "ResponseURL" in event:
-            token = event["ResponseURL"].rpartition("/")[2]
+            token = event["ResponseURL"].partition("?")[0].rpartition("/")[2]
             if not custom_resource._pending.get(token, {}).get("result"):
                 reason = f"TEST BED: the function ended without answering CloudFormation: {result.get('body')}"
                 custom_resource.deliver_response(token, {"Status": "FAILED", "Reason": reason})

@@ -7,12 +7,23 @@ from pathlib import Path
 from ministack import app
 
 from bed import fakes
-from bed.emulator import cloudformation, custom_resources, eks, functions, limits, step_functions, throttle
+from bed.emulator import (
+    cloudformation,
+    custom_resources,
+    eks,
+    executions,
+    functions,
+    limits,
+    roles,
+    step_functions,
+    throttle,
+)
 from bed.emulator.plugins import Emulator
 from bed.state import Bed
 
 emulator = Emulator(Bed.load(Path.cwd()))
 plugins = [importlib.import_module(f"bed.fakes.{module.name}") for module in pkgutil.iter_modules(fakes.__path__)]
-for part in (throttle, cloudformation, custom_resources, eks, functions, limits, step_functions, *plugins):
+corrections = (cloudformation, custom_resources, eks, functions, limits, step_functions, roles, executions)
+for part in (throttle, *corrections, *plugins):
     part.install(emulator)
 app.main()

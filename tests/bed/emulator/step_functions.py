@@ -1,6 +1,5 @@
 """Brings MiniStack's interpreter closer to Step Functions where our machines could tell the difference."""
 
-import copy
 import json
 
 import jsonata
@@ -16,40 +15,15 @@ def install(_emulator: Emulator) -> None:
     compile_expression = jsonata.Jsonata.jsonata
     jsonata.Jsonata.jsonata = staticmethod(lambda text, **_: compile_expression(text, timeout=60_000))
 
-    around(sfn, "_run_sub_machine")(_run_in_own_scope)
     around(sfn, "_run_parallel_branches")(_run_parallel)
     around(sfn, "_apply_output_path")(_succeed_with_output)
     around(sfn, "_apply_state_assign")(_assign_at_once)
     around(sfn, "_add_event")(_limit_payload)
-    around(sfn, "_fail_execution")(_fail_if_running)
+    around(sfn, "_call_lambda")(_name_throttling)
 
 
 def _is_jsonata(state: dict, context: dict | None) -> bool:
     return sfn._state_query_language(state, context) == "JSONata"
-
-
-def _run_in_own_scope(original, states, name, data, execution, context):
-    """A branch or an iteration has its own variables, leaves history, and stops with its execution."""
-    context = {**context, "variables": copy.copy(context.get("variables", {}))}
-    return original(_Traced(states, execution), name, data, execution, context)
-
-
-class _Traced(dict):
-    """The interpreter looks each state up once, on entering it."""
-
-    def __init__(self, states: dict, execution: dict):
-        super().__init__(states)
-        self._execution = execution
-
-    def get(self, name, default=None):
-        if self._execution.get("status", "RUNNING") != "RUNNING":
-            raise sfn._ExecutionError("States.Runtime", "The execution has ended")
-        state = super().get(name, default)
-        if state:
-            sfn._add_event(
-                self._execution, f"{state['Type']}StateEntered", {"stateEnteredEventDetails": {"name": name}}
-            )
-        return state
 
 
 def _run_parallel(original, state, data, execution, context):
@@ -83,6 +57,10 @@ def _limit_payload(original, execution, event_type, details=None):
     return original(execution, event_type, details)
 
 
-def _fail_if_running(original, execution, error, cause):
-    if execution["status"] == "RUNNING":
-        original(execution, error, cause)
+def _name_throttling(original, function, event):
+    try:
+        return original(function, event)
+    except sfn._ExecutionError as error:
+        if error.error == "Lambda.Unknown" and '"__type": "TooManyRequestsException"' in error.cause:
+            raise sfn._ExecutionError("Lambda.TooManyRequestsException", "Rate Exceeded.") from None
+        raise
