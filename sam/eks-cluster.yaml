@@ -16,6 +16,11 @@ Parameters:
   LogRetentionDays:
     Type: Number
     Default: 90
+  RetainLogs:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Keep the log groups when the stack is deleted.
   SubnetIds:
     Type: CommaDelimitedList
     Default: ""
@@ -46,6 +51,7 @@ Parameters:
     Description: Managed policy ARNs to attach to the role made here.
 
 Conditions:
+  RetainsLogs: !Equals [!Ref RetainLogs, "true"]
   MakesRole: !Equals [!Ref CustomLambdaRole, ""]
   ManagesRoles: !Equals [!Ref ManageClusterRoles, "true"]
   PassesRoles: !Not [!Equals [!Join ["", !Ref PassableRoleArns], ""]]
@@ -55,6 +61,8 @@ Conditions:
 Resources:
   Logs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -89,6 +97,12 @@ Resources:
               - Effect: Allow
                 Action: [cloudformation:DescribeStacks, cloudformation:DescribeStackEvents]
                 Resource: !Sub "arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/*"
+              # Lambda deletes its interfaces with this role after the function has left the VPC.
+              - Effect: Allow
+                Action: [ec2:DeleteNetworkInterface, ec2:DescribeNetworkInterfaces]
+                Resource: "*"
+                Condition:
+                  "Null": {lambda:SourceFunctionArn: "true"}
               - !If
                 - InVpc
                 - Effect: Allow
@@ -192,6 +206,8 @@ Resources:
       MemorySize: 256
       Timeout: 300
       Tracing: Active
+      # CloudFormation waits an hour at most. Lambda would deliver a throttled event for six.
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 3600}
       Role: !If [MakesRole, !GetAtt Role.Arn, !Ref CustomLambdaRole]
       LoggingConfig: {LogGroup: !Ref Logs}
       VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]

@@ -30,6 +30,15 @@ Parameters:
   LogRetentionDays:
     Type: Number
     Default: 30
+  RetainLogs:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Keep the log groups when the stack is deleted.
+  ChartMirror:
+    Type: String
+    Default: ""
+    Description: Chart repository (https or s3) that replaces every chart's address.
   MemorySize:
     Type: Number
     Default: 512
@@ -66,6 +75,7 @@ Rules:
         AssertDescription: SubnetIds needs SecurityGroupIds; name a group that may reach the cluster's API on port 443.
 
 Conditions:
+  RetainsLogs: !Equals [!Ref RetainLogs, "true"]
   MakesRole: !Equals [!Ref RoleArn, ""]
   MakesAccessEntry: !And [!Condition MakesRole, !Not [!Equals [!Ref ClusterName, ""]]]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
@@ -75,6 +85,8 @@ Conditions:
 Resources:
   Logs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -121,6 +133,12 @@ Resources:
             Effect: Allow
             Action: [ecr:GetAuthorizationToken, xray:PutTraceSegments, xray:PutTelemetryRecords]
             Resource: "*"
+          # Lambda deletes its interfaces with this role after the function has left the VPC. The code itself cannot.
+          - Effect: Allow
+            Action: [ec2:DeleteNetworkInterface, ec2:DescribeNetworkInterfaces]
+            Resource: "*"
+            Condition:
+              "Null": {lambda:SourceFunctionArn: "true"}
           - !If
             - AssumesRoles
             - {Sid: ActAsRoleArn, Effect: Allow, Action: sts:AssumeRole, Resource: !Ref AssumableRoleArns}
@@ -189,6 +207,15 @@ Resources:
           WAITER_STATE_MACHINE_ARN: !Ref WaiterArn
           FUNCTION_ROLE_ARN: !If [MakesRole, !GetAtt Role.Arn, !Ref RoleArn]
           EXTRA_ENVIRONMENT: !Ref ExtraEnvironment
+          CHART_MIRROR: !Ref ChartMirror
+
+  # CloudFormation waits an hour at most. Lambda would deliver a throttled event for six.
+  EventAge:
+    Type: AWS::Lambda::EventInvokeConfig
+    Properties:
+      FunctionName: !Ref Function
+      Qualifier: $LATEST
+      MaximumEventAgeInSeconds: 3600
 
 Outputs:
   ServiceToken:

@@ -46,6 +46,11 @@ Parameters:
   LogRetentionDays:
     Type: Number
     Default: 30
+  RetainLogs:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Keep the log groups when the stack is deleted.
   AlarmTopicArn:
     Type: String
     Default: ""
@@ -108,6 +113,7 @@ Rules:
         AssertDescription: SubnetIds needs SecurityGroupIds; name a group that may reach the cluster's API on port 443.
 
 Conditions:
+  RetainsLogs: !Equals [!Ref RetainLogs, "true"]
   HasCluster: !Not [!Equals [!Ref ClusterName, ""]]
   HasPrefix: !Not [!Equals [!Ref NamePrefix, ""]]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
@@ -126,6 +132,8 @@ Globals:
     MemorySize: 256
     Timeout: 900
     Tracing: Active
+    # CloudFormation waits an hour at most. Lambda would deliver a throttled event for six.
+    EventInvokeConfig: {MaximumEventAgeInSeconds: 3600}
     Environment:
       Variables:
         STATE_BUCKET: !Ref StateBucket
@@ -219,6 +227,12 @@ Resources:
           - Effect: Allow
             Action: eks:DescribeCluster
             Resource: !Sub "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*"
+          # Lambda deletes its interfaces with this role after the function has left the VPC. The code itself cannot.
+          - Effect: Allow
+            Action: [ec2:DeleteNetworkInterface, ec2:DescribeNetworkInterfaces]
+            Resource: "*"
+            Condition:
+              "Null": {lambda:SourceFunctionArn: "true"}
           - !If
             - InVpc
             - Effect: Allow
@@ -251,6 +265,8 @@ Resources:
 
   FunctionLogs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -416,6 +432,7 @@ Resources:
                   - ec2:DescribeInstances
                   - ec2:DescribeInternetGateways
                   - ec2:DescribeSubnets
+                  - elasticloadbalancing:DescribeListeners
                   - elasticloadbalancing:DescribeLoadBalancers
                   - elasticloadbalancing:DescribeTags
                 Resource: "*"
@@ -573,6 +590,8 @@ Resources:
 
   MachineLogs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -730,6 +749,8 @@ Resources:
         AdditionalIamPolicies: !Join [",", !Ref AdditionalIamPolicies]
         ClusterName: !Ref ClusterName
         SecretPrefix: !Ref SecretPrefix
+        ChartMirror: !Ref ChartMirror
+        RetainLogs: !Ref RetainLogs
         MemorySize: !Ref KubectlMemorySize
         ExtraEnvironment: !Ref KubectlEnvironment
         RoleArn: !Ref KubectlRoleArn
@@ -750,6 +771,7 @@ Resources:
         SubnetIds: !Join [",", !Ref SubnetIds]
         SecurityGroupIds: !Join [",", !Ref SecurityGroupIds]
         AdditionalIamPolicies: !Join [",", !Ref AdditionalIamPolicies]
+        RetainLogs: !Ref RetainLogs
         ManageClusterRoles: !Ref ManageClusterRoles
         PassableRoleArns: !Ref PassableRoleArns
         RolePermissionsBoundary: !Ref RolePermissionsBoundary
@@ -770,6 +792,7 @@ Resources:
         ClusterName: !Ref ClusterName
         StackName: !If [HasDriftStack, !Ref DriftStackName, !Ref AWS::StackId]
         ProjectName: !Ref DriftProjectName
+        RetainLogs: !Ref RetainLogs
         ScheduleHours: !Ref DriftScheduleHours
         Repair: !Ref DriftRepair
 
