@@ -3,8 +3,8 @@
 //! Invariants:
 //! - An answer is at most 4,096 bytes. A long reason is shortened, and attributes that do not fit fail the request.
 //! - A failed Update or Delete keeps the physical id that it came with, unless that is a placeholder.
-//! - A Create that fails before it has made anything gets a placeholder id. The Delete of that id succeeds without
-//!   calling the handler.
+//! - A Create that fails before it has made anything gets a placeholder id. [`crate::placeholder`] says what
+//!   the Delete of that id does.
 //! - Every try sends the same body. The response URL is a credential, and appears in no log or error.
 
 use std::collections::BTreeMap;

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use gco_aws::Aws;
 
+use crate::current::Current;
 use crate::{Error, Stack};
 
-const TIMEOUT: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a stack is doing. Needs `cloudformation:DescribeStacks` and `DescribeStackEvents`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +26,11 @@ pub enum Direction {
 }
 
 impl Direction {
-    /// Asks CloudFormation, and fails if it refuses or does not answer within 20 seconds.
+    /// Asks CloudFormation, and fails if it refuses or does not answer within 30 seconds.
     pub async fn of(aws: &Aws, stack_id: &str) -> Result<Self, Error> {
+        if Current::of(stack_id).is_some_and(|current| current.origin.undoes_create) {
+            return Ok(Self::RollingBack);
+        }
         let cause = match tokio::time::timeout(TIMEOUT, Box::pin(Self::ask(aws, stack_id))).await {
             Ok(Ok(direction)) => return Ok(direction),
             Ok(Err(error)) => error.to_string(),

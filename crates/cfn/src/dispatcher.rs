@@ -1,84 +1,29 @@
-//! Receives Lambda's events, and routes each to a resource, the waiter's poll or the task handler.
+//! Routes each of Lambda's events to a resource, the waiter's poll or the task handler.
 //!
 //! Invariants:
 //! - A custom-resource request is answered or handed to the waiter, whether its handler returns, fails, panics or
-//!   hangs. If neither is possible the invocation fails, so that Lambda retries it.
+//!   hangs. If neither is possible the invocation fails, so that Lambda retries it. Only a repeated delivery may go
+//!   unanswered, when another is at work on the request or has ended it.
 //! - The response URL is read before the rest of the event, so that a malformed request is answered too.
+//! - A handler runs only under the resource's [`Lease`], and so never beside that of a newer request.
 //! - The physical id is chosen before any work, and stays the same through every poll of the request.
 
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use gco_aws::Aws;
-use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep, timeout_at};
-use tracing::{Instrument, Span, field};
+use tracing::Span;
 
-use crate::answer;
-use crate::budget::{self, Budget};
-use crate::event::{Envelope, Event, salvage};
-use crate::provider::CallArguments;
+use crate::budget::Budget;
+use crate::call::{Caller, RequestStatus, superseded, unfinished};
+use crate::event::{Envelope, Event};
+use crate::history::Entry;
+use crate::lease::{Acquired, Claim, Lease};
 use crate::supervisor::{Fault, supervise};
-use crate::waiter::{PendingOutcome, Poll, Record};
-use crate::{Attributes, Error, Outcome, Provider, RequestType, Task, Waiter, logging, properties};
-
-const HANDLER_STACK_BYTES: usize = 16 << 20;
-/// Step Functions refuses a cause of more than 32,768 characters.
-const MAX_TASK_ERROR: usize = 16 << 10;
-
-/// Runs a function until Lambda stops it. Call it from a plain `main`, with `module_path!()` to
-/// name the crate whose log lines are wanted.
-///
-/// `build` cannot fail, because a function that does not start leaves CloudFormation waiting:
-/// report bad settings from the handlers.
-pub fn serve(module: &str, build: impl FnOnce(Aws) -> Provider) -> ExitCode {
-    logging::init(module);
-    match run(Box::new(build)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            tracing::error!(%error, "the function cannot run");
-            ExitCode::FAILURE
-        }
-    }
-}
-
-/// Not generic, so that the Lambda runtime and the AWS configuration are compiled here, and not again in each `main`.
-fn run(build: Box<dyn FnOnce(Aws) -> Provider + '_>) -> Result<(), lambda_runtime::Error> {
-    // Handlers get a runtime of their own, so that they cannot starve the timers and sockets that answer.
-    let workers = Builder::new_multi_thread().thread_stack_size(HANDLER_STACK_BYTES).enable_all().build()?;
-    let aws = workers.block_on(Aws::load(None, None))?;
-    let waiter = Waiter::from_env(&aws);
-    let provider = workers.block_on(async { build(aws) });
-    let dispatcher = Dispatcher::new(provider, waiter, workers.handle().clone());
-
-    let service = service_fn(async |LambdaEvent { payload, context }: LambdaEvent<Box<RawValue>>| {
-        let config = &context.env_config;
-        let invocation = Invocation {
-            deadline: budget::to_instant(context.deadline()),
-            function_arn: context.invoked_function_arn.clone(),
-            log: format!("log group {}, stream {}", config.log_group, config.log_stream),
-        };
-        let span = tracing::error_span!(
-            "invocation",
-            requestId = context.request_id,
-            xrayTraceId = context.xray_trace_id,
-            stack = field::Empty,
-            resource = field::Empty,
-        );
-        let handled = async { dispatcher.handle(salvage(&payload)?, &invocation).await };
-        handled.instrument(span).await.map_err(|error| Diagnostic {
-            error_message: answer::shorten(&error.message, MAX_TASK_ERROR),
-            error_type: error.error_type,
-        })
-    });
-    let result = Builder::new_current_thread().enable_all().build()?.block_on(lambda_runtime::run(service));
-    workers.shutdown_background();
-    result
-}
+use crate::waiter::{Poll, Record};
+use crate::{Attributes, Error, Provider, Task, Waiter, answer, placeholder, properties};
 
 /// What Lambda says about one invocation.
 pub struct Invocation {
@@ -95,12 +40,6 @@ pub struct Dispatcher {
     provider: Provider,
     waiter: Option<Waiter>,
     workers: Handle,
-}
-
-/// Whether a request is finished after one call of its handler.
-enum RequestStatus {
-    Finished(Result<Attributes, Error>),
-    ResumeAfter(Duration),
 }
 
 impl Dispatcher {
@@ -136,59 +75,94 @@ impl Dispatcher {
 
     async fn request(&self, envelope: &Envelope, raw: Value, invocation: &Invocation) -> Result<(), Error> {
         let received = SystemTime::now();
-        let (event, physical_id) = match self.admit(envelope, &raw, invocation).await {
-            Ok(Some(admitted)) => admitted,
-            Ok(None) => return send_answer(envelope, None, Ok(Attributes::new()), invocation).await,
+        let mut caller = match self.caller(envelope, &raw) {
+            Ok(caller) => caller,
+            // The Create was refused in the same way.
+            Err(_) if placeholder::is_deleted_by(envelope, &raw) => {
+                return send_answer(envelope, None, Ok(Attributes::new()), invocation).await;
+            }
             Err(error) => return send_answer(envelope, None, Err(error), invocation).await,
         };
-        let mut record = Record::new(raw, physical_id, budget::give_up_at(received, event.service_timeout));
-        let give_up_at = budget::to_instant(record.give_up_at);
-        let budget = Budget::new(Instant::now(), invocation.deadline, Some(give_up_at));
-        let key = envelope.key();
-        if self.joined_duplicate(&key, budget, invocation).await {
-            return Ok(());
+        let request = &caller.event.request;
+        tracing::info!(requestType = ?request.request_type, resourceType = request.resource_type, "received");
+        let mut record = Record::new(raw, received, caller.event.service_timeout);
+        let budget = record.budget(invocation.deadline);
+        let result = match self.acquire(&caller, false, budget).await {
+            Acquired::Held(lease) => {
+                let result = self.begin(&mut caller, &lease, &mut record, budget, invocation).await;
+                lease.release(caller.wrote, result.is_some(), budget.end).await;
+                let Some(result) = result else { return Ok(()) };
+                result
+            }
+            Acquired::Duplicate | Acquired::Superseded { ended: true } => {
+                tracing::info!("another delivery answers this request");
+                return Ok(());
+            }
+            Acquired::Superseded { ended: false } => Err(superseded()),
+            Acquired::Busy => {
+                Err(Error::new("an earlier request for this resource has not stopped; try again"))
+            }
+        };
+        send_answer(envelope, record.answered_id(), result, invocation).await?;
+        if let Some(waiter) = self.waiter.as_ref().filter(|_| record.progress.is_some()) {
+            let _ = timeout_at(budget.end - Duration::from_millis(200), waiter.forget(&envelope.key())).await;
         }
-        let result = loop {
-            let pause = match self.call_handler(&event, &mut record, budget).await {
-                RequestStatus::Finished(result) => break result,
+        Ok(())
+    }
+
+    /// Works on a new request. Returns `None` once the waiter has it.
+    async fn begin(
+        &self,
+        caller: &mut Caller<'_>,
+        lease: &Lease,
+        record: &mut Record,
+        budget: Budget,
+        invocation: &Invocation,
+    ) -> Option<Result<Attributes, Error>> {
+        let key = caller.envelope.key();
+        if self.joined_duplicate(&key, budget, invocation).await {
+            return None;
+        }
+        match caller.admit(lease, record, budget).await {
+            Ok(true) => {}
+            ended => return Some(ended.map(|_| Attributes::new())),
+        }
+        loop {
+            let pause = match caller.call(lease, record, budget).await {
+                RequestStatus::Finished(result) => return Some(result),
                 RequestStatus::ResumeAfter(pause) => pause,
             };
             match &self.waiter {
                 Some(waiter) => {
-                    let handed_over = waiter.hand_over(&key, &record, &invocation.function_arn);
-                    let Err(error) = with_time_to_answer(budget, handed_over).await else { return Ok(()) };
-                    let error = Error::new(format_args!("the waiter could not take over: {error}"));
-                    send_answer(envelope, Some(&record.physical_id), Err(error), invocation).await?;
-                    let _ = timeout_at(budget.end - Duration::from_millis(200), waiter.forget(&key)).await;
-                    return Ok(());
+                    let handed_over = waiter.hand_over(&key, record, &invocation.function_arn);
+                    let error = with_time_to_answer(budget, handed_over).await.err()?;
+                    return Some(Err(Error::new(format_args!("the waiter could not take over: {error}"))));
                 }
                 None if Instant::now() + pause < budget.work => sleep(pause).await,
-                None => break Err(unfinished("the function's time ran out, and it has no waiter", &record)),
+                None => {
+                    return Some(
+                        record.fail(unfinished("the function's time ran out, and it has no waiter", record)),
+                    );
+                }
             }
-        };
-        send_answer(envelope, Some(&record.physical_id), result, invocation).await
+        }
     }
 
-    /// The decoded event and its physical id, or `None` for the Delete of what was never created.
-    async fn admit(
-        &self,
-        envelope: &Envelope,
-        raw: &Value,
-        invocation: &Invocation,
-    ) -> Result<Option<(Arc<Event>, String)>, Error> {
-        if envelope.physical_id.as_deref().is_some_and(answer::is_never_created)
-            && raw["RequestType"] == "Delete"
-        {
-            return Ok(None);
-        }
-        let event = decode(envelope, raw)?;
-        let request = &event.request;
-        tracing::info!(requestType = ?request.request_type, resourceType = request.resource_type, "received");
-        let (handler, shared) = (self.provider.handler(&request.resource_type)?, event.clone());
-        let give_up_at = budget::to_instant(budget::give_up_at(SystemTime::now(), event.service_timeout));
-        let cutoff = Budget::new(Instant::now(), invocation.deadline, Some(give_up_at)).cutoff;
-        let admitted = supervise(&self.workers, cutoff, async move { handler.admit(&shared).await }).await;
-        Ok(Some((event, admitted.map_err(Fault::into_error)??)))
+    fn caller<'a>(&'a self, envelope: &'a Envelope, raw: &Value) -> Result<Caller<'a>, Error> {
+        Span::current().record("stack", &envelope.stack_id).record("resource", &envelope.logical_id);
+        let event = Arc::new(Event::decode(envelope, raw)?);
+        let handler = self.provider.handler(&event.request.resource_type)?;
+        let aws = self.waiter.as_ref().map(Waiter::aws);
+        Ok(Caller { envelope, event, handler, workers: &self.workers, aws, wrote: false })
+    }
+
+    async fn acquire(&self, caller: &Caller<'_>, resumed: bool, budget: Budget) -> Acquired {
+        let Some(waiter) = self.waiter.as_ref().filter(|_| caller.handler.needs_lease()) else {
+            return Acquired::Held(Lease::default());
+        };
+        let claim =
+            Claim::new(waiter.bucket(), &caller.event.request, Entry::new(caller.envelope, &caller.event));
+        Box::pin(claim.acquire(resumed, budget.work)).await
     }
 
     /// Whether the waiter already has this request, from an earlier delivery of the same event. If S3 or Step
@@ -215,15 +189,13 @@ impl Dispatcher {
         let Some(mut record) = waiter.load(&poll.key).await? else { return Ok(done) };
         let envelope =
             Envelope::read(&record.event).ok_or_else(|| Error::new("the stored event is damaged"))?;
-        let event = decode(&envelope, &record.event);
 
-        let give_up_at = budget::to_instant(record.give_up_at);
-        let budget = Budget::new(Instant::now(), invocation.deadline, Some(give_up_at));
+        let budget = record.budget(invocation.deadline);
         let before = record.progress.clone();
-        let status = match (event, poll.give_up) {
+        let status = match (self.caller(&envelope, &record.event), poll.give_up) {
             (Err(error), _) => RequestStatus::Finished(Err(error)),
-            (Ok(_), Some(why)) => RequestStatus::Finished(Err(unfinished(&why, &record))),
-            (Ok(event), None) => self.call_handler(&event, &mut record, budget).await,
+            (Ok(_), Some(why)) => RequestStatus::Finished(record.fail(unfinished(&why, &record))),
+            (Ok(caller), None) => self.resume(caller, &mut record, budget).await,
         };
         match status {
             RequestStatus::ResumeAfter(pause) => {
@@ -233,50 +205,23 @@ impl Dispatcher {
                 Ok(json!({ "Done": false, "WaitSeconds": pause.as_secs() }))
             }
             RequestStatus::Finished(result) => {
-                send_answer(&envelope, Some(&record.physical_id), result, invocation).await?;
+                send_answer(&envelope, record.answered_id(), result, invocation).await?;
                 let _ = timeout_at(budget.end - Duration::from_millis(200), waiter.forget(&poll.key)).await;
                 Ok(done)
             }
         }
     }
 
-    /// Calls the handler once, and notes its progress in `record`.
-    async fn call_handler(&self, event: &Arc<Event>, record: &mut Record, budget: Budget) -> RequestStatus {
-        let handler = match self.provider.handler(&event.request.resource_type) {
-            Ok(handler) => handler,
-            Err(error) => return RequestStatus::Finished(Err(error)),
-        };
-        let arguments = CallArguments {
-            physical_id: record.physical_id.clone(),
-            state: record.progress.as_ref().map(|progress| progress.state.clone()),
-            deadline: budget.work,
-            give_up_at: budget::to_instant(record.give_up_at),
-        };
-        let shared = event.clone();
-        match supervise(&self.workers, budget.cutoff, async move { handler.run(&shared, arguments).await })
-            .await
-        {
-            Ok(Ok(Outcome::Pending { state, waiting_for, interval })) => {
-                tracing::info!(waitingFor = waiting_for, "pending");
-                record.progress = Some(PendingOutcome { state, waiting_for, interval });
+    async fn resume(&self, mut caller: Caller<'_>, record: &mut Record, budget: Budget) -> RequestStatus {
+        match self.acquire(&caller, true, budget).await {
+            Acquired::Held(lease) => {
+                let status = caller.call(&lease, record, budget).await;
+                lease.release(caller.wrote, matches!(status, RequestStatus::Finished(_)), budget.end).await;
+                status
             }
-            // A handler that has returned `Pending` before can resume from that state, so one overrun does not fail
-            // the request.
-            Err(Fault::Overran) if record.progress.is_some() => {
-                tracing::warn!("the turn did not end in time")
-            }
-            Ok(Ok(Outcome::Done(_))) if event.request.request_type == RequestType::Delete => {
-                return RequestStatus::Finished(Ok(Attributes::new()));
-            }
-            Ok(Ok(Outcome::Done(attributes))) => return RequestStatus::Finished(Ok(attributes)),
-            Ok(Err(error)) => return RequestStatus::Finished(Err(error)),
-            Err(fault) => return RequestStatus::Finished(Err(fault.into_error())),
+            Acquired::Superseded { .. } => RequestStatus::Finished(Err(superseded())),
+            Acquired::Duplicate | Acquired::Busy => caller.pause(record),
         }
-        record.next_pause().map(RequestStatus::ResumeAfter).unwrap_or_else(|| {
-            let why =
-                format!("not finished within the ServiceTimeout of {} s", event.service_timeout.as_secs());
-            RequestStatus::Finished(Err(unfinished(&why, record)))
-        })
     }
 }
 
@@ -288,18 +233,6 @@ async fn send_answer(
 ) -> Result<(), Error> {
     let body = answer::body(envelope, chosen_id, result, &invocation.log);
     answer::deliver(&envelope.response_url, &body, invocation.deadline).await
-}
-
-fn decode(envelope: &Envelope, raw: &Value) -> Result<Arc<Event>, Error> {
-    Span::current().record("stack", &envelope.stack_id).record("resource", &envelope.logical_id);
-    Event::decode(envelope, raw).map(Arc::new)
-}
-
-fn unfinished(why: &str, record: &Record) -> Error {
-    match &record.progress {
-        Some(progress) => Error::new(format_args!("{why}. Still waiting: {}", progress.waiting_for)),
-        None => Error::new(why),
-    }
 }
 
 /// Lets `call` run past the cutoff, by at most half of the time that is reserved for the answer.

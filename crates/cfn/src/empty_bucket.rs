@@ -31,6 +31,8 @@ impl EmptyBucket {
 impl Resource for EmptyBucket {
     type Properties = Properties;
     type State = ();
+    /// The lease would be written to the bucket that is being emptied, and a Create writes nothing.
+    const NEEDS_LEASE: bool = false;
 
     fn validate(&self, _: &Request, properties: &Properties) -> Result<(), Error> {
         if self.own_bucket.as_ref() != Some(&properties.bucket_name) {
@@ -46,7 +48,7 @@ impl Resource for EmptyBucket {
     async fn delete(&self, call: Call<Self>) -> Result<Outcome<()>, Error> {
         self.validate(&call.request, &call.properties)?;
         // A stack update that renames this resource also sends a Delete, and the bucket is then still in use.
-        if Stack::describe(&self.aws, &call.request.stack_id).await?.is_updating() {
+        if !Stack::describe(&self.aws, &call.request.stack_id).await?.is_going() {
             return Ok(Outcome::done());
         }
         let bucket = Bucket::new(&self.aws, &call.properties.bucket_name);

@@ -1,7 +1,7 @@
 //! Decodes CloudFormation's custom-resource events.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use aws_lambda_events::cloudformation::CloudFormationCustomResourceRequest as Typed;
 use aws_lc_rs::digest::{SHA256, digest};
@@ -78,7 +78,7 @@ impl Request {
     }
 }
 
-fn short_digest(parts: &[&str]) -> String {
+pub(crate) fn short_digest(parts: &[&str]) -> String {
     hex::encode(&digest(&SHA256, parts.join("|").as_bytes()).as_ref()[..16])
 }
 
@@ -103,6 +103,13 @@ impl Envelope {
             logical_id: text("LogicalResourceId").unwrap_or_default(),
             physical_id: text("PhysicalResourceId").filter(|id| !id.is_empty()),
         })
+    }
+
+    /// When CloudFormation made the request, to the second.
+    pub fn signed_at(&self) -> Option<SystemTime> {
+        let url = reqwest::Url::parse(&self.response_url).ok()?;
+        let (_, date) = url.query_pairs().find(|(name, _)| name == "X-Amz-Date")?;
+        date.parse::<jiff::Timestamp>().ok().filter(|time| time.as_second() > 0).map(SystemTime::from)
     }
 
     /// Equal for deliveries of one request. A retried deployment can reuse a request id, but has a new URL.

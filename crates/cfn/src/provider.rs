@@ -88,6 +88,11 @@ pub(crate) struct CallArguments {
 
 /// A [`Resource`] with its types erased.
 pub(crate) trait Handler: Send + Sync {
+    fn needs_lease(&self) -> bool;
+
+    /// The id that a Create with these properties would choose, unless it would refuse them.
+    fn created_id(&self, event: &Event) -> Option<String>;
+
     /// Checks the properties and chooses the physical id, without side effects.
     fn admit<'a>(&'a self, event: &'a Event) -> BoxFuture<'a, Result<String, Error>>;
 
@@ -99,6 +104,16 @@ pub(crate) trait Handler: Send + Sync {
 }
 
 impl<R: Resource> Handler for R {
+    fn needs_lease(&self) -> bool {
+        R::NEEDS_LEASE
+    }
+
+    fn created_id(&self, event: &Event) -> Option<String> {
+        let properties = decode_properties::<R>(event).ok()?;
+        self.validate(&event.request, &properties).ok()?;
+        answer::check_physical_id(self.physical_id(&event.request, &properties)).ok()
+    }
+
     fn admit<'a>(&'a self, event: &'a Event) -> BoxFuture<'a, Result<String, Error>> {
         Box::pin(async move {
             let request = &event.request;
@@ -140,7 +155,9 @@ impl<R: Resource> Handler for R {
                 give_up_at: arguments.give_up_at,
             };
             // With rollback disabled, a refused Create is retried as an Update.
-            if call.request.physical_id.as_deref().is_some_and(answer::is_never_created) {
+            if call.request.request_type == RequestType::Update
+                && call.request.physical_id.as_deref().is_some_and(answer::is_never_created)
+            {
                 call.request.request_type = RequestType::Create;
                 (call.request.physical_id, call.old_properties) = (None, None);
             }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use crate::answer::{self, Attributes};
-use crate::{Error, Request};
+use crate::{Error, Request, RequestType};
 
 /// A custom resource type. Each call must be safe to repeat, since events can arrive twice and a
 /// crashed call is made again with the state it had.
@@ -17,6 +17,9 @@ pub trait Resource: Send + Sync + Sized + 'static {
     /// What a pending call passes to the next. It is stored in the bucket.
     type State: Serialize + DeserializeOwned + Send + Sync;
 
+    /// Whether a newer request stops an older one and waits for it. The lease for that is kept in the bucket.
+    const NEEDS_LEASE: bool = true;
+
     /// Checks a Create's or Update's properties before any work.
     /// The Delete that follows a Create refused here succeeds without reaching [`Resource::delete`].
     fn validate(&self, _request: &Request, _properties: &Self::Properties) -> Result<(), Error> {
@@ -24,6 +27,7 @@ pub trait Resource: Send + Sync + Sized + 'static {
     }
 
     /// Chooses the id before any work, so that the Delete after a failed Create can clean up.
+    /// The Delete after a cancelled Create gets this id too, in place of the one that CloudFormation made up.
     fn physical_id(&self, request: &Request, _properties: &Self::Properties) -> String {
         format!("{}-{}", request.logical_id, request.resource_digest())
     }
@@ -84,7 +88,8 @@ pub struct Call<R: Resource> {
 impl<R: Resource> Call<R> {
     /// Whether this Update makes a new resource, after which CloudFormation deletes the old one.
     pub fn is_replacement(&self) -> bool {
-        self.request.physical_id.as_ref().is_some_and(|incoming| *incoming != self.physical_id)
+        self.request.request_type == RequestType::Update
+            && self.request.physical_id.as_ref().is_some_and(|incoming| *incoming != self.physical_id)
     }
 
     /// How many bytes of [`Attributes::encoded_len`] fit in the answer.

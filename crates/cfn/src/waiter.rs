@@ -13,8 +13,11 @@ use std::time::{Duration, SystemTime};
 use gco_aws::{Aws, Bucket, Condition, During, NoneIf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use crate::Error;
+use crate::budget::{self, Budget};
+use crate::current::Origin;
+use crate::{Attributes, Error};
 
 const RECORD_VERSION: u32 = 1;
 /// Each poll adds nine events to the execution's history. An hour of polls must stay below Step Functions' limit of
@@ -28,9 +31,12 @@ pub(crate) struct Record {
     /// Tells this execution from an earlier, finished one for the same event.
     nonce: u32,
     pub event: Value,
+    /// Empty until the request is admitted.
     pub physical_id: String,
     pub give_up_at: SystemTime,
     pub progress: Option<PendingOutcome>,
+    #[serde(default)]
+    pub origin: Origin,
 }
 
 /// What the handler last returned in [`crate::Outcome::Pending`].
@@ -42,15 +48,35 @@ pub(crate) struct PendingOutcome {
 }
 
 impl Record {
-    pub fn new(event: Value, physical_id: String, give_up_at: SystemTime) -> Self {
+    pub fn new(event: Value, received: SystemTime, service_timeout: Duration) -> Self {
         Self {
             version: RECORD_VERSION,
             nonce: fastrand::u32(..),
             event,
-            physical_id,
-            give_up_at,
+            physical_id: String::new(),
+            give_up_at: budget::give_up_at(received, service_timeout),
             progress: None,
+            origin: Origin { received: Some(received), ..Origin::default() },
         }
+    }
+
+    /// The division of an invocation that ends at `end`.
+    pub fn budget(&self, end: Instant) -> Budget {
+        Budget::new(Instant::now(), end, Some(budget::to_instant(self.give_up_at)))
+    }
+
+    /// The chosen id, for the answer. A placeholder's Delete is answered with the placeholder.
+    pub fn answered_id(&self) -> Option<&str> {
+        Some(self.physical_id.as_str()).filter(|id| !id.is_empty() && !self.origin.undoes_create)
+    }
+
+    /// The result of the request when its work has failed.
+    pub fn fail(&self, error: Error) -> Result<Attributes, Error> {
+        if !self.origin.best_effort {
+            return Err(error);
+        }
+        tracing::warn!(%error, "cannot clean up after the cancelled Create, which is not known to have begun");
+        Ok(Attributes::new())
     }
 
     /// The pause before the next poll, shortened to leave time for a last one. `None` when time is up.
@@ -76,6 +102,7 @@ pub(crate) struct Poll {
 
 /// The state machine and bucket through which pending requests continue.
 pub struct Waiter {
+    aws: Aws,
     machines: aws_sdk_sfn::Client,
     machine_arn: String,
     bucket: Bucket,
@@ -85,6 +112,7 @@ impl Waiter {
     /// `machine_arn` is the waiter state machine, and `bucket` holds the pending requests. Makes no call.
     pub fn new(aws: &Aws, machine_arn: &str, bucket: &str) -> Self {
         Self {
+            aws: aws.clone(),
             machines: aws_sdk_sfn::Client::new(aws.config()),
             machine_arn: machine_arn.to_owned(),
             bucket: Bucket::new(aws, bucket),
@@ -94,6 +122,14 @@ impl Waiter {
     pub(crate) fn from_env(aws: &Aws) -> Option<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         Some(Self::new(aws, &variable("WAITER_STATE_MACHINE_ARN")?, &variable("STATE_BUCKET")?))
+    }
+
+    pub(crate) fn aws(&self) -> &Aws {
+        &self.aws
+    }
+
+    pub(crate) fn bucket(&self) -> &Bucket {
+        &self.bucket
     }
 
     pub(crate) async fn load(&self, key: &str) -> Result<Option<Record>, Error> {

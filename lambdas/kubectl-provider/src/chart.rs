@@ -88,7 +88,7 @@ impl Kind for HelmChart {
         saved: &mut SavedState,
     ) -> Resumable<Attributes> {
         let source = self.source(saved.version.as_deref())?.with_access(self.access(context).await?);
-        let fetcher = Fetcher::new(Some(context.aws.clone()), None)?;
+        let fetcher = Fetcher::new(Some(context.aws.clone()), std::env::var("CHART_MIRROR").ok().as_deref())?;
         // The fetcher has retried already. Fail now, so that a wrong address does not hold the stack for an hour.
         let chart = fetcher.chart(&source).await.map_err(Failure::permanent)?;
         saved.version =

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use gco_aws::{Aws, Redactor};
-use gco_cfn::{Attributes, Call, Error, Outcome, Request, RequestType, Resource};
+use gco_cfn::{Attributes, Call, Error, Outcome, Request, RequestType, Resource, Writes};
 use gco_k8s::{WriteGate, async_trait};
 use gco_resume::{Failure, Stop, clock};
 use serde::{Deserialize, Serialize};
@@ -42,17 +41,16 @@ struct RequestRunner<'a, K: Kind> {
     deadline: Instant,
     elapsed: Duration,
     redactor: Mutex<Redactor>,
-    writes: Arc<WriteTracker>,
+    writes: Writes,
 }
 
-/// Whether the request may have written to the cluster. It is set before each write, and from the start in a resumed
-/// request.
-struct WriteTracker(AtomicBool);
+/// Reports each write to the cluster.
+struct Reporter(Writes);
 
 #[async_trait]
-impl WriteGate for WriteTracker {
+impl WriteGate for Reporter {
     async fn check(&self) -> Result<(), gco_k8s::Error> {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.begin().await;
         Ok(())
     }
 }
@@ -119,7 +117,7 @@ impl<K: Kind> Lifecycle<K> {
             deadline,
             elapsed: clock::age(state.started),
             redactor: Mutex::default(),
-            writes: Arc::new(WriteTracker(call.state.is_some().into())),
+            writes: Writes::report(),
         };
 
         let result = match call.request.request_type {
@@ -143,7 +141,7 @@ impl<K: Kind> Lifecycle<K> {
         // If a Create could not reach the cluster, its Delete would fail in the same way and leave the rollback
         // stuck. So say that there is nothing to delete.
         let untouched =
-            call.request.request_type == RequestType::Create && !runner.writes.0.load(Ordering::Relaxed);
+            call.request.request_type == RequestType::Create && call.state.is_none() && !runner.writes.any();
         Err(if untouched { error.nothing_created() } else { error })
     }
 
@@ -233,7 +231,9 @@ impl<'a, K: Kind> RequestRunner<'a, K> {
         let session = self.lifecycle.session(common.role_arn.as_deref()).await?;
         let connecting = gco_eks::connect_as(&self.lifecycle.aws, &session, &id.cluster, self.deadline);
         let cluster = match Box::pin(connecting).await {
-            Ok(cluster) => cluster.with_deadline(self.deadline).with_write_gate(self.writes.clone()),
+            Ok(cluster) => {
+                cluster.with_deadline(self.deadline).with_write_gate(Arc::new(Reporter(self.writes.clone())))
+            }
             Err(error) if error.is_gone() => return Ok(Err(Failure::permanent(error))),
             // Retry only in a resumed request. In the first invocation the likely cause is a missing route, which
             // should be reported at once.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::loopback::Server;
 use crate::probe::{Rig, SIGNATURE, reason};
 
-/// S3 with room for one object, and Step Functions.
+/// S3 with room for one pending request and one lease, and Step Functions.
 struct Cloud {
     server: Server,
     object: Arc<Mutex<Option<String>>>,
@@ -15,13 +15,14 @@ struct Cloud {
 impl Cloud {
     async fn start(start_execution: (u16, &'static str)) -> (Self, Rig) {
         let object = Arc::new(Mutex::new(None::<String>));
-        let shared = object.clone();
+        let (shared, lease) = (object.clone(), Mutex::new(None::<String>));
         let server = Server::start(move |request, _| {
             if request.header("x-amz-target").is_some() {
                 return (start_execution.0, start_execution.1.into());
             }
             let refusal = |status, code| (status, format!("<Error><Code>{code}</Code></Error>"));
-            let mut object = shared.lock().unwrap();
+            let mut object =
+                if request.target.contains("/resources/") { &lease } else { &*shared }.lock().unwrap();
             match (request.method.as_str(), request.target.contains("versions")) {
                 ("GET", true) => {
                     let version = object.as_ref().map_or("", |_| "<Version><Key>k</Key></Version>");

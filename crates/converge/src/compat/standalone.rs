@@ -1,7 +1,10 @@
 //! The workers as custom resources of their own, with no machine: the stack waits while they work.
 
+use std::sync::Arc;
+
 use gco_aws::Aws;
-use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource};
+use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource, Writes};
+use gco_k8s::{WriteGate, async_trait};
 use gco_resume::Stop;
 use serde_json::{Map, Value};
 
@@ -20,6 +23,23 @@ fn answer(result: Resumable<Attributes>) -> Answer {
         Ok(attributes) => Ok(Outcome::Done(attributes)),
         Err(Stop::Pending(awaited)) => Ok(Outcome::pending((), awaited, POLL_INTERVAL)),
         Err(Stop::Failed(error)) => retry_if_transient(Err(error), ()),
+    }
+}
+
+#[async_trait]
+impl WriteGate for Reporter {
+    async fn check(&self) -> Result<(), gco_k8s::Error> {
+        self.0.begin().await;
+        Ok(())
+    }
+}
+
+/// Reports each write of the running handler to the cluster.
+struct Reporter(Writes);
+
+impl Reporter {
+    fn attach(self, engine: Engine) -> Engine {
+        Engine { cluster: engine.cluster.with_write_gate(Arc::new(self)), ..engine }
     }
 }
 
@@ -65,6 +85,7 @@ impl Resource for Charts {
     }
 
     async fn create(&self, call: Call<Self>) -> Answer {
+        let reporter = Reporter(Writes::report());
         let connected = async {
             let inline = self.inline(&call)?;
             if let Some(old) = &call.old_properties {
@@ -73,7 +94,7 @@ impl Resource for Charts {
             }
             Ok((
                 Desired::load(&self.aws, &inline.input).await?,
-                inline.engine(&self.aws, call.deadline).await?,
+                reporter.attach(inline.engine(&self.aws, call.deadline).await?),
             ))
         };
         match Box::pin(connected).await {
@@ -144,11 +165,11 @@ impl Charts {
     }
 
     async fn uninstall(&self, call: &Call<Self>) -> Resumable<Attributes> {
-        let inline = self.inline(call)?;
+        let (inline, reporter) = (self.inline(call)?, Reporter(Writes::report()));
         if gco_eks::is_gone(&self.aws.in_region(&inline.input.region), &inline.input.cluster_name).await? {
             return Ok(Attributes::new());
         }
-        let engine = Engine { aws: None, ..inline.engine(&self.aws, call.deadline).await? };
+        let engine = Engine { aws: None, ..reporter.attach(inline.engine(&self.aws, call.deadline).await?) };
         let (attempt, begun) = Self::attempt(&engine, &call.request).await?;
         if !begun {
             let undoing = has_adopted(&engine).await?
@@ -218,6 +239,7 @@ impl Resource for Manifests {
     }
 
     async fn create(&self, call: Call<Self>) -> Answer {
+        let reporter = Reporter(Writes::report());
         let apply = async {
             let inline = Inline::read(&self.aws, &call.properties)?;
             if let Some(old) = &call.old_properties {
@@ -226,7 +248,8 @@ impl Resource for Manifests {
             let post_helm: Option<bool> =
                 gco_cfn::properties::from_value(call.properties["PostHelm"].clone())?;
             let desired = Desired::load(&self.aws, &inline.input).await?;
-            let actions = inline.actions(&self.aws, call.deadline).await?;
+            let mut actions = inline.actions(&self.aws, call.deadline).await?;
+            actions.engine = reporter.attach(actions.engine);
             actions.apply(&desired, Phase::of(post_helm)).await.map(scalars)
         };
         answer(Box::pin(apply).await)
