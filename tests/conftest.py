@@ -13,6 +13,7 @@ from bed.audit import AuditLog
 from bed.aws import Aws
 from bed.charts import Charts
 from bed.commands import Command
+from bed.harsh import Harsh
 from bed.kube import Kube
 from bed.provider import Provider
 from bed.proxy import FaultProxy
@@ -28,8 +29,10 @@ def pytest_sessionstart() -> None:
 
 
 @pytest.fixture(scope="session")
-def bed() -> Iterator[Bed]:
-    with lifecycle.current_or_fresh(corpus=paths.chart_corpus()) as running:
+def bed(request: pytest.FixtureRequest) -> Iterator[Bed]:
+    # The watch cache costs processor time, so only a run with harsh tests has it.
+    watch_cache = any("harsh" in test.fixturenames for test in request.session.items)
+    with lifecycle.current_or_fresh(corpus=paths.chart_corpus(), watch_cache=watch_cache) as running:
         yield running
 
 
@@ -94,6 +97,14 @@ def stacks(bed: Bed, aws: Aws) -> Iterator[Stacks]:
     made = Stacks(bed, aws)
     yield made
     made.delete_all()
+
+
+@pytest.fixture
+def harsh(aws: Aws, name: str, stacks: Stacks) -> Iterator[Harsh]:
+    # It takes `stacks` so as to end before they are cleaned up.
+    switch = Harsh(aws, name)
+    yield switch
+    switch.end()
 
 
 @pytest.fixture

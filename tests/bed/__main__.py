@@ -16,6 +16,7 @@ def parse() -> argparse.Namespace:
     for starter in (up, run):
         starter.add_argument("--no-aws", action="store_true", help="leave out the AWS emulator")
         starter.add_argument("--charts", metavar="DIR", help="also serve DIR/catalog and DIR/crds (default: $CHARTS)")
+        starter.add_argument("--watch-cache", action="store_true", help="turn the API server's watch cache on")
     run.add_argument("command", nargs="+")
     commands.add_parser("down", help="stop the bed that was left running")
     return parser.parse_args()
@@ -28,11 +29,11 @@ def main() -> int:
         return 0
     aws, corpus = not options.no_aws, paths.chart_corpus(options.charts)
     if options.action == "up":
-        with lifecycle.keepable(aws, corpus) as supervisor:
+        with lifecycle.keepable(aws, corpus, options.watch_cache) as supervisor:
             supervisor.keep()
         print("The test bed is up. Use it with `. .local/env`, and stop it with `make down`.")
         return 0
-    with lifecycle.fresh(aws, corpus) as bed:
+    with lifecycle.fresh(aws, corpus, options.watch_cache) as bed:
         return subprocess.call(options.command, env={**outside_env(), **bed.env()})
 
 

@@ -112,6 +112,8 @@ def _etcd_flags(client: str, peer: str) -> list[str]:
         f"--initial-advertise-peer-urls={peer}",
         f"--initial-cluster=default={peer}",
         "--unsafe-no-fsync",
+        # Only a watch cache subscribes to these. Without them, it would fall behind on a quiet kind.
+        "--experimental-watch-progress-notify-interval=250ms",
     ]
 
 
@@ -132,8 +134,7 @@ def _apiserver_flags(bed: Bed, etcd: str) -> list[str]:
         "--allow-privileged=true",
         "--disable-admission-plugins=TaintNodesByCondition",
         # With this etcd, the cache needs a steady stream of progress events, which keeps an idle bed busy.
-        "--watch-cache=false",
-        "--enable-priority-and-fairness=false",
+        f"--watch-cache={str(bed.watch_cache).lower()}",
         "--etcd-count-metric-poll-period=0",
         "--profiling=false",
         "--egress-selector-config-file=egress.json",

@@ -31,10 +31,11 @@ class BedError(Exception):
 class Supervisor:
     """A bed that stops when this process ends, unless it is kept."""
 
-    def __init__(self, folder: Path, aws: bool, corpus: Path | None):
+    def __init__(self, folder: Path, aws: bool, corpus: Path | None, watch_cache: bool = False):
         self._folder = folder
         self._kept = False
         flags = ([] if aws else ["--no-aws"]) + ([f"--corpus={corpus}"] if corpus else [])
+        flags += ["--watch-cache"] if watch_cache else []
         with (folder / "bed.log").open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "bed.supervisor", folder, *flags],
@@ -82,13 +83,13 @@ def _supervisor_pid(folder: Path) -> int | None:
     return None
 
 
-def keepable(aws: bool = True, corpus: Path | None = None) -> Supervisor:
+def keepable(aws: bool = True, corpus: Path | None = None, watch_cache: bool = False) -> Supervisor:
     """The checkout's one long-lived bed, in place of any that is running."""
     if stop():
         print("Stopped the test bed that was still running.", file=sys.stderr)
     shutil.rmtree(KEPT, ignore_errors=True)
     KEPT.mkdir(parents=True)
-    return Supervisor(KEPT, aws, corpus)
+    return Supervisor(KEPT, aws, corpus, watch_cache)
 
 
 def stop() -> bool:
@@ -100,18 +101,19 @@ def stop() -> bool:
 
 
 @contextlib.contextmanager
-def fresh(aws: bool = True, corpus: Path | None = None) -> Iterator[Bed]:
+def fresh(aws: bool = True, corpus: Path | None = None, watch_cache: bool = False) -> Iterator[Bed]:
     """A bed of its own. Its logs stay for an hour."""
     RUNS.mkdir(parents=True, exist_ok=True)
     for old in RUNS.iterdir():
         if time.time() - old.stat().st_mtime > LOG_RETENTION and not _supervisor_pid(old):
             shutil.rmtree(old, ignore_errors=True)
-    with Supervisor(Path(tempfile.mkdtemp(prefix=time.strftime("%H%M%S-"), dir=RUNS)), aws, corpus) as supervisor:
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("%H%M%S-"), dir=RUNS))
+    with Supervisor(folder, aws, corpus, watch_cache) as supervisor:
         yield supervisor.bed
 
 
 @contextlib.contextmanager
-def current_or_fresh(aws: bool = True, corpus: Path | None = None) -> Iterator[Bed]:
+def current_or_fresh(aws: bool = True, corpus: Path | None = None, watch_cache: bool = False) -> Iterator[Bed]:
     """The bed that BED_DIR names, if it is set; else a fresh one."""
     if folder := os.environ.get("BED_DIR"):
         if not _supervisor_pid(Path(folder)):
@@ -121,5 +123,5 @@ def current_or_fresh(aws: bool = True, corpus: Path | None = None) -> Iterator[B
             raise BedError(f"the running bed does not serve {corpus}; run `make up CHARTS={corpus}`")
         yield bed
     else:
-        with fresh(aws, corpus) as bed:
+        with fresh(aws, corpus, watch_cache) as bed:
             yield bed

@@ -103,7 +103,8 @@ class Stack:
         return self._api.describe_stacks(StackName=self.id)["Stacks"][0]
 
     def status(self) -> str:
-        return self.describe()["StackStatus"]
+        """The true one, where DescribeStacks may lag in harsh mode."""
+        return self._stacks.aws.control("/_bed/stack-status", self.id)
 
     @property
     def outputs(self) -> dict[str, str]:

@@ -46,6 +46,7 @@ class Bed:
     charts_url: str
     aws_url: str | None
     corpus: str | None
+    watch_cache: bool = False
 
     account = "000000000000"
     region = "us-east-1"

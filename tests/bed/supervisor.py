@@ -52,6 +52,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--no-aws", action="store_true")
     parser.add_argument("--corpus")
+    parser.add_argument("--watch-cache", action="store_true")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s %(message)s")
     # Socket paths are limited to 107 bytes, so they are relative to this folder.
@@ -59,7 +60,8 @@ def main() -> None:
 
     api, charts, aws = free_ports(3)
     aws_url = None if options.no_aws else f"http://127.0.0.1:{aws}"
-    bed = Bed(options.folder, f"https://127.0.0.1:{api}", f"http://127.0.0.1:{charts}", aws_url, options.corpus)
+    urls = f"https://127.0.0.1:{api}", f"http://127.0.0.1:{charts}", aws_url
+    bed = Bed(options.folder, *urls, options.corpus, options.watch_cache)
     children = Children(bed.dir)
     with (bed.dir / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -5,7 +5,7 @@ import uuid
 
 from ministack.services.cloudformation import _stacks, changesets, engine, handlers, provisioners, stacks
 
-from bed.emulator.plugins import Emulator, around
+from bed.emulator.plugins import Answer, Emulator, Request, around
 from bed.state import Bed
 
 # Type: the prefix of its id, and the attributes that templates may ask for.
@@ -34,6 +34,7 @@ def install(emulator: Emulator) -> None:
         if resource_type not in provisioners._RESOURCE_HANDLERS:
             record(emulator, records, resource_type, prefix, attributes)
     emulator.route(lambda request: request.path == "/_bed/records", lambda _: (200, list(records.values())))
+    emulator.route(lambda request: request.path == "/_bed/stack-status", _status)
 
     @around(provisioners, "_check_nested_stack_capabilities")
     def transform_nested(original, parent, template):
@@ -72,6 +73,13 @@ def install(emulator: Emulator) -> None:
     def keep_attributes(original, resource_type, physical_id, old, new, stack, logical_id=None, attributes=None):
         known = (_stacks.get(stack) or {}).get("_resources", {}).get(logical_id, {}).get("Attributes")
         return original(resource_type, physical_id, old, new, stack, logical_id, attributes or known)
+
+
+def _status(request: Request) -> Answer:
+    """By stack id. MiniStack forgets a deleted stack once its name is used again."""
+    wanted = request.json()
+    found = (stack["StackStatus"] for _, stack in list(_stacks.all_items()) if stack["StackId"] == wanted)
+    return 200, next(found, "DELETE_COMPLETE")
 
 
 def _delete_nested(original, physical_id: str, properties: dict) -> None:

@@ -13,6 +13,7 @@ from bed.emulator import (
     eks,
     executions,
     functions,
+    harsh,
     limits,
     roles,
     step_functions,
@@ -24,6 +25,6 @@ from bed.state import Bed
 emulator = Emulator(Bed.load(Path.cwd()))
 plugins = [importlib.import_module(f"bed.fakes.{module.name}") for module in pkgutil.iter_modules(fakes.__path__)]
 corrections = (cloudformation, custom_resources, eks, functions, limits, step_functions, roles, executions)
-for part in (throttle, *corrections, *plugins):
+for part in (throttle, *corrections, harsh, *plugins):
     part.install(emulator)
 app.main()
