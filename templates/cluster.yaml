@@ -15,8 +15,8 @@ Parameters:
     Description: At least two subnets, in different zones.
   Version:
     Type: String
-    Default: "1.34"
-    Description: An upgrade goes through every minor version on the way.
+    Default: ""
+    Description: Empty gives a new cluster EKS's default, and leaves an existing one as it is. An upgrade goes through every minor version on the way.
   LogTypes:
     Type: CommaDelimitedList
     Default: audit
@@ -49,6 +49,7 @@ Parameters:
     AllowedValues: [Delete, Retain]
 
 Conditions:
+  HasVersion: !Not [!Equals [!Ref Version, ""]]
   HasAdmin: !Not [!Equals [!Ref AdminRoleArn, ""]]
 
 Resources:
@@ -58,7 +59,7 @@ Resources:
       ServiceToken: {Fn::ImportValue: !Sub "${ProviderStack}-ClusterServiceToken"}
       ClusterName: !Ref ClusterName
       Compute: auto
-      Version: !Ref Version
+      Version: !If [HasVersion, !Ref Version, !Ref AWS::NoValue]
       ResourcesVpcConfig:
         SubnetIds: !Ref SubnetIds
         EndpointPublicAccess: !Ref EndpointPublicAccess

@@ -84,6 +84,18 @@ def test_a_cluster_is_created_updated_rolled_back_and_deleted(provider, stacks, 
     assert (eks.cluster(cluster), eks.roles(cluster), environment()) == (None, [], None)
 
 
+def test_without_a_version_a_cluster_gets_ekss_default_and_is_never_upgraded(provider, stacks, eks, name):
+    parameters = {"ProviderStack": provider.stack_name, "SubnetIds": ",".join(SUBNETS)}
+    new = stacks.create(name, TEMPLATE, parameters)
+    default = new.outputs["Version"]
+    new.delete()
+
+    stack = stacks.create(f"{name}-old", TEMPLATE, parameters | {"Version": "1.31"})
+    stack.update(parameters={"Version": ""})
+    assert (stack.outputs["Version"], eks.updates(stack.outputs["ClusterName"])) == ("1.31", [])
+    assert default > "1.31"
+
+
 def test_the_waiters_history_holds_neither_properties_nor_the_response_url(provider, aws, responses, eks, name):
     properties = {"ClusterName": name, "Compute": "auto", "ResourcesVpcConfig": {"SubnetIds": SUBNETS}}
     event = responses.event("Create", properties | {"Tags": {"note": "property-marker"}})
