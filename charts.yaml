@@ -6,6 +6,10 @@ version: 1
 x-do-not-disrupt: &do-not-disrupt
   karpenter.sh/do-not-disrupt: "true"
 
+# A pod that requests nothing counts as free, so Auto Mode would pack them all onto one small node.
+x-small: &small
+  requests: {cpu: 50m, memory: 128Mi}
+
 charts:
   aws-load-balancer-controller:
     repo_url: https://aws.github.io/eks-charts
@@ -45,11 +49,16 @@ charts:
           NLBGatewayAPI: false
           EnableServiceController: false
       enableServiceMutatorWebhook: false
+      # By default it would take the Ingresses of class `alb`, and refuse every Ingress while it is down.
+      ingressClass: gco-none
+      webhookConfig:
+        disableIngressValidation: true
       createIngressClassResource: false
       ingressClassParams:
         create: false
       defaultTargetType: ip
       defaultLoadBalancerScheme: internal
+      resources: {requests: {cpu: 100m, memory: 128Mi}}
       podAnnotations: *do-not-disrupt
 
   keda:
@@ -64,6 +73,9 @@ charts:
     values:
       # Empty means every namespace.
       watchNamespace: ""
+      prometheus:
+        operator: {enabled: true}
+        metricServer: {enabled: true}
       serviceAccount:
         operator:
           name: keda-operator
@@ -72,6 +84,7 @@ charts:
         metricsAdapter: *do-not-disrupt
         webhooks: *do-not-disrupt
 
+  # Auto Mode's nodes have this plugin built in, so the chart keeps off them. It serves any other nodes.
   aws-efa-device-plugin:
     enabled: false
     repo_url: https://aws.github.io/eks-charts
@@ -112,6 +125,10 @@ charts:
     values:
       basic:
         image_tag_version: v1.15.1
+      custom:
+        admission_resources: *small
+        controller_resources: *small
+        scheduler_resources: *small
 
   kuberay-operator:
     repo_url: https://ray-project.github.io/kuberay-helm
@@ -135,6 +152,9 @@ charts:
       startupapicheck:
         enabled: false
       podAnnotations: *do-not-disrupt
+      resources: *small
+      webhook: {resources: *small}
+      cainjector: {resources: *small}
 
   slinky-slurm-operator:
     enabled: false
@@ -148,6 +168,8 @@ charts:
         enabled: true
       certManager:
         enabled: true
+      operator: {resources: *small}
+      webhook: {resources: *small}
 
   slinky-slurm:
     enabled: false
@@ -181,6 +203,22 @@ charts:
       # Schedule only the pods that ask for YuniKorn.
       embedAdmissionController: false
       podAnnotations: *do-not-disrupt
+      yunikornDefaults:
+        queues.yaml: |
+          partitions:
+            - name: default
+              # The queue in the pod's label yunikorn.apache.org/queue, or else one named after its namespace.
+              placementrules:
+                - {name: provided, create: false}
+                - {name: tag, value: namespace, create: true}
+              queues:
+                - name: root
+                  submitacl: "*"
+                  queues:
+                    - name: gpu-workloads
+                      resources: {guaranteed: {vcore: "32", memory: 64G}, max: {vcore: "128", memory: 256G}}
+                    - name: cpu-workloads
+                      resources: {guaranteed: {vcore: "16", memory: 32G}, max: {vcore: "64", memory: 128G}}
 
   kube-prometheus-stack:
     enabled: false
@@ -202,12 +240,33 @@ charts:
           probeSelectorNilUsesHelmValues: false
           ruleSelectorNilUsesHelmValues: false
           scrapeConfigSelectorNilUsesHelmValues: false
+          # No limit: its memory grows with the number of series.
+          resources: {requests: {cpu: 200m, memory: 1Gi}}
+          podMetadata: {annotations: *do-not-disrupt}
       prometheusOperator:
         podAnnotations: *do-not-disrupt
+        resources: *small
+      kube-state-metrics:
+        resources: *small
       grafana:
-        # The first start migrates its database, which can take minutes.
+        podAnnotations: *do-not-disrupt
+        resources: {requests: {cpu: 100m, memory: 512Mi}}
+        # The first start migrates its database, which can take over seven minutes.
         livenessProbe:
           failureThreshold: 60
+        progressDeadlineSeconds: 900
+        # By default it could read every Secret in the cluster, and would load any namespace's dashboards.
+        rbac:
+          namespaced: true
+        sidecar:
+          dashboards: {searchNamespace: monitoring}
+          resources: *small
+        grafana.ini:
+          users: {allow_sign_up: false}
+          auth.anonymous: {enabled: false}
+          security: {cookie_samesite: strict, disable_gravatar: true}
+          snapshots: {external_enabled: false}
+          analytics: {reporting_enabled: false, check_for_updates: false, check_for_plugin_updates: false}
 
   opencost:
     enabled: false
@@ -222,6 +281,10 @@ charts:
     values:
       # Name the cluster in opencost.exporter.defaultClusterId. This chart's `clusterName` is a DNS zone.
       opencost:
+        exporter:
+          resources: *small
+          securityContext:
+            {runAsNonRoot: true, runAsUser: 1000, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         prometheus:
           internal:
             serviceName: kube-prometheus-stack-prometheus

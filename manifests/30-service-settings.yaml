@@ -1,4 +1,4 @@
-# The environment of GCO's services. Where both set a variable, the second ConfigMap wins.
+# The environment of GCO's services. The second ConfigMap overrides the first, and gco-service-policy.
 # Skipped without {{PLATFORM_ENABLED}}.
 apiVersion: v1
 kind: ConfigMap
@@ -26,6 +26,9 @@ data:
   MAX_MEMORY_PER_MANIFEST: 32Gi
   MAX_GPU_PER_MANIFEST: "4"
   MAX_REQUEST_BODY_BYTES: "1048576"
+  # With neither list, the queue processor would accept any image.
+  TRUSTED_REGISTRIES: docker.io,gcr.io,quay.io,registry.k8s.io,k8s.gcr.io,public.ecr.aws,nvcr.io
+  TRUSTED_DOCKERHUB_ORGS: nvidia,pytorch,rayproject,tensorflow,huggingface,amazon,bitnami,vllm,lmsysorg,gco
   REQUIRE_ACCELERATOR_TOLERATION: "true"
   BLOCK_PRIVILEGED: "true"
   BLOCK_PRIVILEGE_ESCALATION: "true"
@@ -35,6 +38,13 @@ data:
   BLOCK_HOST_PATH: "true"
   BLOCK_ADDED_CAPABILITIES: "true"
   BLOCK_RUN_AS_ROOT: "false"
+  CPU_THRESHOLD: "80"
+  MEMORY_THRESHOLD: "80"
+  GPU_THRESHOLD: "-1"
+  PENDING_PODS_THRESHOLD: "10"
+  PENDING_REQUESTED_CPU_VCPUS: "100"
+  PENDING_REQUESTED_MEMORY_GB: "200"
+  PENDING_REQUESTED_GPUS: "-1"
   CENTRAL_QUEUE_WORKER_ENABLED: "true"
   CENTRAL_QUEUE_POLL_INTERVAL_SECONDS: "10"
   CENTRAL_QUEUE_BATCH_SIZE: "5"

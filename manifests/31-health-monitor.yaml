@@ -11,10 +11,11 @@ spec:
   template:
     metadata:
       labels: {app: health-monitor}
-      # A change to either rolls the pods.
+      # A change to any rolls the pods. Being in lower case, the last may be left unsupplied.
       annotations:
         gco.aws/deployment-timestamp: "{{DEPLOYMENT_TIMESTAMP}}"
         gco.aws/settings: "{{SERVICE_SETTINGS}}"
+        gco.aws/policy: "{{service-policy}}"
     spec:
       serviceAccountName: gco-health-monitor-sa
       priorityClassName: gco-platform-critical
@@ -29,7 +30,10 @@ spec:
       containers:
         - name: health-monitor
           image: "{{HEALTH_MONITOR_IMAGE}}"
-          envFrom: [configMapRef: {name: gco-service-defaults}, configMapRef: {name: gco-service-settings}]
+          envFrom:
+            - configMapRef: {name: gco-service-defaults}
+            - configMapRef: {name: gco-service-policy, optional: true}
+            - configMapRef: {name: gco-service-settings}
           ports: [{name: http, containerPort: 8080}]
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 5, failureThreshold: 24}
           livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 15, timeoutSeconds: 5}

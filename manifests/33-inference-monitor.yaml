@@ -29,7 +29,10 @@ spec:
       containers:
         - name: inference-monitor
           image: "{{INFERENCE_MONITOR_IMAGE}}"
-          envFrom: [configMapRef: {name: gco-service-defaults}, configMapRef: {name: gco-service-settings}]
+          envFrom:
+            - configMapRef: {name: gco-service-defaults}
+            - configMapRef: {name: gco-service-policy, optional: true}
+            - configMapRef: {name: gco-service-settings}
           resources:
             requests: {cpu: 100m, memory: 128Mi}
             limits: {memory: 512Mi}

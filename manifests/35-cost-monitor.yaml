@@ -32,7 +32,10 @@ spec:
       containers:
         - name: cost-monitor
           image: "{{COST_MONITOR_IMAGE}}"
-          envFrom: [configMapRef: {name: gco-service-defaults}, configMapRef: {name: gco-service-settings}]
+          envFrom:
+            - configMapRef: {name: gco-service-defaults}
+            - configMapRef: {name: gco-service-policy, optional: true}
+            - configMapRef: {name: gco-service-settings}
           env: [{name: COST_REPORT_BUCKET, value: "{{COST_REPORT_BUCKET}}"}]
           ports: [{name: http, containerPort: 8080}]
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 5, failureThreshold: 24}

@@ -1,4 +1,5 @@
 # Node pools for EKS Auto Mode. A node goes only once it is empty, so that no long job is moved.
+# Changing a pool's labels or taints marks its nodes as drifted; a budget of 0 keeps them from being drained for it.
 # Skipped without {{PLATFORM_ENABLED}}.
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -66,7 +67,7 @@ metadata:
 spec:
   template:
     metadata:
-      labels: {workload-type: gpu-efa}
+      labels: {workload-type: gpu-efa, efa: "true"}
     spec:
       nodeClassRef: {group: eks.amazonaws.com, kind: NodeClass, name: default}
       requirements:
@@ -77,7 +78,10 @@ spec:
         - {key: nvidia.com/gpu, value: "true", effect: NoSchedule}
         - {key: vpc.amazonaws.com/efa, value: "true", effect: NoSchedule}
   limits: {cpu: "2000", memory: 8000Gi}
-  disruption: {consolidationPolicy: WhenEmpty, consolidateAfter: 300s, budgets: [nodes: 10%]}
+  disruption:
+    consolidationPolicy: WhenEmpty
+    consolidateAfter: 300s
+    budgets: [nodes: 10%, {nodes: "0", reasons: [Drifted]}]
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -86,7 +90,7 @@ metadata:
 spec:
   template:
     metadata:
-      labels: {workload-type: mooncake-efa}
+      labels: {workload-type: mooncake-efa, efa: "true", mooncake-efa: "true"}
     spec:
       nodeClassRef: {group: eks.amazonaws.com, kind: NodeClass, name: default}
       requirements:
@@ -97,8 +101,12 @@ spec:
         - {key: nvidia.com/gpu, value: "true", effect: NoSchedule}
         - {key: vpc.amazonaws.com/efa, value: "true", effect: NoSchedule}
   limits: {cpu: "2000", memory: 8000Gi}
-  disruption: {consolidationPolicy: WhenEmpty, consolidateAfter: 300s, budgets: [nodes: 10%]}
+  disruption:
+    consolidationPolicy: WhenEmpty
+    consolidateAfter: 300s
+    budgets: [nodes: 10%, {nodes: "0", reasons: [Drifted]}]
 ---
+# It has no EFA taint, which GCO's Neuron inference pods do not tolerate.
 apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata:
@@ -106,7 +114,7 @@ metadata:
 spec:
   template:
     metadata:
-      labels: {workload-type: neuron}
+      labels: {workload-type: neuron, accelerator: neuron}
     spec:
       nodeClassRef: {group: eks.amazonaws.com, kind: NodeClass, name: default}
       requirements:
@@ -115,9 +123,11 @@ spec:
         - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand, spot]}
       taints:
         - {key: aws.amazon.com/neuron, value: "true", effect: NoSchedule}
-        - {key: vpc.amazonaws.com/efa, value: "true", effect: NoSchedule}
   limits: {cpu: "2000", memory: 8000Gi}
-  disruption: {consolidationPolicy: WhenEmpty, consolidateAfter: 300s, budgets: [nodes: 10%]}
+  disruption:
+    consolidationPolicy: WhenEmpty
+    consolidateAfter: 300s
+    budgets: [nodes: 10%, {nodes: "0", reasons: [Drifted]}]
 ---
 # These categories have no GPUs. Asking for a GPU count of 0 would match nothing, as they lack that label.
 apiVersion: karpenter.sh/v1

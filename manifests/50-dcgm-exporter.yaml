@@ -1,5 +1,23 @@
 # GPU metrics for Prometheus. Auto Mode brings its own NVIDIA device plugin, so none is installed.
 # Skipped without {{CLUSTER_OBSERVABILITY_ENABLED}}.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dcgm-counters
+  namespace: kube-system
+data:
+  # The image's own list has profiling fields, whose module can fail and take every metric with it.
+  counters.csv: |
+    DCGM_FI_DEV_GPU_UTIL, gauge, Share of time that a kernel ran (%).
+    DCGM_FI_DEV_MEM_COPY_UTIL, gauge, Share of time that memory was read or written (%).
+    DCGM_FI_DEV_FB_USED, gauge, Memory in use (MiB).
+    DCGM_FI_DEV_FB_FREE, gauge, Memory left (MiB).
+    DCGM_FI_DEV_GPU_TEMP, gauge, Temperature (C).
+    DCGM_FI_DEV_POWER_USAGE, gauge, Power (W).
+    DCGM_FI_DEV_SM_CLOCK, gauge, Clock of the multiprocessors (MHz).
+    DCGM_FI_DEV_MEM_CLOCK, gauge, Clock of the memory (MHz).
+    DCGM_FI_DEV_XID_ERRORS, gauge, Code of the last XID error.
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -19,11 +37,17 @@ spec:
         - {key: vpc.amazonaws.com/efa, operator: Exists, effect: NoSchedule}
       volumes:
         - {name: pod-resources, hostPath: {path: /var/lib/kubelet/pod-resources}}
+        - {name: counters, configMap: {name: dcgm-counters}}
       containers:
         - name: exporter
-          image: nvcr.io/nvidia/k8s/dcgm-exporter:4.2.3-4.1.3-ubuntu22.04
+          image: nvcr.io/nvidia/k8s/dcgm-exporter:4.8.3
           env:
             - {name: DCGM_EXPORTER_KUBERNETES, value: "true"}
+            - {name: DCGM_EXPORTER_COLLECTORS, value: /etc/counters/counters.csv}
+            # Auto Mode mounts the driver's libraries, NVML among them, only for a container that asks.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: all}
+            - {name: LD_LIBRARY_PATH, value: "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"}
           ports: [{name: metrics, containerPort: 9400}]
           resources:
             requests: {cpu: 50m, memory: 256Mi}
@@ -32,3 +56,4 @@ spec:
           securityContext: {privileged: true, runAsUser: 0}
           volumeMounts:
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: counters, mountPath: /etc/counters, readOnly: true}

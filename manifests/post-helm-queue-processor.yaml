@@ -33,7 +33,10 @@ spec:
         containers:
           - name: queue-processor
             image: "{{QUEUE_PROCESSOR_IMAGE}}"
-            envFrom: [configMapRef: {name: gco-service-defaults}, configMapRef: {name: gco-service-settings}]
+            envFrom:
+              - configMapRef: {name: gco-service-defaults}
+              - configMapRef: {name: gco-service-policy, optional: true}
+              - configMapRef: {name: gco-service-settings}
             resources:
               requests: {cpu: 100m, memory: 128Mi}
               limits: {memory: 256Mi}

@@ -23,6 +23,11 @@ Parameters:
   VpcCidr: {Type: String, Default: 10.0.0.0/16, AllowedPattern: '(\d{1,3}\.){3}\d{1,3}/(1[6-9]|2[0-4])'}
   SubnetHostBits: {Type: Number, Default: 8, MinValue: 4, MaxValue: 12}
   EnableVpcEndpoints: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  VpcEndpointCidrs:
+    Type: String
+    Default: ""
+    AllowedPattern: '((\d{1,3}\.){3}\d{1,3}/\d{1,2}(,(\d{1,3}\.){3}\d{1,3}/\d{1,2})*)?'
+    ConstraintDescription: must be IPv4 ranges with commas between them, such as 10.0.0.0/16,10.8.0.0/16
 
   KubernetesVersion: {Type: String, Default: "1.36", AllowedPattern: '1\.\d+'}
   EndpointAccess: {Type: String, Default: PRIVATE, AllowedValues: [PRIVATE, PUBLIC_AND_PRIVATE]}
@@ -30,8 +35,14 @@ Parameters:
   AdminRoleArn: {Type: String, Default: ""}
   EnableMcpRole: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
   EnforceNetworkPolicies: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  PodIdentityVersion: {Type: String, Default: "", AllowedPattern: '(v[0-9.]+-eksbuild\.\d+)?'}
+  MetricsServerVersion: {Type: String, Default: "", AllowedPattern: '(v[0-9.]+-eksbuild\.\d+)?'}
+  EfsDriverVersion: {Type: String, Default: "", AllowedPattern: '(v[0-9.]+-eksbuild\.\d+)?'}
+  CloudWatchVersion: {Type: String, Default: "", AllowedPattern: '(v[0-9.]+-eksbuild\.\d+)?'}
+  FsxDriverVersion: {Type: String, Default: "", AllowedPattern: '(v[0-9.]+-eksbuild\.\d+)?'}
 
   GlobalRegion: {Type: String, Default: "", AllowedPattern: "([a-z]+(-[a-z0-9]+)+)?"}
+  MonitoringRegion: {Type: String, Default: "", AllowedPattern: "([a-z]+(-[a-z0-9]+)+)?"}
   CertificateArn: {Type: String, Default: "", AllowedPattern: "(ssm|arn:[a-z-]+:acm:.+)?"}
   EndpointGroupArn: {Type: String, Default: "", AllowedPattern: "(ssm|arn:[a-z-]+:globalaccelerator:.+)?"}
   SharedBucket: {Type: String, Default: "", AllowedPattern: "[a-z0-9.-]*"}
@@ -73,6 +84,11 @@ Parameters:
   PrometheusRetention: {Type: String, Default: 15d, AllowedPattern: "([0-9]+[ywdhms])+"}
   PrometheusStorage: {Type: String, Default: "50Gi", AllowedPattern: "[0-9.]+(m|[KMGT]i?)?"}
   GrafanaStorage: {Type: String, Default: "10Gi", AllowedPattern: "[0-9.]+(m|[KMGT]i?)?"}
+  GrafanaPasswordSchedule:
+    Type: String
+    Default: "0 4 1 * *"
+    AllowedPattern: "([0-9*/,-]+( [0-9A-Za-z*/,-]+){4})?"
+    ConstraintDescription: must be the five fields of a cron schedule, or empty
   AlertmanagerStorage: {Type: String, Default: "5Gi", AllowedPattern: "[0-9.]+(m|[KMGT]i?)?"}
   EnableVolcanoMirror: {Type: String, Default: "false", AllowedValues: ["true", "false"]}
   VolcanoMirrorPath: {Type: String, Default: dockerhub, AllowedPattern: "[a-z0-9]+([._/-][a-z0-9]+)*"}
@@ -81,6 +97,7 @@ Parameters:
   Bundle: {Type: String, Default: ""}
   DeploymentTimestamp: {Type: String, Default: initial}
   WaitForConvergence: {Type: String, Default: "false", AllowedValues: ["true", "false"]}
+  ValidationTimeout: {Type: String, Default: 15m, AllowedPattern: "([0-9]+[hms])+"}
 
   QuotaCpu: {Type: String, Default: "100", AllowedPattern: "[0-9.]+(m|[KMGT]i?)?"}
   QuotaMemory: {Type: String, Default: "512Gi", AllowedPattern: "[0-9.]+(m|[KMGT]i?)?"}
@@ -103,6 +120,35 @@ Parameters:
   QueueMessagesPerJob: {Type: Number, Default: 1, MinValue: 1}
   QueueSuccessHistory: {Type: Number, Default: 20, MinValue: 0}
   QueueFailureHistory: {Type: Number, Default: 10, MinValue: 0}
+  HealthCpuPercent: {Type: String, Default: "80", AllowedPattern: "-1|100|[0-9]{1,2}"}
+  HealthMemoryPercent: {Type: String, Default: "80", AllowedPattern: "-1|100|[0-9]{1,2}"}
+  HealthGpuPercent: {Type: String, Default: "-1", AllowedPattern: "-1|100|[0-9]{1,2}"}
+  HealthPendingPods: {Type: String, Default: "10", AllowedPattern: "-1|[0-9]+"}
+  HealthPendingCpus: {Type: String, Default: "100", AllowedPattern: "-1|[0-9]+"}
+  HealthPendingMemoryGb: {Type: String, Default: "200", AllowedPattern: "-1|[0-9]+"}
+  HealthPendingGpus: {Type: String, Default: "-1", AllowedPattern: "-1|[0-9]+"}
+
+  JobNamespaces: {Type: String, Default: gco-jobs, AllowedPattern: "[a-z0-9-]+(,[a-z0-9-]+)*"}
+  JobMaxCpu: {Type: String, Default: "10", AllowedPattern: "[0-9.]+(m|[KMGT]i?)?"}
+  JobMaxMemory: {Type: String, Default: "32Gi", AllowedPattern: "[0-9.]+(m|[KMGT]i?)?"}
+  JobMaxGpu: {Type: Number, Default: 4, MinValue: 0}
+  MaxRequestBytes: {Type: Number, Default: 1048576, MinValue: 1}
+  TrustedRegistries:
+    Type: String
+    Default: docker.io,gcr.io,quay.io,registry.k8s.io,k8s.gcr.io,public.ecr.aws,nvcr.io
+    AllowedPattern: "([a-z0-9.:/_-]+(,[a-z0-9.:/_-]+)*)?"
+  TrustedDockerHubOrgs:
+    Type: String
+    Default: nvidia,pytorch,rayproject,tensorflow,huggingface,amazon,bitnami,vllm,lmsysorg,gco
+    AllowedPattern: "([a-z0-9_-]+(,[a-z0-9_-]+)*)?"
+  BlockPrivileged: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  BlockPrivilegeEscalation: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  BlockHostNetwork: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  BlockHostPid: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  BlockHostIpc: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  BlockHostPath: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  BlockAddedCapabilities: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
+  BlockRunAsRoot: {Type: String, Default: "false", AllowedValues: ["true", "false"]}
 
   EnableDriftDetection: {Type: String, Default: "true", AllowedValues: ["true", "false"]}
   DriftScheduleHours: {Type: Number, Default: 24, MinValue: 1}
@@ -112,6 +158,7 @@ Parameters:
   AdditionalIamPolicies: {Type: String, Default: ""}
   Architecture: {Type: String, Default: x86_64, AllowedValues: [x86_64, arm64]}
   LogRetentionDays: {Type: Number, Default: 30, MinValue: 1}
+  RetainLogs: {Type: String, Default: "false", AllowedValues: ["true", "false"]}
 
 Rules:
   SlurmNeedsCertManager:
@@ -124,11 +171,6 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
         AssertDescription: Without CertificateArn there is no load balancer to add to EndpointGroupArn.
-  CostMonitorNeedsItsBucket:
-    RuleCondition: !Not [!Equals [!Ref CostMonitorImage, ""]]
-    Assertions:
-      - Assert: !Not [!Equals [!Ref CostReportBucket, ""]]
-        AssertDescription: CostMonitorImage needs CostReportBucket.
 
 Mappings:
   Constants:
@@ -150,7 +192,10 @@ Conditions:
   MonitorsCost: !And [!Equals [!Ref EnableCostMonitoring, "true"], !Equals [!Ref EnableObservability, "true"]]
   HasGlobalRegion: !Not [!Equals [!Ref GlobalRegion, ""]]
   HasAuthSecret: !Not [!Equals [!Ref AuthSecretArn, ""]]
-  HasCostBucket: !Not [!Equals [!Ref CostReportBucket, ""]]
+  HasMonitoringRegion: !Not [!Equals [!Ref MonitoringRegion, ""]]
+  UsesUsualCostBucket: !And [!Equals [!Ref CostReportBucket, ""], !Not [!Equals [!Ref CostMonitorImage, ""]]]
+  HasCostBucket: !Or [!Not [!Equals [!Ref CostReportBucket, ""]], !Condition UsesUsualCostBucket]
+  HasTrustedRegistries: !Not [!Equals [!Ref TrustedRegistries, ""]]
   ReadsCertificate: !Equals [!Ref CertificateArn, ssm]
   ReadsEndpointGroup: !Equals [!Ref EndpointGroupArn, ssm]
   ReadsSharedBucket: !Equals [!Ref SharedBucket, ssm]
@@ -170,6 +215,7 @@ Resources:
         DeploymentTimestamp: !Ref DeploymentTimestamp
         Architecture: !Ref Architecture
         LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
         GlobalRegion: !If [HasGlobalRegion, !Ref GlobalRegion, !Ref AWS::Region]
 
   Network:
@@ -183,6 +229,7 @@ Resources:
         EnableVpcEndpoints: !Ref EnableVpcEndpoints
         Architecture: !Ref Architecture
         LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
         ZoneId1: !Select [0, !Split [",", !Sub "${ZoneIds},,,,"]]
         ZoneId2: !Select [1, !Split [",", !Sub "${ZoneIds},,,,"]]
         ZoneId3: !Select [2, !Split [",", !Sub "${ZoneIds},,,,"]]
@@ -210,6 +257,11 @@ Resources:
       TemplateURL: platform/eks-addons.yaml
       Parameters:
         EnableFsx: !Ref EnableFsx
+        PodIdentityVersion: !Ref PodIdentityVersion
+        MetricsServerVersion: !Ref MetricsServerVersion
+        EfsDriverVersion: !Ref EfsDriverVersion
+        CloudWatchVersion: !Ref CloudWatchVersion
+        FsxDriverVersion: !Ref FsxDriverVersion
         ClusterName: !GetAtt Cluster.Outputs.ClusterName
         OidcIssuer: !GetAtt Cluster.Outputs.OidcIssuer
         Tolerations: !FindInMap [Constants, Accelerators, Tolerations]
@@ -230,6 +282,7 @@ Resources:
         EnableKubectlProvider: !Ref EnableKubectlProvider
         Architecture: !Ref Architecture
         LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
         EnableDriftDetector: !Ref EnableDriftDetection
         DriftStackName: !Ref AWS::StackId
         DriftProjectName: !Ref ProjectName
@@ -260,6 +313,7 @@ Resources:
         EmptyBucketsOnDelete: !Ref EmptyBucketsOnDelete
         Architecture: !Ref Architecture
         LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
 
   Efs:
     Type: AWS::CloudFormation::Stack
@@ -338,7 +392,13 @@ Resources:
       TemplateURL: platform/service-roles.yaml
       Parameters:
         ProjectName: !Ref ProjectName
-        CostReportBucket: !Ref CostReportBucket
+        MonitoringRegion: !If [HasMonitoringRegion, !Ref MonitoringRegion, !If [HasGlobalRegion, !Ref GlobalRegion, !Ref AWS::Region]]
+        CostReportBucket: !If
+          - UsesUsualCostBucket
+          - !Sub
+            - "${ProjectName}-cost-reports-${AWS::AccountId}-${Region}"
+            - Region: !If [HasMonitoringRegion, !Ref MonitoringRegion, !If [HasGlobalRegion, !Ref GlobalRegion, !Ref AWS::Region]]
+          - !Ref CostReportBucket
         ClusterName: !GetAtt Cluster.Outputs.ClusterName
         OidcIssuer: !GetAtt Cluster.Outputs.OidcIssuer
         JobQueueArn: !GetAtt Queues.Outputs.JobQueueArn
@@ -416,6 +476,36 @@ Resources:
         QueueSuccessHistory: !Ref QueueSuccessHistory
         QueueFailureHistory: !Ref QueueFailureHistory
         ServiceSettings: !Ref ServiceSettings
+        ValidationTimeout: !Ref ValidationTimeout
+        VpcEndpointCidrs: !Ref VpcEndpointCidrs
+        GrafanaPasswordSchedule: !Ref GrafanaPasswordSchedule
+        HealthCpuPercent: !Ref HealthCpuPercent
+        HealthMemoryPercent: !Ref HealthMemoryPercent
+        HealthGpuPercent: !Ref HealthGpuPercent
+        HealthPendingPods: !Ref HealthPendingPods
+        HealthPendingCpus: !Ref HealthPendingCpus
+        HealthPendingMemoryGb: !Ref HealthPendingMemoryGb
+        HealthPendingGpus: !Ref HealthPendingGpus
+        JobNamespaces: !Ref JobNamespaces
+        JobMaxCpu: !Ref JobMaxCpu
+        JobMaxMemory: !Ref JobMaxMemory
+        JobMaxGpu: !Ref JobMaxGpu
+        MaxRequestBytes: !Ref MaxRequestBytes
+        TrustedDockerHubOrgs: !Ref TrustedDockerHubOrgs
+        BlockPrivileged: !Ref BlockPrivileged
+        BlockPrivilegeEscalation: !Ref BlockPrivilegeEscalation
+        BlockHostNetwork: !Ref BlockHostNetwork
+        BlockHostPid: !Ref BlockHostPid
+        BlockHostIpc: !Ref BlockHostIpc
+        BlockHostPath: !Ref BlockHostPath
+        BlockAddedCapabilities: !Ref BlockAddedCapabilities
+        BlockRunAsRoot: !Ref BlockRunAsRoot
+        # Never empty, which the queue processor would take to mean every registry.
+        TrustedRegistries: !Join
+          - ","
+          - - !If [HasTrustedRegistries, !Ref TrustedRegistries, !Ref AWS::NoValue]
+            - !Sub "${AWS::AccountId}.dkr.ecr.${AWS::Region}.${AWS::URLSuffix}"
+            - !If [HasGlobalRegion, !Sub "${AWS::AccountId}.dkr.ecr.${GlobalRegion}.${AWS::URLSuffix}", !Ref AWS::NoValue]
         FsxCapacityGib: !Ref FsxCapacityGib
         GuardServiceToken: !GetAtt Provider.Outputs.GuardServiceToken
         TeardownServiceToken: !GetAtt Provider.Outputs.TeardownServiceToken
@@ -451,7 +541,12 @@ Resources:
           - !Sub "${AWS::AccountId}.dkr.ecr.${AWS::Region}.${AWS::URLSuffix}/${ProjectName}/${VolcanoMirrorPath}"
           - ""
         CostMonitoring: !If [MonitorsCost, "true", "false"]
-        CostReportBucket: !Ref CostReportBucket
+        CostReportBucket: !If
+          - UsesUsualCostBucket
+          - !Sub
+            - "${ProjectName}-cost-reports-${AWS::AccountId}-${Region}"
+            - Region: !If [HasMonitoringRegion, !Ref MonitoringRegion, !If [HasGlobalRegion, !Ref GlobalRegion, !Ref AWS::Region]]
+          - !Ref CostReportBucket
         CostMonitorRoleArn: !If [HasCostBucket, !GetAtt ServiceRoles.Outputs.CostMonitorRoleArn, ""]
         FsxFileSystemId: !If [HasFsx, !GetAtt Fsx.Outputs.FileSystemId, ""]
         FsxDnsName: !If [HasFsx, !GetAtt Fsx.Outputs.DnsName, ""]
@@ -495,6 +590,12 @@ Outputs:
     Condition: HasMcpRole
     Value: !GetAtt JobRoles.Outputs.McpRoleArn
     Export: {Name: !Sub "${ProjectName}-mcp-server-role-arn-${AWS::Region}"}
+  ApiBridgeSubnetIds:
+    Value: !GetAtt Network.Outputs.ClusterSubnetIds
+    Export: {Name: !Sub "${ProjectName}-api-bridge-subnets-${AWS::Region}"}
+  ApiBridgePolicyArn:
+    Value: !GetAtt ServiceRoles.Outputs.ApiBridgePolicyArn
+    Export: {Name: !Sub "${ProjectName}-api-bridge-policy-arn-${AWS::Region}"}
   PrivateSubnetIds: {Value: !GetAtt Network.Outputs.PrivateSubnetIds}
   EfsFileSystemId: {Value: !GetAtt Efs.Outputs.EfsFileSystemId}
   EfsAccessPointId: {Value: !GetAtt Efs.Outputs.EfsAccessPointId}

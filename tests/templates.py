@@ -1,11 +1,15 @@
 """The project's CloudFormation templates as data, with short-form functions spelt out."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from bed import paths
+
+GCO_FILES: dict[str, list[str]] = yaml.safe_load(Path(__file__).with_name("gco-placeholders.yaml").read_text())
+GCO_PLACEHOLDERS = set().union(*GCO_FILES.values())
 
 
 class Loader(yaml.CSafeLoader):
@@ -24,7 +28,7 @@ def _function(loader: Loader, name: str, node: yaml.Node) -> dict:
 Loader.add_multi_constructor("!", _function)
 
 
-def load(path: str) -> dict:
+def load(path: str | Path) -> dict:
     return yaml.load((paths.ROOT / path).read_text(), Loader)
 
 

@@ -6,10 +6,16 @@ Parameters:
   VpcId: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
+  RetainLogs: {Type: String}
+
+Conditions:
+  RetainsLogs: !Equals [!Ref RetainLogs, "true"]
 
 Resources:
   Logs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -34,6 +40,8 @@ Resources:
       MemorySize: 256
       Tracing: Active
       LoggingConfig: {LogGroup: !Ref Logs}
+      # CloudFormation stops waiting after an hour; Lambda would deliver a throttled request for six.
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 3600}
       Timeout: 900
       Policies:
         - Statement:
@@ -49,6 +57,7 @@ Resources:
 
   Group:
     Type: Custom::AcceleratorSecurityGroup
+    DependsOn: RemoverEventInvokeConfig
     Properties:
       ServiceToken: !GetAtt Remover.Arn
       VpcId: !Ref VpcId

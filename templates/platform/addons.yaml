@@ -42,6 +42,31 @@ Parameters:
   QueueSuccessHistory: {Type: String}
   QueueFailureHistory: {Type: String}
   ServiceSettings: {Type: String}
+  ValidationTimeout: {Type: String}
+  VpcEndpointCidrs: {Type: String}
+  GrafanaPasswordSchedule: {Type: String}
+  HealthCpuPercent: {Type: String}
+  HealthMemoryPercent: {Type: String}
+  HealthGpuPercent: {Type: String}
+  HealthPendingPods: {Type: String}
+  HealthPendingCpus: {Type: String}
+  HealthPendingMemoryGb: {Type: String}
+  HealthPendingGpus: {Type: String}
+  JobNamespaces: {Type: String}
+  JobMaxCpu: {Type: String}
+  JobMaxMemory: {Type: String}
+  JobMaxGpu: {Type: String}
+  MaxRequestBytes: {Type: String}
+  TrustedDockerHubOrgs: {Type: String}
+  BlockPrivileged: {Type: String}
+  BlockPrivilegeEscalation: {Type: String}
+  BlockHostNetwork: {Type: String}
+  BlockHostPid: {Type: String}
+  BlockHostIpc: {Type: String}
+  BlockHostPath: {Type: String}
+  BlockAddedCapabilities: {Type: String}
+  BlockRunAsRoot: {Type: String}
+  TrustedRegistries: {Type: String}
   FsxCapacityGib: {Type: String}
   GuardServiceToken: {Type: String}
   TeardownServiceToken: {Type: String}
@@ -88,6 +113,10 @@ Conditions:
   HasYuniKorn: !Equals [!Ref EnableYuniKorn, "true"]
   HasKueue: !Equals [!Ref EnableKueue, "true"]
   HasObservability: !Equals [!Ref EnableObservability, "true"]
+  RotatesGrafanaPassword: !And [!Condition HasObservability, !Not [!Equals [!Ref GrafanaPasswordSchedule, ""]]]
+  HasEndpointCidrs: !Not [!Equals [!Ref VpcEndpointCidrs, ""]]
+  # China and GovCloud have no Shield Advanced, so the load balancer controller must not call it there.
+  HasShield: !Equals [!Ref AWS::Partition, aws]
   MonitorsCost: !Equals [!Ref CostMonitoring, "true"]
   ReportsCost: !And [!Condition MonitorsCost, !Not [!Equals [!Ref CostReportBucket, ""]]]
   MirrorsVolcano: !Not [!Equals [!Ref VolcanoRegistry, ""]]
@@ -138,6 +167,7 @@ Resources:
       Bundle: !Ref Bundle
       DeploymentTimestamp: !Ref DeploymentTimestamp
       WaitForConvergence: !Ref WaitForConvergence
+      ValidationTimeout: !Ref ValidationTimeout
       KedaOperatorRoleArn: !Ref KedaRoleArn
       EnabledCharts: !Join
         - ","
@@ -161,6 +191,7 @@ Resources:
               clusterName: "${ClusterName}"
               region: "${AWS::Region}"
               vpcId: "${VpcId}"
+              enableShield: ${Shield}
               serviceAccount:
                 annotations: {eks.amazonaws.com/role-arn: "${LoadBalancerRoleArn}"}
           kube-prometheus-stack:
@@ -195,6 +226,7 @@ Resources:
           ${Volcano}
           ${ExtraCharts}
         - Volcano: !If [MirrorsVolcano, !Sub 'volcano: {values: {basic: {image_registry: "${VolcanoRegistry}"}}}', ""]
+          Shield: !If [HasShield, "true", "false"]
       # A placeholder that is left out gates its manifests off.
       ImageReplacements:
         PLATFORM_ENABLED: "true"
@@ -226,11 +258,46 @@ Resources:
         QP_MESSAGES_PER_JOB: !Ref QueueMessagesPerJob
         QP_SUCCESSFUL_JOBS_HISTORY: !Ref QueueSuccessHistory
         QP_FAILED_JOBS_HISTORY: !Ref QueueFailureHistory
+        CPU_THRESHOLD: !Ref HealthCpuPercent
+        MEMORY_THRESHOLD: !Ref HealthMemoryPercent
+        GPU_THRESHOLD: !Ref HealthGpuPercent
+        PENDING_PODS_THRESHOLD: !Ref HealthPendingPods
+        PENDING_REQUESTED_CPU_VCPUS: !Ref HealthPendingCpus
+        PENDING_REQUESTED_MEMORY_GB: !Ref HealthPendingMemoryGb
+        PENDING_REQUESTED_GPUS: !Ref HealthPendingGpus
+        MP_ALLOWED_NAMESPACES: !Ref JobNamespaces
+        MP_MAX_CPU_PER_MANIFEST: !Ref JobMaxCpu
+        MP_MAX_MEMORY_PER_MANIFEST: !Ref JobMaxMemory
+        MP_MAX_GPU_PER_MANIFEST: !Ref JobMaxGpu
+        MP_TRUSTED_REGISTRIES: !Ref TrustedRegistries
+        MP_TRUSTED_DOCKERHUB_ORGS: !Ref TrustedDockerHubOrgs
+        MP_MAX_REQUEST_BODY_BYTES: !Ref MaxRequestBytes
+        QP_BLOCK_PRIVILEGED: !Ref BlockPrivileged
+        QP_BLOCK_PRIVILEGE_ESCALATION: !Ref BlockPrivilegeEscalation
+        QP_BLOCK_HOST_NETWORK: !Ref BlockHostNetwork
+        QP_BLOCK_HOST_PID: !Ref BlockHostPid
+        QP_BLOCK_HOST_IPC: !Ref BlockHostIpc
+        QP_BLOCK_HOST_PATH: !Ref BlockHostPath
+        QP_BLOCK_ADDED_CAPABILITIES: !Ref BlockAddedCapabilities
+        QP_BLOCK_RUN_AS_ROOT: !Ref BlockRunAsRoot
+        # Goes into an annotation of the services' pods, so that a change to any of these rolls them.
+        service-policy: !Sub >-
+          ${HealthCpuPercent} ${HealthMemoryPercent} ${HealthGpuPercent} ${HealthPendingPods} ${HealthPendingCpus}
+          ${HealthPendingMemoryGb} ${HealthPendingGpus} ${JobNamespaces} ${JobMaxCpu} ${JobMaxMemory} ${JobMaxGpu}
+          ${TrustedRegistries} ${TrustedDockerHubOrgs} ${MaxRequestBytes} ${BlockPrivileged}
+          ${BlockPrivilegeEscalation} ${BlockHostNetwork} ${BlockHostPid} ${BlockHostIpc} ${BlockHostPath}
+          ${BlockAddedCapabilities} ${BlockRunAsRoot}
+        VPC_ENDPOINT_CIDR_BLOCKS: !Sub
+          - '- ipBlock: {cidr: "${Ranges}"}'
+          - Ranges: !Join ["\"}\n- ipBlock: {cidr: \"", !Split [",", !If [HasEndpointCidrs, !Ref VpcEndpointCidrs, !Ref VpcCidr]]]
         PARTITION: !Ref AWS::Partition
         GATEWAY_NAME: gco-gateway
         BACKEND_TLS_CERTIFICATE_ARN: !If [HasCertificate, !Ref CertificateArn, !Ref AWS::NoValue]
         KUEUE_ENABLED: !If [HasKueue, "true", !Ref AWS::NoValue]
         CLUSTER_OBSERVABILITY_ENABLED: !If [HasObservability, "true", !Ref AWS::NoValue]
+        GRAFANA_ADMIN_PASSWORD_ROTATION_SCHEDULE: !If [RotatesGrafanaPassword, !Ref GrafanaPasswordSchedule, !Ref AWS::NoValue]
+        JOB_EGRESS_ENABLED: !If [HasEndpointCidrs, "true", !Ref AWS::NoValue]
+        COST_MONITORING_ENABLED: !If [MonitorsCost, "true", !Ref AWS::NoValue]
         COST_MONITOR_ROLE_ARN: !If [ReportsCost, !Ref CostMonitorRoleArn, !Ref AWS::NoValue]
         COST_REPORT_BUCKET: !If [ReportsCost, !Ref CostReportBucket, !Ref AWS::NoValue]
         CLUSTER_SHARED_BUCKET: !If [HasSharedBucket, !Ref SharedBucket, !Ref AWS::NoValue]
@@ -251,6 +318,18 @@ Resources:
         INFERENCE_MONITOR_IMAGE: !If [HasInferenceMonitor, !Ref InferenceMonitorImage, !Ref AWS::NoValue]
         QUEUE_PROCESSOR_IMAGE: !If [HasQueueProcessor, !Ref QueueProcessorImage, !Ref AWS::NoValue]
         COST_MONITOR_IMAGE: !If [HasCostMonitor, !Ref CostMonitorImage, !Ref AWS::NoValue]
+        # The rest are used only by GCO's own manifests, in a Bundle.
+        DYNAMODB_REGION: !Ref GlobalRegion
+        JOBS_TABLE_NAME: !Sub "${ProjectName}-jobs"
+        TEMPLATES_TABLE_NAME: !Sub "${ProjectName}-job-templates"
+        WEBHOOKS_TABLE_NAME: !Sub "${ProjectName}-webhooks"
+        CLUSTER_SHARED_BUCKET_ARN: !If [HasSharedBucket, !Sub "arn:${AWS::Partition}:s3:::${SharedBucket}", !Ref AWS::NoValue]
+        QP_ALLOWED_NAMESPACES: !Ref JobNamespaces
+        QP_MAX_CPU_PER_MANIFEST: !Ref JobMaxCpu
+        QP_MAX_MEMORY_PER_MANIFEST: !Ref JobMaxMemory
+        QP_MAX_GPU_PER_MANIFEST: !Ref JobMaxGpu
+        QP_TRUSTED_REGISTRIES: !Ref TrustedRegistries
+        QP_TRUSTED_DOCKERHUB_ORGS: !Ref TrustedDockerHubOrgs
 
 Outputs:
   ExecutionArn: {Value: !GetAtt HelmInstallCharts.ExecutionArn}

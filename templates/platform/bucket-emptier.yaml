@@ -7,13 +7,17 @@ Parameters:
   Enabled: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
+  RetainLogs: {Type: String}
 
 Conditions:
+  RetainsLogs: !Equals [!Ref RetainLogs, "true"]
   IsEnabled: !Equals [!Ref Enabled, "true"]
 
 Resources:
   Logs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -39,6 +43,8 @@ Resources:
       MemorySize: 256
       Tracing: Active
       LoggingConfig: {LogGroup: !Ref Logs}
+      # CloudFormation stops waiting after an hour; Lambda would deliver a throttled request for six.
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 3600}
       Timeout: 900
       Environment:
         Variables:
@@ -55,6 +61,7 @@ Resources:
   # The condition is here, not on this whole stack: the function spares the bucket when an update removes it.
   Empty:
     Type: Custom::EmptyBucket
+    DependsOn: FunctionEventInvokeConfig
     Condition: IsEnabled
     Properties:
       ServiceToken: !GetAtt Function.Arn

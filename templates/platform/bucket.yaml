@@ -12,6 +12,7 @@ Parameters:
   EmptyBucketsOnDelete: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
+  RetainLogs: {Type: String}
 
 Resources:
   Key:
@@ -61,6 +62,7 @@ Resources:
         Enabled: !Ref EmptyBucketsOnDelete
         Architecture: !Ref Architecture
         LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
 
   # Deleted before the logs are emptied, so that no late delivery fills the bucket again.
   AccessLogsPolicy:
@@ -126,6 +128,7 @@ Resources:
         Enabled: !Ref EmptyBucketsOnDelete
         Architecture: !Ref Architecture
         LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
 
   NameEntry:
     Type: AWS::SSM::Parameter

@@ -10,12 +10,22 @@ Parameters:
   ClusterName: {Type: String}
   OidcIssuer: {Type: String}
   EnableFsx: {Type: String}
+  PodIdentityVersion: {Type: String}
+  MetricsServerVersion: {Type: String}
+  EfsDriverVersion: {Type: String}
+  CloudWatchVersion: {Type: String}
+  FsxDriverVersion: {Type: String}
   Tolerations:
     Type: String
-    Description: JSON list that lets a pod run on the accelerator pools.
+    Description: JSON list for the node agents. A Deployment that had it could make Auto Mode start a GPU node.
 
 Conditions:
   HasFsx: !Equals [!Ref EnableFsx, "true"]
+  PinsPodIdentity: !Not [!Equals [!Ref PodIdentityVersion, ""]]
+  PinsMetricsServer: !Not [!Equals [!Ref MetricsServerVersion, ""]]
+  PinsEfsDriver: !Not [!Equals [!Ref EfsDriverVersion, ""]]
+  PinsCloudWatch: !Not [!Equals [!Ref CloudWatchVersion, ""]]
+  PinsFsxDriver: !Not [!Equals [!Ref FsxDriverVersion, ""]]
 
 Resources:
   PodIdentityAgent:
@@ -23,6 +33,7 @@ Resources:
     Properties:
       ClusterName: !Ref ClusterName
       AddonName: eks-pod-identity-agent
+      AddonVersion: !If [PinsPodIdentity, !Ref PodIdentityVersion, !Ref AWS::NoValue]
       ResolveConflicts: OVERWRITE
       ConfigurationValues: !Sub '{"tolerations": ${Tolerations}}'
 
@@ -31,8 +42,10 @@ Resources:
     Properties:
       ClusterName: !Ref ClusterName
       AddonName: metrics-server
+      AddonVersion: !If [PinsMetricsServer, !Ref MetricsServerVersion, !Ref AWS::NoValue]
       ResolveConflicts: OVERWRITE
-      ConfigurationValues: !Sub '{"tolerations": ${Tolerations}}'
+      # Explicit, so that an update clears earlier values.
+      ConfigurationValues: "{}"
 
   EfsRole:
     Type: AWS::CloudFormation::Stack
@@ -51,9 +64,10 @@ Resources:
     Properties:
       ClusterName: !Ref ClusterName
       AddonName: aws-efs-csi-driver
+      AddonVersion: !If [PinsEfsDriver, !Ref EfsDriverVersion, !Ref AWS::NoValue]
       ResolveConflicts: OVERWRITE
       ServiceAccountRoleArn: !GetAtt EfsRole.Outputs.Arn
-      ConfigurationValues: !Sub '{"node": {"tolerations": ${Tolerations}}, "controller": {"tolerations": ${Tolerations}}}'
+      ConfigurationValues: !Sub '{"node": {"tolerations": ${Tolerations}}}'
 
   CloudWatchRole:
     Type: AWS::CloudFormation::Stack
@@ -64,7 +78,7 @@ Resources:
         OidcIssuer: !Ref OidcIssuer
         Namespace: amazon-cloudwatch
         ServiceAccount: cloudwatch-agent
-        PolicyArns: !Sub "arn:${AWS::Partition}:iam::aws:policy/CloudWatchAgentServerPolicy,arn:${AWS::Partition}:iam::aws:policy/AWSXrayWriteOnlyAccess"
+        PolicyArns: !Sub "arn:${AWS::Partition}:iam::aws:policy/CloudWatchAgentServerPolicy,arn:${AWS::Partition}:iam::aws:policy/AWSXRayDaemonWriteAccess"
 
   CloudWatch:
     Type: AWS::EKS::Addon
@@ -72,9 +86,13 @@ Resources:
     Properties:
       ClusterName: !Ref ClusterName
       AddonName: amazon-cloudwatch-observability
+      AddonVersion: !If [PinsCloudWatch, !Ref CloudWatchVersion, !Ref AWS::NoValue]
       ResolveConflicts: OVERWRITE
       ServiceAccountRoleArn: !GetAtt CloudWatchRole.Outputs.Arn
-      ConfigurationValues: !Sub '{"tolerations": ${Tolerations}, "containerLogs": {"enabled": true}}'
+      # From version 5 it would otherwise inject tracing agents into every workload that has a Service.
+      ConfigurationValues: !Sub >-
+        {"tolerations": ${Tolerations}, "containerLogs": {"enabled": true},
+        "manager": {"applicationSignals": {"autoMonitor": {"monitorAllServices": false}}}}
 
   FsxPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -110,6 +128,7 @@ Resources:
     Properties:
       ClusterName: !Ref ClusterName
       AddonName: aws-fsx-csi-driver
+      AddonVersion: !If [PinsFsxDriver, !Ref FsxDriverVersion, !Ref AWS::NoValue]
       ResolveConflicts: OVERWRITE
       ServiceAccountRoleArn: !GetAtt FsxRole.Outputs.Arn
-      ConfigurationValues: !Sub '{"node": {"tolerations": ${Tolerations}}, "controller": {"tolerations": ${Tolerations}}}'
+      ConfigurationValues: !Sub '{"node": {"tolerations": ${Tolerations}}}'

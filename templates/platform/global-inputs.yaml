@@ -11,8 +11,10 @@ Parameters:
   DeploymentTimestamp: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
+  RetainLogs: {Type: String}
 
 Conditions:
+  RetainsLogs: !Equals [!Ref RetainLogs, "true"]
   ReadsCertificate: !Equals [!Ref CertificateArn, ssm]
   ReadsEndpointGroup: !Equals [!Ref EndpointGroupArn, ssm]
   ReadsSharedBucket: !Equals [!Ref SharedBucket, ssm]
@@ -20,6 +22,8 @@ Conditions:
 Resources:
   Logs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -44,6 +48,8 @@ Resources:
       MemorySize: 256
       Tracing: Active
       LoggingConfig: {LogGroup: !Ref Logs}
+      # CloudFormation stops waiting after an hour; Lambda would deliver a throttled request for six.
+      EventInvokeConfig: {MaximumEventAgeInSeconds: 3600}
       Timeout: 60
       Policies:
         - Statement:
@@ -53,6 +59,7 @@ Resources:
 
   Values:
     Type: Custom::SsmValues
+    DependsOn: ReaderEventInvokeConfig
     Properties:
       ServiceToken: !GetAtt Reader.Arn
       Region: !Ref GlobalRegion

@@ -66,7 +66,8 @@ Resources:
             Action: [kms:Decrypt, kms:GenerateDataKey]
             Resource: !Sub "arn:${AWS::Partition}:kms:*:${AWS::AccountId}:key/*"
             Condition:
-              StringLike: {kms:ViaService: !Sub "s3.*.${AWS::URLSuffix}"}
+              # KMS uses this suffix in every partition.
+              StringLike: {kms:ViaService: s3.*.amazonaws.com}
           - !If
             - HasAurora
             - Effect: Allow

@@ -19,8 +19,10 @@ Parameters:
   EnableVpcEndpoints: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
+  RetainLogs: {Type: String}
 
 Conditions:
+  RetainsLogs: !Equals [!Ref RetainLogs, "true"]
   HasEndpoints: !Equals [!Ref EnableVpcEndpoints, "true"]
   HasZone3: !Not [!Equals [!Ref ZoneId3, ""]]
   HasZone4: !Not [!Equals [!Ref ZoneId4, ""]]
@@ -53,6 +55,7 @@ Resources:
         VpcId: !Ref Vpc
         Architecture: !Ref Architecture
         LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
 
   InternetGateway:
     Type: AWS::EC2::InternetGateway
@@ -187,6 +190,8 @@ Resources:
 
   FlowLogs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: !If [RetainsLogs, Retain, Delete]
+    UpdateReplacePolicy: !If [RetainsLogs, Retain, Delete]
     Metadata:
       checkov:
         skip:
@@ -207,8 +212,12 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: [logs:CreateLogStream, logs:DescribeLogGroups, logs:DescribeLogStreams, logs:PutLogEvents]
+                Action: [logs:CreateLogStream, logs:DescribeLogStreams, logs:PutLogEvents]
                 Resource: !GetAtt FlowLogs.Arn
+              # This call takes no resource.
+              - Effect: Allow
+                Action: logs:DescribeLogGroups
+                Resource: "*"
 
   FlowLog:
     Type: AWS::EC2::FlowLog

@@ -14,6 +14,7 @@ Parameters:
   AuthSecretArn: {Type: String}
   JobQueueArn: {Type: String}
   CostReportBucket: {Type: String}
+  MonitoringRegion: {Type: String}
 
 Conditions:
   HasCostBucket: !Not [!Equals [!Ref CostReportBucket, ""]]
@@ -136,9 +137,10 @@ Resources:
             Resource: [!Sub "arn:${AWS::Partition}:s3:::${CostReportBucket}", !Sub "arn:${AWS::Partition}:s3:::${CostReportBucket}/*"]
           - Effect: Allow
             Action: [kms:Decrypt, kms:DescribeKey, kms:GenerateDataKey]
-            Resource: !Sub "arn:${AWS::Partition}:kms:${GlobalRegion}:${AWS::AccountId}:key/*"
+            Resource: !Sub "arn:${AWS::Partition}:kms:${MonitoringRegion}:${AWS::AccountId}:key/*"
             Condition:
-              StringEquals: {kms:ViaService: !Sub "s3.${GlobalRegion}.${AWS::URLSuffix}"}
+              # KMS uses this suffix in every partition.
+              StringEquals: {kms:ViaService: !Sub "s3.${MonitoringRegion}.amazonaws.com"}
 
   CostMonitorRole:
     Type: AWS::CloudFormation::Stack
@@ -153,7 +155,28 @@ Resources:
         PolicyArns: !Ref CostMonitorPolicy
         PodIdentity: "false"
 
+  # For the role of a function in the VPC that passes signed requests to the load balancer.
+  ApiBridgePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [secretsmanager:DescribeSecret, secretsmanager:GetSecretValue]
+            Resource: [!Ref AuthSecretArn, !Sub "${AuthSecretArn}-??????"]
+          - Effect: Allow
+            Action: ssm:GetParameter
+            Resource:
+              - !Sub "arn:${AWS::Partition}:ssm:${GlobalRegion}:${AWS::AccountId}:parameter/${ProjectName}/alb-hostname-${AWS::Region}"
+              - !Sub "arn:${AWS::Partition}:ssm:${GlobalRegion}:${AWS::AccountId}:parameter/${ProjectName}/backend-tls/root-ca.pem"
+          # To check that the host name is this cluster's. These calls take no resource.
+          - Effect: Allow
+            Action: [elasticloadbalancing:DescribeLoadBalancers, elasticloadbalancing:DescribeTags]
+            Resource: "*"
+
 Outputs:
+  ApiBridgePolicyArn: {Value: !Ref ApiBridgePolicy}
   HealthMonitorRoleArn: {Value: !GetAtt HealthMonitorRole.Outputs.Arn}
   ManifestProcessorRoleArn: {Value: !GetAtt ManifestProcessorRole.Outputs.Arn}
   InferenceProxyRoleArn: {Value: !GetAtt InferenceProxyRole.Outputs.Arn}

@@ -42,6 +42,8 @@ Resources:
         ECPUPerSecond: {Minimum: 1000, Maximum: !Ref ValkeyMaxEcpu}
       Tags:
         - {Key: Project, Value: !Ref ProjectName}
+        - {Key: "gco:project", Value: !Ref ProjectName}
+        - {Key: Region, Value: !Ref "AWS::Region"}
 
   EndpointEntry:
     Type: AWS::SSM::Parameter

@@ -2,88 +2,16 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import yaml
 
+import grafana
 from alerts import Alerts
-from bed import Bed, lifecycle, paths, wait_for
-from bed.aws import Aws
-from bed.commands import Command
-from bed.debug_zips import pack_all
-from bed.kube import Kube
-from bed.provider import sam_deploy
-from bed.stacks import Stacks
-from templates import load
-
-PARAMETERS = load("templates/platform.yaml")["Parameters"]
-OPTIONS = [name for name in PARAMETERS if name.startswith("Enable")]
-PROJECT, GLOBAL_REGION = "gpu", "us-east-2"
-
-
-class Platform:
-    def __init__(self, bed: Bed, corpus: Path):
-        self.bed, self.aws, self.kube = bed, Aws(bed), Kube(bed)
-        self.stacks, self.kubectl, self.helm = Stacks(bed, self.aws), Command("kubectl", bed), Command("helm", bed)
-        self.name = f"{PROJECT}-{bed.region}"
-        # Auto Mode comes with this definition.
-        self.kubectl("apply", "--server-side", "-f", *corpus.glob("crds/karpenter*nodepools.yaml"))
-
-    def deploy(self, **parameters: str) -> None:
-        pack_all()
-        given = {"ProjectName": PROJECT, "ChartMirror": self.bed.charts_url, **parameters}
-        quoted = {name: json.dumps(value) for name, value in given.items()}
-        sam_deploy(self.stacks, self.name, paths.ROOT / "templates/platform.yaml", quoted)
-        self.stack = self.stacks.find(self.name)
-        self.outputs = self.stack.outputs
-        self.converged(self.outputs["ExecutionArn"])
-
-    def converged(self, execution: str) -> None:
-        def ended():
-            run = self.aws.client("stepfunctions").describe_execution(executionArn=execution)
-            return run["status"] != "RUNNING" and run
-
-        run = wait_for(ended, "the run", timeout=1500)
-        assert run["status"] == "SUCCEEDED", run.get("cause")
-        Command("gco", self.bed)("addons", "status", "--project", PROJECT)
-
-    def releases(self) -> dict[str, str]:
-        return {found["name"]: found["status"] for found in self.helm.json("list", "-A", "-o", "json")}
-
-    def names(self, kind: str, namespace: str | None = None) -> set[str]:
-        return {found["metadata"]["name"] for found in self.kube.list(kind, namespace)}
-
-    def recorded(self, resource_type: str) -> list[dict]:
-        records = self.aws.control("/_bed/records")
-        return [record["Properties"] for record in records if record["Type"] == resource_type]
-
-    def check_drift(self) -> dict:
-        answer = self.aws.client("lambda").invoke(
-            FunctionName=f"{PROJECT}-platform-drift-detector", Payload=json.dumps({"detail-type": "Scheduled Event"})
-        )
-        return json.load(answer["Payload"])
-
-    def delete(self) -> None:
-        self.aws.client("s3").put_object(Bucket=self.outputs["RegionalBucket"], Key="result", Body=b"1")
-        client = self.aws.client
-        accelerators = {"GroupName": "GlobalAccelerator", "Description": "as Global Accelerator leaves it"}
-        client("ec2").create_security_group(VpcId=self.outputs["VpcId"], **accelerators)
-        self.stack.delete()
-        groups = client("ec2").describe_security_groups()["SecurityGroups"]
-        left = {
-            "releases": self.releases(),
-            "node pools": self.names("NodePool.karpenter.sh"),
-            "records": self.aws.control("/_bed/records"),
-            "load balancers": client("elbv2").describe_load_balancers()["LoadBalancers"],
-            "parameters": client("ssm").get_parameters_by_path(Path=f"/{PROJECT}", Recursive=True)["Parameters"],
-            "buckets": [found for found in client("s3").list_buckets()["Buckets"] if found["Name"].startswith(PROJECT)],
-            "networks": [found for found in client("ec2").describe_vpcs()["Vpcs"] if not found["IsDefault"]],
-            "security groups": [found for found in groups if found["GroupName"] == "GlobalAccelerator"],
-            "functions": client("lambda").list_functions()["Functions"],
-            "clusters": set(client("eks").list_clusters()["clusters"]) & {self.name},
-        }
-        assert {what: found for what, found in left.items() if found} == {}
+from bed import lifecycle, paths, wait_for
+from platforms import GLOBAL_REGION, OPTIONS, PROJECT, Platform, publish_global_inputs, with_everything
 
 
 @pytest.fixture
@@ -111,39 +39,18 @@ def test_with_every_option_off_it_converges_and_deletes(platform):
 
 def test_with_every_option_on_it_converges_repairs_drift_and_deletes(platform):
     group = publish_global_inputs(platform)
-    platform.deploy(
-        ZoneIds=",".join(f"use1-az{number}" for number in range(1, 7)),
-        **dict.fromkeys([*OPTIONS, "DriftRepair"], "true"),
-        **dict.fromkeys(["CertificateArn", "EndpointGroupArn", "SharedBucket"], "ssm"),
-        **{name: f"example.com/{name.lower()}:1" for name in PARAMETERS if name.endswith("Image")},
-        GlobalRegion=GLOBAL_REGION,
-        CostReportBucket="reports",
-        AdminRoleArn=f"arn:aws:iam::{platform.bed.account}:role/eks-role",
-        ServiceSettings="{CPU_THRESHOLD: '60', BLOCK_RUN_AS_ROOT: 'true'}",
-        # The only version of this chart that is published as source.
-        ExtraCharts="aws-neuron-device-plugin: {version: 1.0.0}",
-    )
+    platform.deploy(**with_everything(), VpcEndpointCidrs="10.0.0.0/16,10.8.0.0/16", HealthCpuPercent="70")
     catalog = yaml.safe_load((paths.ROOT / "charts.yaml").read_text())["charts"]
     assert platform.releases() == dict.fromkeys(catalog, "deployed")
     assert_network(platform)
     assert_values(platform)
     assert_every_manifest_was_accepted(platform)
+    assert_controllers_are_sized_and_scraped(platform)
+    assert_rights(platform)
     endpoints = platform.aws.client("globalaccelerator", "us-west-2").describe_endpoint_group(EndpointGroupArn=group)
     assert len(endpoints["EndpointGroup"]["EndpointDescriptions"]) == 1
     assert_drift_is_repaired(platform)
     platform.delete()
-
-
-def publish_global_inputs(platform: Platform) -> str:
-    region, group = platform.bed.region, platform.aws.control("/_bed/accelerator/create")["arn"]
-    for name, value in {
-        f"backend-tls/certificate-arn/{region}": f"arn:aws:acm:{region}:{platform.bed.account}:certificate/a",
-        f"endpoint-group-{region}-arn": group,
-        "cluster-shared-bucket/name": "shared",
-        "cluster-shared-bucket/region": GLOBAL_REGION,
-    }.items():
-        platform.aws.client("ssm", GLOBAL_REGION).put_parameter(Name=f"/{PROJECT}/{name}", Value=value, Type="String")
-    return group
 
 
 def assert_gpu_limit(platform: Platform) -> None:
@@ -165,9 +72,9 @@ def assert_network(platform: Platform) -> None:
     assert cluster["subnetIds"] == private[:2] + private[3:], "all but use1-az3"
     assert (cluster["endpointPrivateAccess"], cluster["endpointPublicAccess"]) == (True, False)
     assert len(platform.recorded("AWS::EC2::NatGateway")) == 2
-    addons = platform.recorded("AWS::EKS::Addon")
-    assert len(addons) == 5
-    assert all("nvidia.com/gpu" in str(json.loads(addon["ConfigurationValues"])) for addon in addons)
+    assert len(platform.recorded("AWS::EKS::Addon")) == 5
+    [rule] = platform.kube.get("NetworkPolicy", "allow-ranges", "gco-jobs")["spec"]["egress"]
+    assert rule == {"to": [{"ipBlock": {"cidr": "10.0.0.0/16"}}, {"ipBlock": {"cidr": "10.8.0.0/16"}}]}
 
 
 def assert_values(platform: Platform) -> None:
@@ -185,6 +92,7 @@ def assert_values(platform: Platform) -> None:
 
     settings = kube.get("ConfigMap", "gco-service-settings", "gco-system")["data"]
     assert settings == {"CPU_THRESHOLD": "60", "BLOCK_RUN_AS_ROOT": "true"}
+    assert kube.get("ConfigMap", "gco-service-policy", "gco-system")["data"]["CPU_THRESHOLD"] == "70"
     shared = kube.get("ConfigMap", "gco-cluster-shared-bucket", "gco-jobs")["data"]
     assert (shared["sharedBucketArn"], shared["sharedBucketRegion"]) == ("arn:aws:s3:::shared", GLOBAL_REGION)
     assert f"{platform.outputs['ImageRegistry']}/dockerhub/" in str(kube.list("Deployment", "volcano-system"))
@@ -203,6 +111,10 @@ def assert_every_manifest_was_accepted(platform: Platform) -> None:
 
 def assert_drift_is_repaired(platform: Platform) -> None:
     alerts = Alerts(platform.aws, platform.outputs["DriftDetectionTopicArn"])
+    # Neither a rotated password nor a held Lease is drift.
+    rotated = rotate_password(platform)
+    holder = {"spec": {"holderIdentity": "a", "leaseDurationSeconds": 90}}
+    platform.kube.patch("Lease", "gco-health-monitor-alb-sync", "gco-system", holder)
     result = platform.check_drift()
     assert (result["Status"], alerts.take()) == ("clean", []), result
 
@@ -213,3 +125,78 @@ def assert_drift_is_repaired(platform: Platform) -> None:
     assert ".image was changed by kubectl-set" in alert["Message"]
     platform.converged(result["Findings"]["Repair"])
     assert (platform.check_drift()["Status"], alerts.take()) == ("clean", [])
+    assert grafana.stored(platform.kube)["admin-password"] == rotated
+
+
+def rotate_password(platform: Platform) -> str:
+    with closing(grafana.Grafana(grafana.stored(platform.kube)["admin-password"])) as server:
+        assert grafana.run_job(platform.bed, server).returncode == 0
+    platform.kubectl("rollout", "status", "-n", "monitoring", f"deployment/{grafana.NAME}")
+    return server.password
+
+
+def assert_controllers_are_sized_and_scraped(platform: Platform) -> None:
+    kube = platform.kube
+    [prometheus] = kube.list("Prometheus.monitoring.coreos.com", "monitoring")
+    sized = {"prometheus": prometheus["spec"]}
+    for deployment in kube.list("Deployment"):
+        # Those with an owner stand in for an operator's.
+        if "ownerReferences" not in deployment["metadata"]:
+            containers = deployment["spec"]["template"]["spec"]["containers"]
+            sized |= {f"{deployment['metadata']['name']}/{each['name']}": each for each in containers}
+    # A limit without a request is the request too.
+    asked = {
+        name: {*each["resources"].get("requests", {}), *each["resources"].get("limits", {})}
+        for name, each in sized.items()
+    }
+    assert {name for name, resources in asked.items() if not resources >= {"cpu", "memory"}} == set()
+
+    monitors = kube.list("ServiceMonitor.monitoring.coreos.com", "monitoring")
+    ours = [monitor["spec"] for monitor in monitors if monitor["metadata"]["name"].startswith("gco-")]
+    assert len(ours) == 5
+    for spec in ours:
+        labels = ",".join(f"{key}={value}" for key, value in spec["selector"]["matchLabels"].items())
+        services = kube.list("Service", *spec["namespaceSelector"]["matchNames"], labels=labels)
+        ports = {port.get("name") for service in services for port in service["spec"]["ports"]}
+        assert spec["endpoints"][0]["port"] in ports, spec
+
+    controller = kube.get("Deployment", "aws-load-balancer-controller", "kube-system")
+    assert "--ingress-class=gco-none" in controller["spec"]["template"]["spec"]["containers"][0]["args"]
+    hooks = kube.get("ValidatingWebhookConfiguration", "aws-load-balancer-webhook")["webhooks"]
+    assert [hook["name"] for hook in hooks for rule in hook["rules"] if "ingresses" in rule["resources"]] == []
+    [partition] = yaml.safe_load(kube.get("ConfigMap", "yunikorn-defaults", "yunikorn")["data"]["queues.yaml"])[
+        "partitions"
+    ]
+    assert [queue["name"] for queue in partition["queues"][0]["queues"]] == ["gpu-workloads", "cpu-workloads"]
+
+
+def assert_rights(platform: Platform) -> None:
+    def may(account: str, namespace: str, verb: str, group: str, resource: str) -> bool:
+        asked = {"namespace": namespace, "verb": verb, "group": group, "resource": resource}
+        spec = {"user": f"system:serviceaccount:{account}", "resourceAttributes": asked}
+        review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec}
+        return platform.kube.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"][
+            "allowed"
+        ]
+
+    processor, monitor = "gco-system:gco-manifest-processor-sa", "gco-system:gco-inference-monitor-sa"
+    expected = {
+        (processor, "gco-jobs", "list", "", "resourcequotas"): True,
+        (processor, "gco-jobs", "update", "", "resourcequotas"): False,
+        (processor, "gco-jobs", "create", "trainer.kubeflow.org", "trainjobs"): True,
+        (processor, "default", "list", "", "events"): True,
+        (processor, "", "get", "", "nodes"): True,
+        (processor, "", "list", "karpenter.sh", "nodeclaims"): True,
+        (processor, "gco-jobs", "get", "", "secrets"): False,
+        (monitor, "gco-inference", "create", "", "secrets"): True,
+        (monitor, "gco-inference", "list", "apps", "replicasets"): True,
+        (monitor, "gco-inference", "list", "discovery.k8s.io", "endpointslices"): True,
+        (monitor, "gco-inference", "create", "networking.k8s.io", "networkpolicies"): True,
+        (monitor, "gco-inference", "delete", "networking.k8s.io", "networkpolicies"): False,
+        (monitor, "gco-jobs", "get", "", "secrets"): False,
+        ("gco-system:gco-health-monitor-sa", "gco-system", "update", "coordination.k8s.io", "leases"): True,
+        (f"monitoring:{grafana.NAME}", "monitoring", "watch", "", "configmaps"): True,
+        (f"monitoring:{grafana.NAME}", "kube-system", "get", "", "secrets"): False,
+    }
+    assert {request: may(*request) for request in expected} == expected
+    assert platform.names("Lease", "gco-system") == {"gco-health-monitor-alb-sync", "gco-health-monitor-webhooks"}

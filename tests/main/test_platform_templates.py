@@ -5,7 +5,7 @@ import re
 import pytest
 
 from bed import paths
-from templates import load, members, platform_placeholders
+from templates import GCO_PLACEHOLDERS, load, members, platform_placeholders
 
 ROOT = load("templates/platform.yaml")
 SUPPLIED = platform_placeholders()
@@ -14,6 +14,7 @@ USED = {
 }
 # Every other file is applied on every platform.
 GATED = {
+    "04-job-egress.yaml": {"HasEndpointCidrs"},
     "21-storage-fsx.yaml": {"HasFsx"},
     "23-shared-bucket.yaml": {"HasSharedBucket"},
     "24-valkey.yaml": {"HasValkey"},
@@ -25,16 +26,21 @@ GATED = {
     "34-inference-proxy.yaml": {"HasInferenceProxy"},
     "35-cost-monitor.yaml": {"HasCostMonitor", "ReportsCost"},
     "50-dcgm-exporter.yaml": {"HasObservability"},
+    "post-helm-cost-dashboard.yaml": {"MonitorsCost"},
+    "post-helm-dashboards.yaml": {"HasObservability"},
     "post-helm-gateway.yaml": {"HasCertificate"},
     "post-helm-gpu-metrics.yaml": {"HasObservability"},
+    "post-helm-grafana-password.yaml": {"RotatesGrafanaPassword"},
     "post-helm-kueue-queues.yaml": {"HasKueue"},
+    "post-helm-monitors.yaml": {"HasObservability"},
     "post-helm-queue-processor.yaml": {"HasQueueProcessor"},
     "post-helm-routes.yaml": {"HasCertificate", "HasHealthMonitor", "HasInferenceProxy", "HasManifestProcessor"},
 }
 
 
-def test_the_platform_supplies_exactly_the_placeholders_that_the_manifests_use():
-    assert set().union(*USED.values()) == set(SUPPLIED)
+def test_the_platform_supplies_exactly_the_placeholders_that_its_manifests_and_gcos_use():
+    assert len(GCO_PLACEHOLDERS) == 68
+    assert set().union(*USED.values(), GCO_PLACEHOLDERS, {"service-policy"}) == set(SUPPLIED)
 
 
 def test_only_the_optional_manifests_are_gated_on_a_platform():
