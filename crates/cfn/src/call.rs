@@ -45,9 +45,12 @@ pub(crate) struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    /// Checks the properties and chooses the physical id. False for the Delete of what was never made.
+    /// Checks the properties and chooses the physical id. False for a Delete of what was never made, or is gone.
     pub async fn admit(&self, lease: &Lease, record: &mut Record, budget: Budget) -> Result<bool, Error> {
-        record.origin.reverts = lease.reverts;
+        if lease.has_succeeded && self.event.request.request_type == RequestType::Delete {
+            return Ok(false);
+        }
+        (record.origin.reverts, record.origin.has_succeeded) = (lease.reverts, lease.has_succeeded);
         let (handler, event, create_wrote) = (self.handler.clone(), self.event.clone(), lease.create_wrote);
         let admit = async move {
             let request = &event.request;

@@ -23,6 +23,8 @@ pub(crate) struct Origin {
     pub best_effort: bool,
     /// It is an Update that reverses the one before it, and so may be a rollback.
     pub reverts: bool,
+    /// An earlier delivery of it has succeeded.
+    pub has_succeeded: bool,
 }
 
 #[derive(Clone)]

@@ -90,7 +90,7 @@ impl Dispatcher {
         let result = match self.acquire(&caller, false, budget).await {
             Acquired::Held(lease) => {
                 let result = self.begin(&mut caller, &lease, &mut record, budget, invocation).await;
-                lease.release(caller.wrote, result.is_some(), budget.end).await;
+                lease.release(caller.wrote, result.as_ref().map(Result::is_ok), budget.end).await;
                 let Some(result) = result else { return Ok(()) };
                 result
             }
@@ -216,7 +216,11 @@ impl Dispatcher {
         match self.acquire(&caller, true, budget).await {
             Acquired::Held(lease) => {
                 let status = caller.call(&lease, record, budget).await;
-                lease.release(caller.wrote, matches!(status, RequestStatus::Finished(_)), budget.end).await;
+                let succeeded = match &status {
+                    RequestStatus::Finished(result) => Some(result.is_ok()),
+                    RequestStatus::ResumeAfter(_) => None,
+                };
+                lease.release(caller.wrote, succeeded, budget.end).await;
                 status
             }
             Acquired::Superseded { .. } => RequestStatus::Finished(Err(superseded())),

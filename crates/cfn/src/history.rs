@@ -21,8 +21,8 @@ pub(crate) struct Entry {
     sent: Option<SystemTime>,
     /// A handler of this request may have changed something.
     pub wrote: bool,
-    /// It has come to a result.
-    pub ended: bool,
+    /// Whether any delivery has succeeded, once one has come to a result.
+    pub succeeded: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ impl Entry {
             _ => Kind::Create,
         };
         let key = format!("{:?}-{}", request.request_type, envelope.key());
-        Self { key, kind, sent: envelope.signed_at(), wrote: false, ended: false }
+        Self { key, kind, sent: envelope.signed_at(), wrote: false, succeeded: None }
     }
 
     /// Deletes of different physical ids remove different things, so neither replaces the other.
@@ -128,7 +128,7 @@ mod tests {
 
     fn entry(key: &str, kind: Kind, second: Option<u64>) -> Entry {
         let sent = second.map(|second| SystemTime::UNIX_EPOCH + Duration::from_secs(second));
-        Entry { key: key.into(), kind, sent, wrote: false, ended: false }
+        Entry { key: key.into(), kind, sent, wrote: false, succeeded: None }
     }
 
     fn delete(id: &str) -> Kind {

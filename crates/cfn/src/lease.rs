@@ -80,6 +80,8 @@ pub(crate) struct Lease {
     pub create_wrote: Option<bool>,
     /// See [`History::reverts`].
     pub reverts: bool,
+    /// An earlier delivery of the request has succeeded.
+    pub has_succeeded: bool,
 }
 
 struct Held {
@@ -122,7 +124,7 @@ impl Claim {
                 }
             };
             if history.is_superseded(&self.entry) {
-                let ended = history.get(&self.entry.key).is_some_and(|entry| entry.ended);
+                let ended = history.get(&self.entry.key).is_some_and(|entry| entry.succeeded.is_some());
                 return Acquired::Superseded { ended };
             }
             let Some(rival) = rival else {
@@ -155,6 +157,7 @@ impl Claim {
         Lease {
             create_wrote: history.create_before(&self.entry).map(|create| create.wrote),
             reverts: history.reverts(&self.entry),
+            has_succeeded: history.get(&self.entry.key).is_some_and(|entry| entry.succeeded == Some(true)),
             held: Some(Held {
                 renewal: tokio::spawn(self.clone().renew(sender).in_current_span()),
                 claim: self,
@@ -227,7 +230,7 @@ impl Lease {
     }
 
     /// Frees the lease, once the handler has stopped. If that fails before `deadline`, it expires.
-    pub async fn release(self, wrote: bool, ended: bool, deadline: Instant) {
+    pub async fn release(self, wrote: bool, succeeded: Option<bool>, deadline: Instant) {
         let Some(held) = &self.held else { return };
         held.renewal.abort();
         let claim = &held.claim;
@@ -235,7 +238,8 @@ impl Lease {
             if claim.holds(record) {
                 record.holder = None;
                 if let Some(entry) = record.requests.get_mut(&claim.entry.key) {
-                    (entry.wrote, entry.ended) = (held.wrote_before || wrote, entry.ended || ended);
+                    entry.wrote = held.wrote_before || wrote;
+                    entry.succeeded = entry.succeeded.max(succeeded);
                 }
             }
         });

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use crate::answer::{self, Attributes};
+use crate::current::Current;
 use crate::{Error, Request, RequestType};
 
 /// A custom resource type. Each call must be safe to repeat, since events can arrive twice and a
@@ -90,6 +91,12 @@ impl<R: Resource> Call<R> {
     pub fn is_replacement(&self) -> bool {
         self.request.request_type == RequestType::Update
             && self.request.physical_id.as_ref().is_some_and(|incoming| *incoming != self.physical_id)
+    }
+
+    /// Whether an earlier delivery of this request has succeeded. CloudFormation then relies on what it made, so a
+    /// failure must not remove that.
+    pub fn has_succeeded(&self) -> bool {
+        Current::of(&self.request.stack_id).is_some_and(|current| current.origin.has_succeeded)
     }
 
     /// How many bytes of [`Attributes::encoded_len`] fit in the answer.

@@ -184,7 +184,7 @@ impl<'a, K: Kind> RequestRunner<'a, K> {
             Err(Stop::Failed(Failure { transient: false, .. })) => true,
             _ => self.deadline < self.call.deadline && Instant::now() >= self.deadline,
         };
-        if ended && request.request_type == RequestType::Create {
+        if ended && request.request_type == RequestType::Create && !self.call.has_succeeded() {
             self.deadline = self.call.deadline.min(clock::after(CLEANUP_TIMEOUT));
             if let Err(Stop::Failed(failure)) = self.remove(properties, id, true, &mut state.removing).await {
                 self.warn(&failure, "cannot clean up after the failed create");
