@@ -155,7 +155,7 @@ fn task(action: Action, arguments: &str, next: &str) -> Value {
         "Lambda.ServiceException",
         "Lambda.AWSLambdaException",
         "Lambda.SdkClientException",
-        "Lambda.TooManyRequestsException",
+        "Lambda.ClientExecutionTimeoutException",
         "Lambda.Unknown",
         "Sandbox.Timedout",
         "Runtime.ExitError",
@@ -179,8 +179,21 @@ fn task(action: Action, arguments: &str, next: &str) -> Value {
         "Retry": [
             {"ErrorEquals": transient, "IntervalSeconds": 2, "BackoffRate": 2, "MaxAttempts": 6},
             {"ErrorEquals": waking, "IntervalSeconds": 10, "BackoffRate": 1, "MaxAttempts": 36},
+            throttling_retrier(),
         ],
         "Next": next,
+    })
+}
+
+/// Other lanes may hold every slot of a low concurrency quota for several invocations on end.
+fn throttling_retrier() -> Value {
+    json!({
+        "ErrorEquals": ["Lambda.TooManyRequestsException"],
+        "IntervalSeconds": 2,
+        "BackoffRate": 2,
+        "MaxDelaySeconds": 120,
+        "MaxAttempts": 60,
+        "JitterStrategy": "FULL",
     })
 }
 
@@ -226,18 +239,41 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_throttled_task_is_retried_for_longer_than_three_invocations() {
+        let retrier = throttling_retrier();
+        let field = |name: &str| retrier[name].as_f64().unwrap();
+        let longest = |attempt| {
+            (field("IntervalSeconds") * field("BackoffRate").powi(attempt)).min(field("MaxDelaySeconds"))
+        };
+        // Full jitter halves the mean delay.
+        let expected: f64 = (0..field("MaxAttempts") as i32).map(|attempt| longest(attempt) / 2.0).sum();
+        assert!(expected > 3.0 * 900.0, "{expected}");
+        // The first retrier that names an error takes it, so no other may name this one.
+        for (_, machine) in definitions() {
+            let count = |text: &str| machine.to_string().matches(text).count();
+            for text in [&retrier.to_string(), "TooManyRequestsException", "ClientExecutionTimeoutException"]
+            {
+                assert_eq!(count(text), count(r#""Type":"Task""#), "{text}");
+            }
+        }
+    }
+
     /// The emulator has no limit on an execution's history, so no other test would notice.
     #[test]
-    fn every_lane_may_wait_until_the_machine_times_out() {
+    fn every_lane_may_use_up_its_throttling_retries_and_wait_until_the_machine_times_out() {
         const MAX_EVENTS: usize = 25_000;
         const MAX_CHARTS: usize = 700;
         const EVENTS_OF_A_TASK_AND_ITS_CHOICE: usize = 5 + 2;
+        const EVENTS_OF_A_RETRY: usize = 3;
         // A pending task lasts a worker's timeout, less what is kept back for answering: under a tenth.
         const PENDING_SECONDS: usize = 900 * 9 / 10;
         for (machine, lanes) in [(converge(), MAX_LANES), (teardown(), TEARDOWN_LANES)] {
             let pending = lanes * machine["TimeoutSeconds"].as_u64().unwrap() as usize / PENDING_SECONDS;
             let states = machine.to_string().matches("\"Type\"").count();
-            assert!((pending + MAX_CHARTS + states) * EVENTS_OF_A_TASK_AND_ITS_CHOICE < MAX_EVENTS);
+            let retries = lanes * throttling_retrier()["MaxAttempts"].as_u64().unwrap() as usize;
+            let tasks = pending + MAX_CHARTS + states;
+            assert!(tasks * EVENTS_OF_A_TASK_AND_ITS_CHOICE + retries * EVENTS_OF_A_RETRY < MAX_EVENTS);
         }
     }
 }
