@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gco_aws::Aws;
+use gco_aws::{Aws, Partition};
 use gco_resume::Stop;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -16,7 +16,11 @@ use crate::tasks::request::TaskRequest;
 use crate::{Desired, Engine, Error, Input, Resumable, desired, gateway, input};
 
 const DEFAULT_PROJECT: &str = "gco";
-const DEFAULT_REGISTRY_REGION: &str = "us-east-2";
+
+/// GCO's default, where the partition has it. Credentials are valid in one partition only.
+fn default_registry_region(callers: &str) -> &str {
+    if Partition::of_region(callers) == Partition::COMMERCIAL { "us-east-2" } else { callers }
+}
 
 /// An input given inline, completed from the function's environment.
 pub(super) struct Inline {
@@ -39,7 +43,7 @@ impl Inline {
         let reports = !input.project_name.is_empty();
         fill(&mut input.project_name, Some(DEFAULT_PROJECT.to_owned()));
         fill(&mut input.registry_region, event["GlobalRegion"].as_str().map(str::to_owned));
-        fill(&mut input.registry_region, Some(DEFAULT_REGISTRY_REGION.to_owned()));
+        fill(&mut input.registry_region, Some(default_registry_region(aws.region()).to_owned()));
         input.mirror = input.mirror.or_else(desired::provider_mirror);
         input::check_project_name(&input.project_name)?;
         input::check_region("Region", &input.region)?;
@@ -112,5 +116,16 @@ async fn dispatch(aws: &Aws, request: &TaskRequest, event: &Value, deadline: Ins
             }
         }
         _ => Err(request.misdirected().into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_registry_region_is_in_the_callers_partition() {
+        let defaults = ["eu-west-1", "cn-north-1", "us-gov-west-1"].map(default_registry_region);
+        assert_eq!(defaults, ["us-east-2", "cn-north-1", "us-gov-west-1"]);
     }
 }
