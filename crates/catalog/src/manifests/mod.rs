@@ -3,6 +3,7 @@
 mod placeholders;
 mod substitute;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
@@ -82,7 +83,7 @@ pub struct Skipped {
 
 impl Manifests {
     /// Parses `files`, each a name and its bytes. Fails on invalid YAML, a misspelt placeholder, or an object
-    /// that is defined twice.
+    /// that is defined twice in different ways. Of identical definitions, the one that is applied first counts.
     pub fn parse<'a>(
         files: impl IntoIterator<Item = (&'a str, &'a [u8])>,
         replacements: &Replacements,
@@ -92,7 +93,9 @@ impl Manifests {
         let supplied = Supplied::new(replacements, files.values())?;
         let mut manifests = Self::default();
         let mut seen = HashMap::new();
-        for (&file, text) in &files {
+        let mut in_order: Vec<_> = files.iter().collect();
+        in_order.sort_by_key(|(file, _)| file.starts_with(POST_HELM_PREFIX));
+        for (&file, text) in in_order {
             let pass = if file.starts_with(POST_HELM_PREFIX) {
                 &mut manifests.post_helm
             } else {
@@ -105,11 +108,20 @@ impl Manifests {
             }
             for Document { line, object, written_name } in substitute::documents(file, text, &supplied)? {
                 let place = Place::new(file, Some(line));
-                if let Some(first) = seen.insert(identity(&object, &place)?, place.clone()) {
-                    let name = written_name.unwrap_or_else(|| "this object".to_owned());
-                    return Err(place.error(format_args!("{name} is already defined at {first}; remove one")));
+                match seen.entry(identity(&object, &place)?) {
+                    Entry::Vacant(slot) => {
+                        slot.insert((place, object.clone()));
+                        pass.objects.push(Manifest { file: file.to_owned(), line, object });
+                    }
+                    Entry::Occupied(first) if first.get().1 == object => {}
+                    Entry::Occupied(first) => {
+                        let (name, first) =
+                            (written_name.as_deref().unwrap_or("this object"), &first.get().0);
+                        return Err(place.error(format_args!(
+                            "{name} is already defined at {first}, with other content; remove one"
+                        )));
+                    }
                 }
-                pass.objects.push(Manifest { file: file.to_owned(), line, object });
             }
         }
         Ok(manifests)

@@ -116,8 +116,19 @@ fn errors_keep_their_line_and_never_show_a_value() {
         assert!(message.starts_with(place) && !message.contains("hush"), "{message}");
     }
     let named = HEAD.replace("name: a", "name: {{X}}");
-    let twice = plan(&[("a.yaml", &named), ("b.yaml", &named)], &[("X", "hush")]);
+    let twice = plan(&[("a.yaml", &named), ("b.yaml", &format!("{named}spec: {{}}"))], &[("X", "hush")]);
     assert_refused(twice, &["b.yaml:1: Thing/{{X}} is already defined at a.yaml:1"]);
+}
+
+#[test]
+fn an_identical_duplicate_is_applied_once_and_as_early_as_any_copy() {
+    let reworded = format!("# The same.\n{}", HEAD.replace("kind: Thing", "kind: 'Thing'"));
+    let twice = format!("{HEAD}---\n{HEAD}");
+    let files = [("post-helm-a.yaml", HEAD), ("y.yaml", &twice), ("z.yaml", &reworded)];
+    let manifests = plan(&files, &[]).unwrap();
+    let places: Vec<_> =
+        manifests.base.objects.iter().map(|found| (found.file.as_str(), found.line)).collect();
+    assert_eq!((places, manifests.post_helm.objects.len()), (vec![("y.yaml", 1)], 0));
 }
 
 #[test]
