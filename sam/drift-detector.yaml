@@ -237,7 +237,14 @@ Resources:
                   sns:GetDataProtectionPolicy, sns:GetTopicAttributes, sns:ListSubscriptionsByTopic, sns:ListTagsForResource,
                   sqs:GetQueueAttributes, sqs:ListQueueTags,
                   ssm:DescribeParameters, ssm:ListTagsForResource,
-                  states:DescribeStateMachine, states:ListTagsForResource]
+                  states:DescribeStateMachine, states:ListTagsForResource,
+                  vpc-lattice:DescribeServiceNetworkVpcEndpointAssociation]
+              # A bucket's read handler needs this, and buckets' names are generated. It shows keys, but no content.
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !Sub "arn:${AWS::Partition}:s3:::*"
+                Condition:
+                  StringEquals: {s3:ResourceAccount: !Ref AWS::AccountId}
 
   # Helm keeps its records in Secrets, which the plain view policy leaves out.
   AccessEntry:

@@ -37,6 +37,8 @@ ARN_TYPES = {
     "AWS::SQS::Queue": ("sqs", "queue"),
 }
 REF_IS_ARN = {"stack", "secret", "statemachine", "topic"}
+# AWS's resource schemas ask for these actions, though the reference leaves them out.
+UNLISTED = {"vpc-lattice:DescribeServiceNetworkVpcEndpointAssociation"}
 # The variables of an ARN format whose values may hold a slash or a colon.
 PATH_VARIABLE = re.compile(r"Path|Slash|ObjectName|LogGroupName|LogStreamName|RepositoryName|SecretId")
 VARIABLE = re.compile(r"\$\{([^}]*)\}")
@@ -134,7 +136,7 @@ class Template:
             if action == "*" or action.startswith(UNKNOWN):
                 taken.update(resources)
                 continue
-            matches = self.reference.actions(action)
+            matches = [[]] if action in UNLISTED else self.reference.actions(action)
             formats = sorted({arn for arns in matches for arn in arns})
             fitting = {it for it in resources if it == "*" or any(overlaps(it, arn) for arn in formats)}
             taken |= fitting
