@@ -46,6 +46,9 @@ class Endpoint:
             },
             {"apiVersion": api, "kind": "Gateway", "metadata": place, "spec": gateway},
         )
+        route = {"apiVersion": api, "kind": "HTTPRoute", "metadata": place}
+        self.route = route | {"spec": {"parentRefs": [{"name": "entrance"}]}}
+        addons.manifest("post-helm-route.yaml", self.route)
 
     def balancers(self):
         def is_ours(balancer):
@@ -104,6 +107,24 @@ def test_the_load_balancer_is_published_replaced_and_withdrawn_before_its_contro
         ("delete", "gateways"),
         ("delete", "deployments"),
     ]
+
+
+def test_the_accelerator_gets_the_load_balancer_only_while_its_gateway_has_a_route(addons, endpoint):
+    (addons.folder / "manifests/post-helm-route.yaml").unlink()
+    addons.create(EndpointGroupArn=endpoint.group).converged()
+    [balancer] = endpoint.balancers()
+    assert addons.parameters()[f"alb-hostname-{addons.bed.region}"] == balancer["DNSName"]
+    assert endpoint.registered() == {"theirs"} and "has no route" in addons.rows()["gateway-endpoint"]["message"]
+
+    addons.manifest("post-helm-route.yaml", endpoint.route)
+    addons.update().converged()
+    assert endpoint.registered() == {"theirs", balancer["LoadBalancerArn"]}
+
+    (addons.folder / "manifests/post-helm-route.yaml").unlink()
+    addons.update().converged()
+    assert endpoint.registered() == {"theirs"}
+    addons.stack.delete()
+    assert_nothing_is_left(addons, endpoint)
 
 
 def test_a_delete_during_an_install_leaves_nothing_and_nothing_reappears(addons, endpoint):

@@ -77,6 +77,29 @@ pub(crate) fn address(gateway: &Object) -> Option<String> {
         .map(str::to_owned)
 }
 
+/// The `apiVersion` and kind of each route that an application load balancer can serve.
+pub(crate) const ROUTE_KINDS: [(&str, &str); 2] =
+    [("gateway.networking.k8s.io/v1", "HTTPRoute"), ("gateway.networking.k8s.io/v1", "GRPCRoute")];
+
+/// Whether the Gateway `namespace/name` has accepted a route, which still names it.
+pub(crate) fn has_accepted(name: &str, route: &Object) -> bool {
+    let (gateway, home) = (reference(name), route["metadata"]["namespace"].as_str());
+    let is_gateway = |parent: &Value| {
+        parent["kind"].as_str().is_none_or(|kind| kind == "Gateway")
+            && parent["name"] == gateway.name.as_str()
+            && parent["namespace"].as_str().or(home) == gateway.namespace.as_deref()
+    };
+    let any = |list: &Value, test: &dyn Fn(&Value) -> bool| {
+        list.as_array().is_some_and(|list| list.iter().any(test))
+    };
+    let accepts = |condition: &Value| condition["type"] == "Accepted" && condition["status"] == "True";
+    !route.is_terminating()
+        && any(&route["spec"]["parentRefs"], &is_gateway)
+        && any(&route["status"]["parents"], &|parent| {
+            is_gateway(&parent["parentRef"]) && any(&parent["conditions"], &accepts)
+        })
+}
+
 /// The Gateway that the setting names, else the only one in the manifests whose class makes an ALB.
 pub(crate) fn choose(setting: Option<&str>, manifests: &Manifests) -> Result<Option<String>, Error> {
     if let Some(setting) = setting {

@@ -17,4 +17,4 @@ pub use error::Error;
 pub use gco_resume::Progress;
 pub use load_balancer::Published;
 pub use settings::{Gateway, HealthCheck, Target};
-pub use steps::{cleanup, forget, load_balancers_left, publish};
+pub use steps::{Publication, cleanup, forget, load_balancers_left, publish, publish_and_report};

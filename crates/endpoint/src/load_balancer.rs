@@ -6,7 +6,7 @@ use aws_sdk_elasticloadbalancingv2::Client;
 use aws_sdk_elasticloadbalancingv2::types::{
     LoadBalancer, LoadBalancerSchemeEnum, LoadBalancerStateEnum, LoadBalancerTypeEnum, TagDescription,
 };
-use gco_aws::{Aws, During};
+use gco_aws::{Aws, During, NoneIf};
 use gco_resume::{Resumable, Stop};
 use serde::Serialize;
 
@@ -53,6 +53,14 @@ pub(crate) async fn owned(
     // Removing from the set also drops one that two pages both listed.
     found.retain(|candidate| ours.remove(&arn(candidate)));
     Ok(found)
+}
+
+/// The controller makes a listener only for a port that has a route.
+pub(crate) async fn has_listener(aws: &Aws, arn: &str) -> Result<bool, Error> {
+    let call = Client::new(aws.config()).describe_listeners().load_balancer_arn(arn);
+    let answer = Box::pin(call.send()).await.during("elasticloadbalancing:DescribeListeners");
+    let answer = answer.map_err(|error| error.about(arn)).none_if("LoadBalancerNotFound")?;
+    Ok(answer.is_some_and(|found| !found.listeners().is_empty()))
 }
 
 pub(crate) fn arn(load_balancer: &LoadBalancer) -> String {

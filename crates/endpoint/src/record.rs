@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Target};
 
 const VERSION: u64 = 1;
+const STATUS: &str = "applied";
 
 /// The endpoints and hostname parameters that may exist.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,11 +28,19 @@ pub(crate) struct Record {
     pub groups: BTreeMap<String, BTreeSet<String>>,
     /// The regions that hold the hostname parameter.
     pub registry_regions: BTreeSet<String>,
+    /// GCO's `addons status` takes this parameter for a status row, and fails if it has none.
+    #[serde(default)]
+    status: String,
 }
 
 impl Default for Record {
     fn default() -> Self {
-        Self { version: VERSION, groups: BTreeMap::new(), registry_regions: BTreeSet::new() }
+        Self {
+            version: VERSION,
+            groups: BTreeMap::new(),
+            registry_regions: BTreeSet::new(),
+            status: STATUS.to_owned(),
+        }
     }
 }
 
@@ -90,6 +99,7 @@ impl Parameter {
 
     /// Stores `wanted` unless `stored` already equals it.
     pub(crate) async fn update(&self, stored: &mut Record, wanted: Record) -> Result<(), Error> {
+        let wanted = Record { status: STATUS.to_owned(), ..wanted };
         if *stored != wanted {
             self.put(&serde_json::to_string(&wanted).map_err(|error| self.bad(error.to_string()))?).await?;
             *stored = wanted;
@@ -108,7 +118,10 @@ mod tests {
 
     #[test]
     fn the_stored_format_is_stable_and_a_newer_one_is_refused() {
-        let text = r#"{"version":1,"groups":{"group":["alb"]},"registry_regions":["us-east-2"]}"#;
+        let text =
+            r#"{"version":1,"groups":{"group":["alb"]},"registry_regions":["us-east-2"],"status":"applied"}"#;
+        let without_status = Record::decode(&text.replace(r#","status":"applied""#, "")).unwrap();
+        assert_eq!(without_status, Record { status: String::new(), ..Record::decode(text).unwrap() });
         assert_eq!(serde_json::to_string(&Record::decode(text).unwrap()).unwrap(), text);
         assert_eq!(Record::decode(r#"{"version":2}"#).unwrap_err(), "its format is version 2, not 1");
         assert!(Record::decode("[]").is_err());

@@ -21,7 +21,8 @@ pub struct Target {
     pub health_check: HealthCheck,
 }
 
-/// The endpoint group's health check, which is always HTTPS on port 443.
+/// The endpoint group's health check, which is always HTTPS on port 443. Global Accelerator applies it to
+/// instances and addresses only: a load balancer's health is that of its target groups.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HealthCheck {
     /// Starts with `/`, and has at most 255 characters. The default is `/api/v1/health`.

@@ -12,8 +12,19 @@ use crate::plan::{Wanted, next_change};
 use crate::record::{Parameter, Record};
 use crate::{Error, Gateway, Progress, Target, poll};
 
+/// What [`publish_and_report`] did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Publication {
+    /// The load balancer whose hostname is in SSM.
+    pub load_balancer: Published,
+    /// It is kept out of the target's endpoint group, because it has no listener.
+    pub awaits_listener: bool,
+}
+
 /// Publishes the Gateway's load balancer, and withdraws whatever was published before it.
 ///
+/// It belongs to the endpoint group only while it has a listener.
 /// With no Gateway there is nothing to publish, so it only withdraws what is recorded, and gives `None`.
 pub async fn publish(
     aws: &Aws,
@@ -21,6 +32,19 @@ pub async fn publish(
     gateway: Option<&Gateway>,
     deadline: Instant,
 ) -> Result<Progress<Option<Published>>, Error> {
+    Ok(match publish_and_report(aws, target, gateway, deadline).await? {
+        Progress::Done(done) => Progress::Done(done.map(|publication| publication.load_balancer)),
+        Progress::Pending(awaited) => Progress::Pending(awaited),
+    })
+}
+
+/// As [`publish`], and also says whether the load balancer was kept out of the endpoint group.
+pub async fn publish_and_report(
+    aws: &Aws,
+    target: &Target,
+    gateway: Option<&Gateway>,
+    deadline: Instant,
+) -> Result<Progress<Option<Publication>>, Error> {
     target.validate()?;
     let Some(gateway) = gateway else {
         return poll::until(deadline, || withdraw_recorded(aws, target)).await;
@@ -67,7 +91,11 @@ pub async fn load_balancers_left(
     poll::until(deadline, attempt).await
 }
 
-async fn publish_found(aws: &Aws, target: &Target, found: &Published) -> Resumable<Option<Published>, Error> {
+async fn publish_found(
+    aws: &Aws,
+    target: &Target,
+    found: &Published,
+) -> Resumable<Option<Publication>, Error> {
     let store = Parameter::record(aws, target);
     let mut record = store.read().await?;
 
@@ -79,7 +107,7 @@ async fn publish_found(aws: &Aws, target: &Target, found: &Published) -> Resumab
         hostname.put(&found.alb_hostname).await?;
     }
 
-    let mut settled = Record::default();
+    let (mut settled, mut awaits_listener) = (Record::default(), false);
     settled.registry_regions.insert(target.registry_region.clone());
     if let Some(arn) = target.group() {
         let group = Group::new(aws, arn);
@@ -95,9 +123,13 @@ async fn publish_found(aws: &Aws, target: &Target, found: &Published) -> Resumab
         let ours = ours.clone();
         store.update(&mut record, grown).await?;
 
-        let member = Some((found.alb_arn.as_str(), &target.health_check));
-        if let Some(change) = next_change(&seen, &Wanted { member, ours: &ours, exclusive: target.exclusive })
-        {
+        // Weight 0 would not do: with no healthy endpoint, the accelerator sends traffic to all of them.
+        awaits_listener =
+            !load_balancer::has_listener(&aws.in_region(&target.region), &found.alb_arn).await?;
+        let member = (!awaits_listener).then_some((found.alb_arn.as_str(), &target.health_check));
+        // Others' endpoints stay until ours can take their traffic.
+        let exclusive = target.exclusive && !awaits_listener;
+        if let Some(change) = next_change(&seen, &Wanted { member, ours: &ours, exclusive }) {
             group.apply(&change, &seen).await?;
             return Err(Stop::Pending(format!("endpoint group {arn} to show the last change")));
         }
@@ -110,10 +142,10 @@ async fn publish_found(aws: &Aws, target: &Target, found: &Published) -> Resumab
     withdraw(aws, target, &former, None).await?;
     check_deployed(aws, &settled).await?;
     store.update(&mut record, settled).await?;
-    Ok(Some(found.clone()))
+    Ok(Some(Publication { load_balancer: found.clone(), awaits_listener }))
 }
 
-async fn withdraw_recorded(aws: &Aws, target: &Target) -> Resumable<Option<Published>, Error> {
+async fn withdraw_recorded(aws: &Aws, target: &Target) -> Resumable<Option<Publication>, Error> {
     let store = Parameter::record(aws, target);
     let mut record = store.read().await?;
     withdraw(aws, target, &record, None).await?;

@@ -69,8 +69,11 @@ class LoadBalancerController:
         balancer = self._balancer(gateway) or self._create_balancer(gateway, cluster)
         if not balancer:
             return RETRY
+        routes = sum(_is_attached(route, gateway) for route in self._kube.list(ROUTE))
+        if self._bed.aws_url:
+            self._listen(balancer["LoadBalancerArn"], gateway["spec"].get("listeners", []) if routes else [])
         listener = {
-            "attachedRoutes": 0,
+            "attachedRoutes": routes,
             "supportedKinds": [{"group": GROUP, "kind": "HTTPRoute"}],
             "conditions": conditions(gateway, "Accepted", "Programmed", "ResolvedRefs"),
         }
@@ -82,6 +85,18 @@ class LoadBalancerController:
         self._manager.set_status(GATEWAY, gateway, status)
         # A load balancer that was deleted behind our back is made again.
         return RESYNC
+
+    def _listen(self, balancer: str, listeners: list[Object]) -> None:
+        """Like the real controller's, a load balancer listens only while its Gateway has a route."""
+        wanted = {each["port"]: each["protocol"] for each in listeners}
+        for found in self._elb.describe_listeners(LoadBalancerArn=balancer)["Listeners"]:
+            if not wanted.pop(found["Port"], None):
+                self._elb.delete_listener(ListenerArn=found["ListenerArn"])
+        not_found = {"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "404"}}
+        for port, protocol in wanted.items():
+            self._elb.create_listener(
+                LoadBalancerArn=balancer, Port=port, Protocol=protocol, DefaultActions=[not_found]
+            )
 
     def _set_finalizers(self, gateway: Object, finalizers: list[str]) -> None:
         metadata = {"finalizers": finalizers, "resourceVersion": gateway["metadata"]["resourceVersion"]}
@@ -129,6 +144,11 @@ class LoadBalancerController:
         statuses = [{"parentRef": parent, "controllerName": CONTROLLER, "conditions": verdict} for parent in parents]
         self._manager.set_status(ROUTE, route, {"parents": statuses})
         return None if resolved else RETRY
+
+
+def _is_attached(route: Object, gateway: Object) -> bool:
+    home, parents = route["metadata"]["namespace"], route["spec"].get("parentRefs", [])
+    return any((parent["name"], parent.get("namespace", home)) == place(gateway) for parent in parents)
 
 
 def _balancer_name(gateway: Object) -> str:

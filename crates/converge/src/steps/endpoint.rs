@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use gco_endpoint::{Gateway, Published};
+use gco_endpoint::{Gateway, Publication, Published};
+use gco_k8s::{Cluster, Object, ObjectRef, Selector};
+use gco_resume::Stop;
 
 use super::job::{Context, Finished, Job};
-use crate::{Input, Resumable, desired, gateway, names};
+use super::prune;
+use crate::{Error, Input, Resumable, desired, gateway, names};
 
 const TIMEOUT: Duration = Duration::from_secs(1200);
 /// How often the Gateway's address is read again, in case its load balancer is being replaced.
@@ -46,15 +49,47 @@ pub(crate) async fn publish(
         }
         None => None,
     };
-    let target = desired::target(input);
-    let publishing = gco_endpoint::publish(aws, &target, gateway.as_ref(), context.within(ADDRESS_INTERVAL));
-    let published = publishing.await?.done()?;
-    let finished = match (&published, name) {
-        (Some(published), _) => Finished::new("applied", format!("published {}", published.alb_hostname)),
-        (None, Some(name)) => absent(&format!("no Gateway {name} to publish")),
-        (None, None) => absent("no Gateway to publish"),
+    let mut target = desired::target(input);
+    let has_group = target.endpoint_group.as_ref().is_some_and(|arn| !arn.trim().is_empty());
+    let routes = match gateway.as_ref().filter(|_| has_group) {
+        Some(gateway) => routes(&context.engine.cluster, &gateway.name).await?,
+        None => Vec::new(),
     };
-    Ok((finished, published))
+    // The listener goes with the last route, which a later step of this run may be about to prune.
+    let loses_listener = !routes.is_empty() && {
+        let leaving = prune::leaving_last(context).await?;
+        routes.iter().all(|route| leaving.iter().any(|member| member.key() == route.key()))
+    };
+    target.endpoint_group.take_if(|_| loses_listener);
+
+    let deadline = context.within(ADDRESS_INTERVAL);
+    let publishing = gco_endpoint::publish_and_report(aws, &target, gateway.as_ref(), deadline);
+    let Some(Publication { load_balancer, awaits_listener, .. }) = publishing.await?.done()? else {
+        let name = name.map(|name| format!(" {name}")).unwrap_or_default();
+        return Ok((absent(&format!("no Gateway{name} to publish")), None));
+    };
+    // The controller accepts a route before it has made the listener.
+    if awaits_listener && !routes.is_empty() {
+        return Err(Stop::Pending(format!("waiting for a listener on {}", load_balancer.alb_arn)));
+    }
+    let mut message = format!("published {}", load_balancer.alb_hostname);
+    if awaits_listener || loses_listener {
+        message.push_str(", but not to the accelerator: the Gateway has no route; add one, and run again");
+    }
+    Ok((Finished::new("applied", message), Some(load_balancer)))
+}
+
+/// The routes that the Gateway `namespace/name` has accepted.
+async fn routes(cluster: &Cluster, name: &str) -> Result<Vec<ObjectRef>, Error> {
+    let mut accepted = Vec::new();
+    for (api_version, kind) in gateway::ROUTE_KINDS {
+        let all = match cluster.list(api_version, kind, None, &Selector::default()).await {
+            Err(error) if error.is_unknown_kind() => continue,
+            all => all?,
+        };
+        accepted.extend(all.iter().filter(|route| gateway::has_accepted(name, route)).map(Object::reference));
+    }
+    Ok(accepted)
 }
 
 async fn clean_up(context: Context, input: &Input) -> Resumable<Finished> {

@@ -179,7 +179,7 @@ pub(crate) const RUN: &[StepSpec] = &[
         "PublishGatewayEndpoint",
         names::GATEWAY_ENDPOINT,
         Action::PublishGatewayEndpoint,
-        |it| Some(endpoint::publish_job(it.input, it.desired?.gateway.as_deref())),
+        |it| Some(endpoint::publish_job(it.input, it.desired?.gateway.as_deref()).wanting(it.desired)),
     )
     .check(),
     StepSpec::lanes(6, "RemoveLast", "RemoveNextLeftover", Kind::LastRemoval).strict(),

@@ -57,6 +57,17 @@ impl PruneStep {
     }
 }
 
+/// The members of both passes that a run removes once all else has succeeded.
+pub(super) async fn leaving_last(context: &Context) -> Result<Vec<ObjectRef>, Error> {
+    let ([.., last], project, mut members) = (PruneStep::ALL, &context.project, Vec::new());
+    if let Some(desired) = &project.desired {
+        for phase in Phase::BOTH {
+            members.extend(last.leaving(&context.engine, desired, project.head.change, phase).await?);
+        }
+    }
+    Ok(members)
+}
+
 /// Whether the object may have a finalizer that only a release can clear.
 pub(crate) fn goes_ahead(phase: Phase, member: &ObjectRef) -> bool {
     phase == Phase::PostHelm || gateway::removal_tier(member).is_some()

@@ -83,6 +83,39 @@ async fn a_slow_accelerator_holds_back_neither_the_hostname_nor_a_later_call() {
 }
 
 #[tokio::test]
+async fn a_load_balancer_is_in_the_group_only_while_it_has_a_listener() {
+    let mut world = World::new().await;
+    let group = world.use_new_group(json!({})).await;
+    world.target.exclusive = true;
+    let made = world.provision().await;
+    world.stop_listening(&made).await;
+    world.publish().await;
+    assert_eq!(world.hostname(REGISTRY).await.as_ref(), Some(&made.alb_hostname));
+    assert_eq!(inspect(&group).await["writes"], json!([]));
+
+    world.target.exclusive = false;
+    world.listen(&made).await;
+    world.publish().await;
+    assert_eq!(inspect(&group).await["endpoints"], json!([THEIRS, made.alb_arn]));
+    world.stop_listening(&made).await;
+    world.publish().await;
+    assert_eq!(inspect(&group).await["endpoints"], json!([THEIRS]));
+}
+
+#[tokio::test]
+async fn a_record_without_a_status_gains_one_whether_or_not_there_is_a_gateway() {
+    let mut world = World::new().await;
+    world.set_record(&json!({"version": 1, "groups": {}, "registry_regions": []})).await;
+    done(publish(&world.aws, &world.target, None, within(180)).await);
+    assert_eq!(world.record().await.unwrap()["status"], "applied");
+
+    world.provision().await;
+    world.set_record(&json!({"version": 1, "groups": {}, "registry_regions": [REGISTRY]})).await;
+    world.publish().await;
+    assert_eq!(world.record().await.unwrap()["status"], "applied");
+}
+
+#[tokio::test]
 async fn exclusive_ownership_removes_every_other_endpoint() {
     let mut world = World::new().await;
     let group = world.use_new_group(json!({})).await;

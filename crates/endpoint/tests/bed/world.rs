@@ -90,11 +90,27 @@ impl World {
         Published { alb_arn: made.load_balancer_arn.unwrap(), alb_hostname: made.dns_name.unwrap() }
     }
 
-    /// Makes a load balancer for the Gateway, and puts its address in the Gateway's status.
+    /// Makes a load balancer with a listener for the Gateway, and puts its address in the Gateway's status.
     pub async fn provision(&mut self) -> Published {
         let made = self.load_balancer(&self.gateway.name, &self.gateway.cluster).await;
         self.gateway.address = Some(made.alb_hostname.clone());
+        self.listen(&made).await;
         made
+    }
+
+    pub async fn listen(&self, made: &Published) {
+        let answer = elb::types::FixedResponseActionConfig::builder().status_code("404").build();
+        let action =
+            elb::types::Action::builder().r#type("fixed-response".into()).fixed_response_config(answer);
+        let call = elb::Client::new(self.aws.config()).create_listener().load_balancer_arn(&made.alb_arn);
+        call.protocol("HTTP".into()).port(80).default_actions(action.build()).send().await.unwrap();
+    }
+
+    pub async fn stop_listening(&self, made: &Published) {
+        let client = elb::Client::new(self.aws.config());
+        let found = client.describe_listeners().load_balancer_arn(&made.alb_arn).send().await.unwrap();
+        let arn = found.listeners()[0].listener_arn.clone();
+        client.delete_listener().set_listener_arn(arn).send().await.unwrap();
     }
 
     pub async fn destroy(&self, made: &Published) {
@@ -127,6 +143,12 @@ impl World {
         let text =
             self.parameter(&self.target.region, &format!("addons/{}/_endpoints", self.target.region)).await;
         text.map(|text| serde_json::from_str(&text).unwrap())
+    }
+
+    pub async fn set_record(&self, record: &Value) {
+        let name = format!("/{}/addons/{}/_endpoints", self.target.project, self.target.region);
+        let call = aws_sdk_ssm::Client::new(self.aws.config()).put_parameter().name(name);
+        call.r#type("String".into()).value(record.to_string()).overwrite(true).send().await.unwrap();
     }
 
     async fn parameter(&self, region: &str, name: &str) -> Option<String> {
