@@ -64,7 +64,7 @@ def test_a_claim_outlives_a_rename_a_drop_and_a_delete_and_the_next_stack_takes_
 
     entries.clear()
     assert addons.update().revisions() == {}
-    assert addons.rows()["_kept"]["status"] == "kept"
+    assert addons.rows()["_kept"]["outcome"] == "kept"
     assert f"{addons.name}/data" in addons.gco("status", "-o", "json").stdout
 
     addons.stack.delete()

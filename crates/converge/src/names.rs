@@ -14,7 +14,7 @@ pub(crate) const UNDO_POST_HELM: &str = "undo_post_helm";
 pub(crate) const UNDO_MANIFESTS: &str = "undo_manifests";
 pub(crate) const PRUNE_POST_HELM: &str = "prune_post_helm";
 pub(crate) const PRUNE_MANIFESTS: &str = "prune_manifests";
-/// The status row that lists kept data. Older readers skip it, as they do every name that starts with `_`.
+/// The status row that lists kept data. Older versions of gco skip it, like every name that starts with `_`.
 pub(crate) const KEPT: &str = "_kept";
 
 /// The steps of every full run.

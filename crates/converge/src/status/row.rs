@@ -10,6 +10,8 @@ use crate::{names, text};
 const MESSAGE_CHARS: usize = 1024;
 /// SSM's limit for a standard parameter.
 const VALUE_BYTES: usize = 4096;
+/// Holds the row's own status, where `status` holds GCO's word for it.
+const OUTCOME: &str = "outcome";
 
 /// One step's status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,6 +108,11 @@ impl Row {
         !matches!(self.status.as_str(), "pending" | "running")
     }
 
+    /// Whether a good run leaves this row, and GCO's `addons status` would take its word for a failure.
+    fn is_success_unknown_to_gco(&self) -> bool {
+        self.is_healthy() && (self.name == names::KEPT || names::PRUNES.contains(&self.name.as_str()))
+    }
+
     /// The parameter's value. SSM refuses `{{ }}` and more than 4 KB, and template errors bring both.
     pub(crate) fn encode(&self) -> String {
         let name_key = if self.is_chart || self.name == names::HELM_VALIDATION { "chart" } else { "phase" };
@@ -114,6 +121,9 @@ impl Row {
             let mut fields =
                 serde_json::json!(Self { message: text::shorten(&self.message, chars), ..self.clone() });
             fields[name_key] = Value::from(self.name.as_str());
+            if self.is_success_unknown_to_gco() {
+                (fields["status"], fields[OUTCOME]) = ("applied".into(), self.status.as_str().into());
+            }
             let value = text::without_double_braces(&fields.to_string());
             if value.len() <= VALUE_BYTES || chars == 0 {
                 return value;
@@ -127,7 +137,8 @@ impl Row {
         match Self::deserialize(&fields) {
             Ok(row) if !row.status.is_empty() => {
                 let is_chart = fields.get("chart").is_some() && name != names::HELM_VALIDATION;
-                Self { name: name.to_owned(), is_chart, ..row }
+                let status = fields[OUTCOME].as_str().map_or_else(|| row.status.clone(), str::to_owned);
+                Self { name: name.to_owned(), status, is_chart, ..row }
             }
             _ => Self { updated_at: 0, ..Self::new(name, "unknown", &text::shorten(value, MESSAGE_CHARS)) },
         }
@@ -144,6 +155,22 @@ mod tests {
         let value = Row::new("web", "failed", &message).encode();
         assert!(value.len() <= VALUE_BYTES && !value.contains("{{") && !value.contains("}}"), "{value}");
         assert!(Row::decode("web", &value).message.starts_with("at <{{ .Values.x }}>"));
+    }
+
+    #[test]
+    fn a_runs_own_words_for_success_are_stored_beside_gcos_and_read_back() {
+        for (name, status, stored) in [
+            (names::PRUNE_MANIFESTS, "deleted", "applied"),
+            (names::UNDO_POST_HELM, "deleted", "applied"),
+            (names::KEPT, "kept", "applied"),
+            (names::PRUNE_MANIFESTS, "failed", "failed"),
+            (names::GATEWAY_TEARDOWN, "deleted", "deleted"),
+        ] {
+            let value = Row::new(name, status, "").encode();
+            assert_eq!(serde_json::from_str::<Value>(&value).unwrap()["status"], stored);
+            assert_eq!(Row::decode(name, &value).status, status);
+        }
+        assert_eq!(Row::decode(names::KEPT, r#"{"status":"kept"}"#).status, "kept");
     }
 
     #[test]
