@@ -13,7 +13,8 @@ const SHIPPED: &str = include_str!("../../../charts.yaml");
 
 /// The fields that an entry takes from the shipped entry of the same name, if its file has no format
 /// `version` and it does not set them itself.
-const INHERITED: [&str; 10] = [
+const INHERITED: [&str; 11] = [
+    "retries",
     "crds",
     "crd_bundles",
     "depends_on",

@@ -57,6 +57,9 @@ pub struct Entry {
     pub skip_validation: Vec<Exemption>,
     /// Roll back a failed install or upgrade.
     pub atomic: bool,
+    /// How many further attempts a run makes after a failure that may pass, such as a timeout.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub retries: u8,
     /// Adopt existing objects, or a release, that have another owner.
     pub take_ownership: bool,
     /// How many Helm revisions to keep; 10 by default. Zero keeps all.
@@ -93,6 +96,10 @@ pub struct Entry {
     pub retain: bool,
 }
 
+fn is_zero(count: &u8) -> bool {
+    *count == 0
+}
+
 impl Default for Entry {
     fn default() -> Self {
         Self {
@@ -115,6 +122,7 @@ impl Default for Entry {
             test: false,
             skip_validation: Vec::new(),
             atomic: false,
+            retries: 0,
             take_ownership: false,
             history_max: 10,
             crds: CrdPolicy::default(),

@@ -82,6 +82,11 @@ pub(crate) const ENTRY: &[Field] = &[
     field("test", Kind::Flag, "Run the chart's tests after a change, and fail if they do."),
     field("skip_validation", Kind::Exemptions, "Objects that validation leaves out: Kind/name or Kind/*."),
     field("atomic", Kind::Flag, "Roll back a failed install or upgrade."),
+    field(
+        "retries",
+        Kind::Count { min: 0, max: 10 },
+        "Further attempts after a failure that may pass. Default 0.",
+    ),
     field("take_ownership", Kind::Flag, "Adopt existing objects that are not this release's."),
     field("history_max", ANY_COUNT, "Revisions to keep; 0 keeps all. Default 10."),
     field("crds", Kind::Choice(&["create", "upgrade", "skip"]), "What to do with crds/. Default create."),

@@ -45,13 +45,22 @@ pub struct Error {
     pub(crate) webhook: Option<String>,
     /// Finished steps whose objects failed validation. A retry repeats them.
     pub(crate) suspects: Vec<String>,
+    /// A fresh attempt at the step may succeed, though calling the same work again at once would not.
+    may_pass: bool,
     /// Set if a write gate closed. A custodian returns it unchanged, so that the release engine recognises it.
     cause: Option<Box<gco_k8s::Error>>,
 }
 
 impl Error {
     pub(crate) fn new(class: Class, message: impl Display) -> Self {
-        Self { class, message: message.to_string(), webhook: None, suspects: Vec::new(), cause: None }
+        Self {
+            class,
+            message: message.to_string(),
+            webhook: None,
+            suspects: Vec::new(),
+            may_pass: false,
+            cause: None,
+        }
     }
 
     pub(crate) fn permanent(message: impl Display) -> Self {
@@ -88,6 +97,15 @@ impl Error {
 
     pub(crate) fn suspecting(self, suspects: Vec<String>) -> Self {
         Self { suspects, ..self }
+    }
+
+    pub(crate) fn passing(self, may_pass: bool) -> Self {
+        Self { may_pass, ..self }
+    }
+
+    /// Whether a step that failed so is worth another attempt.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.may_pass || self.is_transient()
     }
 
     pub(crate) fn redacted(self, redactor: &Redactor) -> Self {
@@ -135,7 +153,22 @@ impl From<gco_release::Error> for Error {
             return error.into();
         }
         let webhook = error.unreachable_webhook().map(str::to_owned);
-        Self { webhook, ..Self::classified(error.is_transient(), error) }
+        Self {
+            webhook,
+            may_pass: is_about_workloads(&error),
+            ..Self::classified(error.is_transient(), error)
+        }
+    }
+}
+
+/// Whether a wait or a hook may have failed. `Hook` and `Undone` keep only the text of their cause.
+fn is_about_workloads(error: &gco_release::Error) -> bool {
+    use gco_release::Error::{Cluster, Failed, Hook, Timeout, Undone};
+    match error {
+        Failed { cause, .. } => is_about_workloads(cause),
+        other => {
+            matches!(other, Timeout { .. } | Hook(_) | Undone { .. } | Cluster(gco_k8s::Error::Failed { .. }))
+        }
     }
 }
 

@@ -20,6 +20,8 @@ const MAX_CRASHES: u8 = 4;
 pub(crate) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a superseded worker keeps its Lease, so that its requests in flight land before the next attempt starts.
 const SETTLE: Duration = Duration::from_secs(1);
+const FIRST_RETRY_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(300);
 
 /// Whether the step's progress record already counts this invocation.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,7 +90,7 @@ impl Engine {
                 record_start(step, waited_for.clone());
             }
         };
-        let ((), step) = store.update_step(attempt, name, open).await?;
+        let ((), mut step) = store.update_step(attempt, name, open).await?;
         if step.has_ended() {
             self.post([&step], attempt).await;
             return Ok(step);
@@ -98,8 +100,20 @@ impl Engine {
                 "its worker died {MAX_CRASHES} times in a row; see its log, and raise WorkerMemory if it ran out"
             ))))
         } else {
-            let work = self.work_while_allowed(Some(attempt), &head, job, &step, deadline);
-            futures::join!(work, self.post([&step], attempt)).0?
+            loop {
+                let work = self.work_while_allowed(Some(attempt), &head, job, &step, deadline);
+                match futures::join!(work, self.post([&step], attempt)).0? {
+                    Err(Stop::Failed(error)) if error.may_pass() && step.retries < job.retries => {
+                        let failed = step.retries + 1;
+                        let schedule = |step: &mut Step| record_retry(step, failed, &error);
+                        step = store.update_step(attempt, name, schedule).await?.1;
+                    }
+                    Err(Stop::Failed(error)) if step.retries > 0 => {
+                        break Err(error.about(format_args!("attempt {}", step.retries + 1)).into());
+                    }
+                    result => break result,
+                }
+            }
         };
         let ((), step) = store.update_step(attempt, name, |step| record_result(step, &result)).await?;
         let blocked = |state: &State| -> Vec<Step> {
@@ -161,7 +175,15 @@ impl Engine {
         step: &Step,
         deadline: Instant,
     ) -> Resumable<Finished> {
-        let (mut shown, started_at) = (step.clone(), step.started_at.unwrap_or_else(SystemTime::now));
+        if let Some(due) = step.retry_at {
+            let due = clock::after(due.duration_since(SystemTime::now()).unwrap_or_default());
+            tokio::time::sleep_until(due.min(deadline)).await;
+            if due >= deadline {
+                return Err(Stop::Pending(step.message.clone()));
+            }
+        }
+        let (mut shown, started_at) =
+            (step.clone(), step.retry_at.or(step.started_at).unwrap_or_else(SystemTime::now));
         let give_up = clock::expiry(started_at, job.timeout);
         let (mode, renders) = match attempt {
             None => (Mode::Direct, Arc::default()),
@@ -227,6 +249,19 @@ pub(crate) fn record_start(step: &mut Step, waited_for: Option<String>) {
     }
 }
 
+/// Schedules the attempt after the `failed`th. The count and the time are stored, so they outlast the invocation.
+fn record_retry(step: &mut Step, failed: u8, error: &Error) {
+    let pause = retry_pause(failed);
+    (step.retries, step.retry_at) = (failed, Some(SystemTime::now() + pause));
+    step.report(&format!("attempt {failed} failed, and another follows {}s later: {error}", pause.as_secs()));
+}
+
+fn retry_pause(failed: u8) -> Duration {
+    FIRST_RETRY_PAUSE
+        .saturating_mul(2u32.saturating_pow(failed.saturating_sub(1).into()))
+        .min(LONGEST_RETRY_PAUSE)
+}
+
 pub(crate) fn record_result(step: &mut Step, result: &Resumable<Finished>) {
     match result {
         Ok(finished) => {
@@ -241,5 +276,16 @@ pub(crate) fn record_result(step: &mut Step, result: &Resumable<Finished>) {
             step.suspects.clone_from(&error.suspects);
             step.end(StepState::Failed, &error.to_string());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pause_between_attempts_doubles_up_to_five_minutes() {
+        let seconds = [1, 2, 3, 4, 5, u8::MAX].map(|failed| retry_pause(failed).as_secs());
+        assert_eq!(seconds, [30, 60, 120, 240, 300, 300]);
     }
 }

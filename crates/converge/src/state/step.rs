@@ -83,6 +83,12 @@ pub(crate) struct Step {
     /// Invocations in a row that started this step and never reported back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unreported: u8,
+    /// How many further attempts have been scheduled after failures.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: u8,
+    /// When the last of those begins.
+    #[serde(default, skip_serializing_if = "is_default", with = "unix_seconds")]
+    pub retry_at: Option<SystemTime>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
     #[serde(default, skip_serializing_if = "is_default", rename = "settlement")]

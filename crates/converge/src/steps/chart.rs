@@ -21,7 +21,8 @@ pub(crate) fn job<'a>(desired: &'a Desired, entry: &'a Entry) -> Job<'a> {
     // The release engine times out each hook and wait itself, with a better message; this is only a backstop.
     let waits = if entry.test { 8 } else { 4 };
     let timeout = entry.wait_timeout.saturating_mul(waits).saturating_add(Duration::from_secs(90));
-    Job::new(&entry.name, timeout, |context| install(context, desired, entry)).wanting(Some(desired))
+    let job = Job::new(&entry.name, timeout, |context| install(context, desired, entry));
+    Job { retries: entry.retries, ..job.wanting(Some(desired)) }
 }
 
 /// Refuses to overwrite a release that is somebody else's, and returns how the installed one compares.
@@ -135,7 +136,13 @@ pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) 
         true => upgrade_past_dead_webhooks(&context, &cluster, &spec).await,
         false => gco_release::upgrade_install(&cluster, &spec, context.deadline).await.map_err(Error::from),
     };
-    let progress = progress.map_err(|error| error.redacted(&redactor))?;
+    let progress = match progress.map_err(|error| error.redacted(&redactor)) {
+        Err(error) if entry.retries > 0 && error.may_pass() && !error.is_transient() => {
+            let refused = Box::pin(would_be_refused(project, entry, &spec)).await;
+            return Err(error.passing(!refused).into());
+        }
+        progress => progress?,
+    };
     let outcome = progress.done().map_err(|Pending(awaited)| Pending(redactor.redact(&awaited)))?;
     if recorded.provisional {
         let ours = Installed { provisional: false, ..recorded };
@@ -150,6 +157,17 @@ pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) 
         }
     }
     Ok(finished)
+}
+
+/// Whether a dry run shows that the release or one of its hooks is invalid, or somebody else's.
+async fn would_be_refused(project: &Project, entry: &Entry, spec: &ReleaseSpec) -> bool {
+    let mut planner = project.clone();
+    planner.mode = Mode::Plan(Default::default());
+    let cluster = planner.cluster_for(Holder::Release(spec.id.clone()), entry.delete_data);
+    match gco_release::plan(&cluster, spec).await {
+        Ok(plan) => plan.changes.iter().any(|change| change.refusal.is_some()),
+        Err(error) => !error.is_transient(),
+    }
 }
 
 /// Returns how many tests ran. The release's record shows whether they have passed on this revision, so a retry after a
@@ -172,7 +190,7 @@ async fn run_tests(
         Some(failure) => {
             let message =
                 format!("revision {} is deployed, but failed its {failure}", report.release.revision);
-            Err(Error::permanent(message).redacted(redactor).into())
+            Err(Error::permanent(message).passing(true).redacted(redactor).into())
         }
     }
 }

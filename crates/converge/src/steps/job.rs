@@ -35,6 +35,8 @@ pub(crate) struct Job<'a> {
     pub desired: Option<&'a Desired>,
     /// Whether it only removes things, and so may run behind a teardown's fence.
     pub removes: bool,
+    /// Further attempts after a failure that may pass. Each has the whole timeout.
+    pub retries: u8,
     /// Called again after a wait or a transient error.
     pub work: Box<dyn Fn(Context) -> BoxFuture<'a, Resumable<Finished>> + Send + Sync + 'a>,
 }
@@ -45,7 +47,7 @@ impl<'a> Job<'a> {
         F: Future<Output = Resumable<Finished>> + Send + 'a,
     {
         let work = Box::new(move |context| work(context).boxed());
-        Self { name, timeout, desired: None, removes: false, work }
+        Self { name, timeout, desired: None, removes: false, retries: 0, work }
     }
 
     /// The same step, with other work.
