@@ -8,6 +8,7 @@
 //!
 //! CloudFormation, `Fn::Sub`, YAML, Go templates and manifest placeholders all leave this form alone.
 
+mod prefix;
 mod redactor;
 mod reference;
 
@@ -16,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
+pub use self::prefix::outside_prefix;
 pub use self::redactor::Redactor;
 use self::reference::{Piece, Reference, Store, pieces};
 use crate::{Arn, Aws, During, Error};

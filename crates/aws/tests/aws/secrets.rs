@@ -117,3 +117,26 @@ fn a_secret_is_masked_in_the_forms_that_templates_give_it() {
     });
     assert_eq!(value, expected);
 }
+
+#[test]
+fn a_prefix_covers_names_as_the_iam_policy_does() {
+    let cases = [
+        ("gco/", "secretsmanager:gco/db", true),
+        ("gco/", "secretsmanager:/gco/db", false),
+        ("gco/", "secretsmanager:gcox", false),
+        ("gco/", "secretsmanager:arn:aws:secretsmanager:eu-west-1:111122223333:secret:gco/db-AbCdEf", true),
+        ("gco/", "ssm:/gco/db", true),
+        ("gco/", "ssm:/prod/gco/db", false),
+        ("gco/", "ssm:arn:aws:ssm:eu-west-1:111122223333:parameter/gco/db", true),
+        ("gco/", "ssm:arn:aws:ssm:eu-west-1:111122223333:parameter/db", false),
+        ("/gco/", "ssm:/gco/db", false),
+        ("*", "ssm:db", true),
+        ("team-*/gco/", "ssm:/team-a/gco/db", true),
+        ("team-*/gco/", "ssm:/team-a/db", false),
+    ];
+    for (prefix, reference, covered) in cases {
+        let value = json!([format!("(({reference}#a))"), {"b": format!("x(({reference}#b))")}]);
+        let expected = if covered { vec![] } else { vec![format!("(({reference}))")] };
+        assert_eq!(secrets::outside_prefix(&value, prefix).unwrap(), expected, "{prefix}");
+    }
+}

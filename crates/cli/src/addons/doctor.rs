@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::check::DOWNLOADS_AT_ONCE;
 use super::files::Files;
 use super::local::{CONNECT_TIMEOUT, Kubeconfig, chosen_aws};
+use super::provider::Provider;
 use super::target::{Project, Target};
 use super::view::counted;
 use crate::Global;
@@ -23,16 +24,22 @@ use crate::output::{self, DIM, GREEN, RED, YELLOW, paint};
 use crate::terminal::{self, wrap};
 
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
+const AUTHENTICATION: &str = "authentication mode";
+const ENDPOINT: &str = "endpoint";
+const SECRETS: &str = "secret references";
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if any check fails.\n\n\
-    Examples:\n  gco doctor --project shop --region eu-west-1\n  gco doctor --local")]
+    Examples:\n  gco doctor --project shop --region eu-west-1\n  gco doctor --cluster prod\n  gco doctor --local")]
 pub struct Args {
     #[command(flatten)]
     project: Project,
     /// Check what `install --local` needs, and nothing of a stack's
     #[arg(long)]
     local: bool,
+    /// Check this EKS cluster before the first deployment, instead of a stack
+    #[arg(long, value_name = "NAME", conflicts_with = "local")]
+    cluster: Option<String>,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
     #[command(flatten)]
@@ -62,6 +69,11 @@ impl Findings {
         };
         self.0.push(Finding { check: check.to_owned(), status, message, fix });
         found
+    }
+
+    /// As `note`, for a check that finds nothing to pass on.
+    fn check(&mut self, check: &str, fix: &str, result: Result<String>) {
+        self.note(check, fix, result.map(|message| (message, ())));
     }
 
     fn skip(&mut self, checks: &[&str], needed: &str) {
@@ -119,13 +131,25 @@ async fn local(args: &Args, global: &Global, findings: &mut Findings) -> Result<
 async fn stack(args: &Args, global: &Global, findings: &mut Findings) -> Result<Option<Catalog>> {
     let target = args.project.target(global).await?;
     let files_alone = || args.files.desired().ok().map(|desired| (desired, Some(target.aws.clone())));
-    let fix = "Sign in (`aws sso login`, or AWS_ACCESS_KEY_ID), or choose a --profile. `gco doctor --local` needs no AWS.";
+    let fix = "Sign in (`aws login`, `aws sso login`, or AWS_ACCESS_KEY_ID), or choose a --profile. `gco doctor --local` needs no AWS.";
     if findings.note("credentials", fix, identity(&target.aws).await).is_none() {
         findings.skip(&["stack", "last run", "cluster"], "credentials");
         return Ok(files_alone());
     }
-    let fix =
-        "Check --project and --region against the stack's ProjectName, or deploy templates/addons.yaml.";
+    if let Some(cluster) = &args.cluster {
+        let desired = if args.files.are_given() {
+            catalog(args.files.desired(), findings)
+        } else {
+            args.files.desired().ok()
+        };
+        let provider = Provider::of_cluster(&target.aws, cluster).await.map(Some);
+        if let Some(provider) = suitability(&target.aws, provider, cluster, findings).await {
+            secrets(&provider, desired.as_ref(), args.files.mirror.as_deref(), findings);
+        }
+        return Ok(desired.map(|desired| (desired, Some(target.aws))));
+    }
+    let fix = "Check --project and --region against the stack's ProjectName, or deploy templates/addons.yaml. \
+               Before the first deployment, use `gco doctor --cluster NAME`.";
     let Some(input) = findings.note("stack", fix, stored_input(&target).await) else {
         findings.skip(&["last run", "cluster"], "the stack");
         return Ok(files_alone());
@@ -140,8 +164,69 @@ async fn stack(args: &Args, global: &Global, findings: &mut Findings) -> Result<
         input.cluster_name
     );
     findings.note("cluster", &fix, access(cluster).await);
+
+    let run = status::read(&target.aws, &target.deployment).await.ok().and_then(|report| report.run);
+    let provider = Provider::of_machine(&target.aws, &run.unwrap_or_default().state_machine_arn).await;
+    let provider = suitability(&target.aws, provider, &input.cluster_name, findings).await;
+    let mirror = args.files.mirror.clone().or(input.mirror.clone());
     let desired = catalog(args.files.desired_over(&target.aws, input).await, findings);
+    if let Some(provider) = provider {
+        secrets(&provider, desired.as_ref(), mirror.as_deref(), findings);
+    }
     Ok(desired.map(|desired| (desired, Some(target.aws))))
+}
+
+/// Checks that the cluster's settings let the provider's functions in, and passes the provider on.
+async fn suitability(
+    aws: &Aws,
+    provider: Result<Option<Provider>, gco_aws::Error>,
+    cluster: &str,
+    findings: &mut Findings,
+) -> Option<Provider> {
+    // No other command reads stacks, so an operator may well lack the right.
+    let Ok(Some(provider)) = provider else {
+        let cause = provider.err().map_or("it was not found".to_owned(), |error| error.to_string());
+        findings.skip(&[AUTHENTICATION, ENDPOINT, SECRETS], &format!("the provider stack: {cause}"));
+        return None;
+    };
+    let found = provider.stack.clone().unwrap_or("none yet, so its defaults are assumed".to_owned());
+    findings.check("provider", "", Ok(found));
+    let record = match gco_eks::describe(aws, cluster).await {
+        Err(error) if error.is_denied() => {
+            findings.skip(&[AUTHENTICATION, ENDPOINT], "eks:DescribeCluster");
+            return Some(provider);
+        }
+        answer => answer
+            .map_err(anyhow::Error::from)
+            .and_then(|record| record.with_context(|| format!("there is no {cluster} in {}", aws.region()))),
+    };
+    let described = record.map(|record| (format!("{cluster} in {}", aws.region()), record));
+    let fix = "Check the cluster's name and --region. `gco clusters list` shows them.";
+    let Some(record) = findings.note("EKS cluster", fix, described) else {
+        findings.skip(&[AUTHENTICATION, ENDPOINT], "the cluster");
+        return Some(provider);
+    };
+    let fix = format!(
+        "Run `aws eks update-cluster-config --region {} --name {cluster} --access-config \
+         authenticationMode=API_AND_CONFIG_MAP`. The aws-auth ConfigMap goes on working; the change cannot be undone.",
+        aws.region()
+    );
+    findings.check(AUTHENTICATION, &fix, provider.check_authentication(&record));
+    let fix = "Turn on the cluster's private endpoint, and give the provider stack SubnetIds and SecurityGroupIds \
+               in its VPC.";
+    findings.check(ENDPOINT, fix, provider.check_endpoint(&record));
+    Some(provider)
+}
+
+fn secrets(provider: &Provider, desired: Option<&Desired>, mirror: Option<&str>, findings: &mut Findings) {
+    let fix = "Keep each secret under that prefix, or change SecretPrefix on the provider stack.";
+    match desired.map(|desired| provider.check_secrets(desired, mirror)) {
+        None => findings.skip(&[SECRETS], "a catalog"),
+        Some(Err(error)) if provider.has_additional_policies() => {
+            findings.skip(&[SECRETS], &format!("a look at AdditionalIamPolicies, since {error}"));
+        }
+        Some(result) => findings.check(SECRETS, fix, result),
+    }
 }
 
 async fn identity(aws: &Aws) -> Result<(String, ())> {

@@ -64,7 +64,7 @@ pub struct Files {
     replacements: Option<PathBuf>,
     /// Download every chart and CRD bundle from this repository
     #[arg(long, env = "GCO_MIRROR", value_name = "URL", hide_env_values = true)]
-    mirror: Option<String>,
+    pub mirror: Option<String>,
 }
 
 impl Files {

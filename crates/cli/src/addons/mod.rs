@@ -9,6 +9,7 @@ pub mod init;
 mod install;
 mod local;
 mod plan;
+mod provider;
 mod status;
 mod target;
 mod teardown;
