@@ -15,7 +15,7 @@ LAMBDA_TARGET_arm64 := --arm64
 # for partial RELRO, which makes those calls direct, and the linker for `-z now`, which makes it full again.
 DIRECT_CALLS := -C relro-level=partial -C link-arg=-Wl,-z,now
 
-.PHONY: help preflight tools build up down demo test e2e conformance faults upgrade bench lint fmt machines audit dist deploy clean needs-charts
+.PHONY: help preflight tools build up down demo test e2e conformance faults upgrade bench lint fmt machines audit dist deploy acceptance clean needs-charts
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -103,6 +103,11 @@ deploy: ## Deploy to a real AWS account (CLUSTER=NAME; scripts/deploy lists the 
 	@scripts/deploy --check
 	@$(MAKE) --no-print-directory tools dist
 	@scripts/deploy
+
+acceptance: ## Try gco in a real AWS account, remove it again and write a report (CLUSTER=NAME)
+	@scripts/acceptance --check
+	@$(MAKE) --no-print-directory tools dist
+	@scripts/acceptance
 
 clean: down ## Remove what was built; the tools stay
 	rm -rf target dist .local
