@@ -1,6 +1,6 @@
 // A CDK stack whose Kubernetes resources are served by gco instead of by CDK's own provider.
 //
-//   npm ci && npx aws-cdk deploy -c cluster=NAME [-c providerStack=gco] [-c namespace=shop]
+//   npm ci && npx aws-cdk deploy -c cluster=NAME [-c providerStack=gco-provider] [-c namespace=shop]
 const path = require('node:path');
 const cdk = require('aws-cdk-lib');
 const eks = require('aws-cdk-lib/aws-eks-v2');
@@ -9,7 +9,7 @@ const { Asset } = require('aws-cdk-lib/aws-s3-assets');
 
 const app = new cdk.App();
 const stack = new cdk.Stack(app, 'Shop');
-const providerStack = app.node.tryGetContext('providerStack') ?? 'gco';
+const providerStack = app.node.tryGetContext('providerStack') ?? 'gco-provider';
 const namespace = app.node.tryGetContext('namespace') ?? 'shop';
 
 // These two statements are all that differs from any other CDK app.

@@ -3,7 +3,7 @@ Description: gco example - a Helm release that is undone if it does not become r
 
 Parameters:
   ClusterName: {Type: String}
-  ProviderStack: {Type: String, Default: gco}
+  ProviderStack: {Type: String, Default: gco-provider}
   Repository: {Type: String, Default: "https://kubernetes-sigs.github.io/metrics-server"}
   Chart: {Type: String, Default: metrics-server}
   Version: {Type: String, Default: 3.13.0}

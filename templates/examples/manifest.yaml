@@ -3,7 +3,7 @@ Description: gco example - Kubernetes objects, with a readiness wait and a secre
 
 Parameters:
   ClusterName: {Type: String}
-  ProviderStack: {Type: String, Default: gco}
+  ProviderStack: {Type: String, Default: gco-provider}
   Namespace: {Type: String, Default: web}
   PasswordSecret:
     Type: String

@@ -3,7 +3,7 @@ Description: gco example - a value read from the cluster
 
 Parameters:
   ClusterName: {Type: String}
-  ProviderStack: {Type: String, Default: gco}
+  ProviderStack: {Type: String, Default: gco-provider}
   Namespace: {Type: String, Default: web}
   Service: {Type: String, Default: web}
 

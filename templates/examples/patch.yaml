@@ -3,7 +3,7 @@ Description: gco example - a patch to an object that the stack does not own, und
 
 Parameters:
   ClusterName: {Type: String}
-  ProviderStack: {Type: String, Default: gco}
+  ProviderStack: {Type: String, Default: gco-provider}
   Namespace: {Type: String, Default: kube-system}
   Deployment: {Type: String, Default: coredns}
 
