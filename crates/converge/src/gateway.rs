@@ -81,8 +81,8 @@ pub(crate) fn address(gateway: &Object) -> Option<String> {
 pub(crate) const ROUTE_KINDS: [(&str, &str); 2] =
     [("gateway.networking.k8s.io/v1", "HTTPRoute"), ("gateway.networking.k8s.io/v1", "GRPCRoute")];
 
-/// Whether the Gateway `namespace/name` has accepted a route, which still names it.
-pub(crate) fn has_accepted(name: &str, route: &Object) -> bool {
+/// Whether a route names the Gateway `namespace/name`, and has not been refused. A new one has no verdict yet.
+pub(crate) fn may_serve(name: &str, route: &Object) -> bool {
     let (gateway, home) = (reference(name), route["metadata"]["namespace"].as_str());
     let is_gateway = |parent: &Value| {
         parent["kind"].as_str().is_none_or(|kind| kind == "Gateway")
@@ -92,11 +92,11 @@ pub(crate) fn has_accepted(name: &str, route: &Object) -> bool {
     let any = |list: &Value, test: &dyn Fn(&Value) -> bool| {
         list.as_array().is_some_and(|list| list.iter().any(test))
     };
-    let accepts = |condition: &Value| condition["type"] == "Accepted" && condition["status"] == "True";
+    let refuses = |condition: &Value| condition["type"] == "Accepted" && condition["status"] == "False";
     !route.is_terminating()
         && any(&route["spec"]["parentRefs"], &is_gateway)
-        && any(&route["status"]["parents"], &|parent| {
-            is_gateway(&parent["parentRef"]) && any(&parent["conditions"], &accepts)
+        && !any(&route["status"]["parents"], &|parent| {
+            is_gateway(&parent["parentRef"]) && any(&parent["conditions"], &refuses)
         })
 }
 
@@ -130,4 +130,32 @@ pub(crate) fn choose(setting: Option<&str>, manifests: &Manifests) -> Result<Opt
         )));
     }
     Ok(found.pop())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_route_counts_from_when_it_names_the_gateway_until_it_is_refused() {
+        let counts = |parent: &Value, verdict: Option<&str>| {
+            let judged = verdict.map(
+                |status| json!([{"parentRef": parent, "conditions": [{"type": "Accepted", "status": status}]}]),
+            );
+            let route = json!({
+                "apiVersion": ROUTE_KINDS[0].0, "kind": "HTTPRoute", "metadata": {"name": "web", "namespace": "shop"},
+                "spec": {"parentRefs": [parent]}, "status": {"parents": judged},
+            });
+            may_serve("edge/front", &Object::new(route).unwrap())
+        };
+        let ours = json!({"name": "front", "namespace": "edge"});
+        assert_eq!(
+            [None, Some("True"), Some("False")].map(|verdict| counts(&ours, verdict)),
+            [true, true, false]
+        );
+        assert!(!counts(&json!({"name": "front"}), Some("True")));
+        assert!(!counts(&json!({"name": "front", "namespace": "edge", "kind": "Service"}), Some("True")));
+    }
 }

@@ -68,7 +68,7 @@ pub(crate) async fn publish(
         let name = name.map(|name| format!(" {name}")).unwrap_or_default();
         return Ok((absent(&format!("no Gateway{name} to publish")), None));
     };
-    // The controller accepts a route before it has made the listener.
+    // The listener comes some time after its route.
     if awaits_listener && !routes.is_empty() {
         return Err(Stop::Pending(format!("waiting for a listener on {}", load_balancer.alb_arn)));
     }
@@ -79,17 +79,17 @@ pub(crate) async fn publish(
     Ok((Finished::new("applied", message), Some(load_balancer)))
 }
 
-/// The routes that the Gateway `namespace/name` has accepted.
+/// The routes that name the Gateway `namespace/name`, and that it has not refused.
 async fn routes(cluster: &Cluster, name: &str) -> Result<Vec<ObjectRef>, Error> {
-    let mut accepted = Vec::new();
+    let mut found = Vec::new();
     for (api_version, kind) in gateway::ROUTE_KINDS {
         let all = match cluster.list(api_version, kind, None, &Selector::default()).await {
             Err(error) if error.is_unknown_kind() => continue,
             all => all?,
         };
-        accepted.extend(all.iter().filter(|route| gateway::has_accepted(name, route)).map(Object::reference));
+        found.extend(all.iter().filter(|route| gateway::may_serve(name, route)).map(Object::reference));
     }
-    Ok(accepted)
+    Ok(found)
 }
 
 async fn clean_up(context: Context, input: &Input) -> Resumable<Finished> {
