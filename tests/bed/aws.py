@@ -32,7 +32,7 @@ class Aws:
 
     def control(self, path: str, body: Any = None) -> Any:
         """Calls one of the fakes' /_bed/ endpoints."""
-        connection = http.client.HTTPConnection(self._bed.aws_url.removeprefix("http://"), timeout=900)
+        connection = http.client.HTTPConnection(self._bed.aws_url.removeprefix("http://"), timeout=240)
         try:
             connection.request(
                 "POST", path, json.dumps({} if body is None else body), {"Content-Type": "application/json"}

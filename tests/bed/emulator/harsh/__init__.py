@@ -41,7 +41,7 @@ class Switch:
     def configure(self, request: Request) -> Answer:
         if spell := self._spell:
             spell.ending = True
-            wait_for(lambda: not any(thread.is_alive() for thread in spell.deliveries), "the last events", 600)
+            wait_for(lambda: not any(thread.is_alive() for thread in spell.deliveries), "the last events", 180)
         counts, settings = self.counts(), request.json()
         self._spell = Spell(**settings) if settings else None
         lambda_svc._ACCOUNT_CONCURRENCY_CAP = self._spell.concurrency if self._spell else self._usual_concurrency
