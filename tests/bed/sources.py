@@ -82,11 +82,14 @@ class _Connect(Exchange):
 
 
 class Tunnel(Server):
-    """An HTTPS proxy that leads every host name to one loopback port, so that no name is ever resolved."""
+    """An HTTPS proxy that leads every host name to loopback, so that no name is ever resolved.
 
-    def __init__(self, port: int):
+    It connects to `port`, unless the client asks for one of `others`.
+    """
+
+    def __init__(self, port: int, *others: int):
         super().__init__(self._relay)
-        self.RequestHandlerClass, self._port = _Connect, port
+        self.RequestHandlerClass, self._port, self._others = _Connect, port, others
         self.hosts: set[str] = set()
         self.env = {"HTTPS_PROXY": self.url, "HTTP_PROXY": self.url}
 
@@ -95,7 +98,8 @@ class Tunnel(Server):
             return exchange.reply(403)
         self.hosts.add(exchange.path)
         exchange.close_connection = True
-        with socket.create_connection(("127.0.0.1", self._port)) as upstream:
+        asked = int(exchange.path.rpartition(":")[2])
+        with socket.create_connection(("127.0.0.1", asked if asked in self._others else self._port)) as upstream:
             exchange.wfile.write(b"HTTP/1.1 200 Connected\r\n\r\n")
             peers = {upstream: exchange.connection, exchange.connection: upstream}
             while True:

@@ -1,5 +1,6 @@
 """Corrections to MiniStack's stack operations, and records for the resource types that it rejects."""
 
+import contextvars
 import functools
 import uuid
 
@@ -26,6 +27,7 @@ RECORDED = {
     "AWS::RDS::DBProxy": ("proxy", "DBProxyArn", "Endpoint"),
     "AWS::RDS::DBProxyTargetGroup": ("target", "TargetGroupArn"),
 }
+NESTED_PARAMETERS: contextvars.ContextVar[dict] = contextvars.ContextVar("nested parameters")
 
 
 def install(emulator: Emulator) -> None:
@@ -36,10 +38,19 @@ def install(emulator: Emulator) -> None:
     emulator.route(lambda request: request.path == "/_bed/records", lambda _: (200, list(records.values())))
     emulator.route(lambda request: request.path == "/_bed/stack-status", _status)
 
+    @around(provisioners, "_cfn_nested_stack_deploy")
+    def note_parameters(original, logical_id, properties, *arguments, **options):
+        NESTED_PARAMETERS.set(properties.get("Parameters") or {})
+        return original(logical_id, properties, *arguments, **options)
+
     @around(provisioners, "_check_nested_stack_capabilities")
     def transform_nested(original, parent, template):
         original(parent, template)
-        transformed = dict(engine._apply_transforms(template))
+        # The SAM transform writes some parameters' values into its output, and MiniStack gives it only the defaults.
+        declared = template.get("Parameters", {})
+        given = {name: str(value) for name, value in NESTED_PARAMETERS.get().items() if name in declared}
+        valued = declared | {name: {**declared[name], "Default": value} for name, value in given.items()}
+        transformed = dict(engine._apply_transforms(template | {"Parameters": valued}))
         template.clear()
         template.update(transformed)
 
