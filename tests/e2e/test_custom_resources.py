@@ -34,6 +34,8 @@ def run_waiter(aws, name):
     principals = {"Service": ["lambda.amazonaws.com", "states.amazonaws.com"]}
     trust = {"Statement": [{"Effect": "Allow", "Principal": principals, "Action": "sts:AssumeRole"}]}
     role = aws.client("iam").create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps(trust))["Role"]["Arn"]
+    invoke = {"Statement": [{"Effect": "Allow", "Action": "lambda:InvokeFunction", "Resource": "*"}]}
+    aws.client("iam").put_role_policy(RoleName=name, PolicyName="invoke", PolicyDocument=json.dumps(invoke))
     code = io.BytesIO()
     with zipfile.ZipFile(code, "w") as archive:
         archive.writestr("index.py", POLLED_FUNCTION)

@@ -9,7 +9,18 @@ from pathlib import Path
 import pytest
 
 from bed import paths, wait_for
-from bed.kubectl_provider import CHART, CHART_FILES, FAILING, MANIFEST, PATCH, config_map, manifest, template, uid
+from bed.kubectl_provider import (
+    CHART,
+    CHART_FILES,
+    FAILING,
+    MANIFEST,
+    PATCH,
+    Resource,
+    config_map,
+    manifest,
+    template,
+    uid,
+)
 from bed.sources import registry
 
 # Stands in for CDK's provider: it runs the same commands, and destroys on Delete as that does.
@@ -165,7 +176,7 @@ def test_a_wait_outlasts_invocations_through_the_waiter(bed, token, provider, st
 
 
 def test_an_oci_repository_is_the_whole_reference_and_needs_no_version(
-    bed, token, stacks, kube, helm, name, namespace, tmp_path
+    bed, lambdas, responses, kube, helm, namespace, tmp_path
 ):
     for path, text in {"Chart.yaml": "{apiVersion: v2, name: web, version: 1.2.3}", **CHART_FILES}.items():
         (tmp_path / "web" / path).parent.mkdir(parents=True, exist_ok=True)
@@ -174,9 +185,9 @@ def test_an_oci_repository_is_the_whole_reference_and_needs_no_version(
     with registry(tmp_path) as port:
         helm("push", tmp_path / "web-1.2.3.tgz", f"oci://127.0.0.1:{port}/charts", "--plain-http")
         source = {"Chart": "ignored", "Repository": f"oci://127.0.0.1:{port}/charts/web"}
-        stacks.create(
-            name, template(token, bed.cluster_name, Chart=(CHART, {"Release": "app", "Namespace": namespace, **source}))
-        )
+        # The deployed provider has a mirror, and would not dial the registry.
+        chart = Resource(lambdas("kubectl-provider"), responses, bed.cluster_name, CHART)
+        chart.create({"Release": "app", "Namespace": namespace, **source})
     assert kube.get("ConfigMap", "app", namespace)
 
 

@@ -110,14 +110,15 @@ def test_a_turn_that_dies_before_saving_its_state_repeats_nothing(driver, eks, a
     driver.succeed("Create", plain)
     event = driver.start("Update", plain | {"Version": "1.34"}, name, plain)
     s3 = aws.client("s3")
-    (key,) = (entry["Key"] for entry in s3.list_objects_v2(Bucket=driver.bucket)["Contents"])
+    pending = {"Bucket": driver.bucket, "Prefix": "pending/", "Delimiter": "/"}
+    (key,) = (entry["Key"] for entry in s3.list_objects_v2(**pending)["Contents"])
     record = s3.get_object(Bucket=driver.bucket, Key=key)["Body"].read()
 
     wait_for(lambda: s3.put_object(Bucket=driver.bucket, Key=key, Body=record) and driver.poll(), "the update")
 
     assert driver.responses.wait(event)["Status"] == "SUCCESS"
     assert eks.updates(name) == [{"version": "1.33"}, {"version": "1.34"}]
-    assert s3.list_objects_v2(Bucket=driver.bucket)["KeyCount"] == 0
+    assert "Contents" not in s3.list_objects_v2(**pending)
 
 
 def test_a_failed_or_unfinished_update_says_so_and_the_next_carries_on(driver, eks, plain, name):
