@@ -61,11 +61,11 @@ def test_a_machine_may_invoke_exactly_the_functions_in_its_definition(machine):
 def test_the_waiter_may_invoke_exactly_the_functions_that_can_start_it():
     assert calls("WaiterStateMachine") == {"arn:${Partition}:states:::lambda:invoke"}
     callers = [
-        last_word(name)
+        last_word(resource["Properties"]["FunctionName"])
         for template in (load(f"sam/{path.name}") for path in paths.ROOT.glob("sam/*.yaml"))
         if "WAITER_STATE_MACHINE_ARN" in dict(members(template))
-        for key, name in members(template["Resources"])
-        if key == "FunctionName"
+        for resource in template["Resources"].values()
+        if resource["Type"].endswith("::Function")
     ]
     assert sorted(map(last_word, grants("WaiterStateMachine")["lambda:InvokeFunction"])) == sorted(callers)
 
