@@ -50,7 +50,7 @@ def findings(gco, *arguments, **options):
     return found
 
 
-def test_both_stacks_land_in_aws_region_with_whole_values(deploy, aws, gco, kube, name, tmp_path):
+def test_both_stacks_land_in_aws_region_with_whole_values(deploy, aws, bed, gco, kube, name, tmp_path):
     aws.control("/_bed/eks/clusters", {"name": name, "region": REGION})
     api = aws.client("cloudformation", REGION)
     chart = tmp_path / "project/chart"
@@ -71,17 +71,26 @@ def test_both_stacks_land_in_aws_region_with_whole_values(deploy, aws, gco, kube
         "PROVIDER_PARAMS": "WorkerMemory=384 EnableKubectlProvider=false",
         "ADDONS_PARAMS": f'ProjectName={name} Charts={charts} DeploymentTimestamp="a b" WaitForConvergence=true',
     }
+
+    def parameters(part):
+        [stack] = api.describe_stacks(StackName=f"{name}-{part}")["Stacks"]
+        return {each["ParameterKey"]: each["ParameterValue"] for each in stack["Parameters"]}
+
     # A stack with no outputs, as an earlier attempt leaves it.
     template = '{"Resources": {"Topic": {"Type": "AWS::SNS::Topic"}}}'
     api.create_change_set(StackName=f"{name}-addons", ChangeSetName="a", ChangeSetType="CREATE", TemplateBody=template)
     try:
+        first = {"BUNDLE": None, "ENABLED_CHARTS": None}
+        first["ADDONS_PARAMS"] = f"ProjectName={name} Mirror={bed.charts_url} WaitForConvergence=true"
+        deploy(env=settings | first, timeout=900)
+        assert parameters("addons")["EnabledCharts"] == "[]"
+
         done = deploy(env=settings, timeout=900)
         assert f"region {REGION}" in done.stdout.splitlines()[0]
         assert f"--project {name} --region {REGION} --watch" in done.stdout.splitlines()[-1]
         assert stack_names(aws, REGION, name) == [f"{name}-addons", f"{name}-provider"]
         assert stack_names(aws, "us-west-2", name) == []
-        stacks = [api.describe_stacks(StackName=f"{name}-{part}")["Stacks"][0] for part in ("provider", "addons")]
-        values = {each["ParameterKey"]: each["ParameterValue"] for stack in stacks for each in stack["Parameters"]}
+        values = parameters("provider") | parameters("addons")
         wanted = {"WorkerMemory": "384", "EnabledCharts": "one, two", "Charts": charts, "DeploymentTimestamp": "a b"}
         assert {key: values[key] for key in wanted} == wanted
         assert kube.get("ConfigMap", "two", name)["data"] == {"text": text}
@@ -142,6 +151,23 @@ def test_doctor_checks_logins_against_the_default_prefix(deploy, aws, gco, chart
     mirror = charts.url.replace("//", "//ci:((ssm:%2Fmirror))@")
     assert message("--mirror", mirror).endswith("does not cover ((ssm:/mirror)) of the mirror")
     assert f"SecretPrefix, {templates.load('sam/template.yaml')['Parameters']['SecretPrefix']['Default']}," in message()
+
+
+def test_an_mfa_code_is_asked_for_once(deploy, aws, bed, name, tmp_path):
+    aws.control("/_bed/eks/clusters", {"name": name})
+    iam, root = aws.client("iam"), f"arn:aws:iam::{bed.account}:root"
+    trust = {"Statement": [{"Effect": "Allow", "Principal": {"AWS": root}, "Action": "sts:AssumeRole"}]}
+    role = iam.create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps(trust))["Role"]["Arn"]
+    policy = {"Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}
+    iam.put_role_policy(RoleName=name, PolicyName="all", PolicyDocument=json.dumps(policy))
+    (tmp_path / "config").write_text(
+        "[profile keys]\naws_access_key_id = test\naws_secret_access_key = test\n"
+        f"[default]\nsource_profile = keys\nrole_arn = {role}\nmfa_serial = arn:aws:iam::{bed.account}:mfa/someone\n"
+    )
+    settings = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None, "HOME": tmp_path}
+    # Without a terminal of its own, it asks on its standard streams.
+    assert "MFA code" in deploy("--check", env=settings, input="123456\n", start_new_session=True).stderr
+    assert "MFA code" not in deploy("--check", env=settings, start_new_session=True).stderr
 
 
 def test_an_aws_login_profile_is_taken(deploy, aws, name, tmp_path):
