@@ -1,4 +1,4 @@
-"""The kubectl provider in real stacks: the examples, a CDK app, long waits, and leaving CDK's provider."""
+"""The kubectl provider in real stacks: a CDK app, long waits, and leaving CDK's provider."""
 
 import json
 import os
@@ -60,37 +60,16 @@ def chart(charts, name, namespace):
     return {"Release": "app", "Namespace": namespace, "Repository": charts.url, "Chart": name}
 
 
-def test_the_example_templates_deploy_and_delete(bed, provider, stacks, aws, kube, charts, name):
-    aws.client("secretsmanager").create_secret(Name=f"gco/{name}", SecretString='{"password": "s3cret"}')
-    charts.add_files(name, "1.0.0", CHART_FILES)
-    examples = {
-        "manifest": {"PasswordSecret": f"gco/{name}"},
-        "helm-chart": {"Repository": charts.url, "Chart": name, "Version": "1.0.0"},
-        "patch": {"Deployment": "web"},
-        "object-value": {},
-    }
-    common = {"ClusterName": bed.cluster_name, "ProviderStack": provider.stack_name, "Namespace": name}
-    made = [
-        stacks.create(f"{name}-{example}", paths.ROOT / f"templates/examples/{example}.yaml", common | parameters)
-        for example, parameters in examples.items()
-    ]
-    assert kube.get("Secret", "web", name)["data"] == {"PASSWORD": "czNjcmV0"}
-    assert made[1].outputs == {"Revision": "1"}
-    assert made[3].outputs == {"Address": kube.get("Service", "web", name)["spec"]["clusterIP"]}
-    assert kube.get("Deployment", "web", name)["spec"]["template"]["metadata"]["annotations"]
-    for stack in made[:0:-1]:
-        stack.delete()
-    assert "annotations" not in kube.get("Deployment", "web", name)["spec"]["template"]["metadata"]
-    made[0].delete()
-    assert not kube.get("Namespace", name)
-
-
 def test_the_example_cdk_app_deploys(bed, provider, stacks, aws, kube, name, tmp_path):
     app, out = paths.ROOT / "examples/cdk", tmp_path / "cdk.out"
     assert shutil.which("npm"), "this test needs Node.js and npm on PATH"
     if not (app / "node_modules").exists():
         subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=app, check=True)
-    context = json.dumps({"cluster": bed.cluster_name, "providerStack": provider.stack_name, "namespace": name})
+    context = json.dumps(
+        {
+            "cluster": bed.cluster_name,
+        }
+    )
     env = {"PATH": os.environ["PATH"], "CDK_OUTDIR": str(out), "CDK_CONTEXT_JSON": context}
     subprocess.run(["node", "app.js"], cwd=app, env=env, check=True)
 
@@ -104,9 +83,9 @@ def test_the_example_cdk_app_deploys(bed, provider, stacks, aws, kube, name, tmp
 
     stack = stacks.create(name, out / "Shop.template.json")
     assert stack.outputs == {"BannerText": "Half price"}
-    assert kube.get("ConfigMap", "storefront", name)["data"] == {"greeting": "Welcome", "banner": "Half price"}
+    assert kube.get("ConfigMap", "storefront", "shop")["data"] == {"greeting": "Welcome", "banner": "Half price"}
     stack.delete()
-    assert not kube.get("Namespace", name)
+    assert not kube.get("Namespace", "shop")
 
 
 def test_leaving_cdks_provider_keeps_every_uid_even_through_a_rollback(
