@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::Exemption;
@@ -154,6 +155,8 @@ impl Reader<'_> {
                 .into_iter()
                 .map(|name| self.workload(node, path, name))
                 .collect::<Result<_, _>>()?,
+            // Overrides are read twice, the second time in the form that the first gave them.
+            Kind::Exemptions if Vec::<Exemption>::deserialize(node.to_value()).is_ok() => node.to_value(),
             Kind::Exemptions => self
                 .names(node, path)?
                 .into_iter()

@@ -145,3 +145,14 @@ fn the_shipped_catalog_orders_all_its_charts_and_takes_the_role() {
         json!({"name": "keda-operator", "annotations": {"eks.amazonaws.com/role-arn": "arn:role"}})
     );
 }
+
+#[test]
+fn overrides_from_a_file_mean_what_the_same_fields_mean_in_the_catalog() {
+    let fields = r#"skip_validation: [Ingress/web, Job/shop/*], wait_timeout: 90s, role_arn_value: 'a.b\.c',
+        strip_finalizers: x.io, drain_api_groups: 'x.io, y.io', crds: Upgrade, values: 'a: 1', version: 1.10"#;
+    let overrides = parse_overrides("overrides.yaml", format!("web: {{{fields}}}").as_bytes()).unwrap();
+    let overridden = catalog(&["web"]).select(None, &overrides).unwrap();
+    let direct = select(&catalog(&[&format!("web: {fields}")]), None, json!({})).unwrap();
+    assert!(overridden.enabled().eq(direct.enabled()));
+    assert_eq!(direct.enabled().next().unwrap().skip_validation[1].to_string(), "Job/shop/*");
+}
