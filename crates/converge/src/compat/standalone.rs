@@ -26,6 +26,9 @@ fn answer(result: Resumable<Attributes>) -> Answer {
     }
 }
 
+/// Reports each write of the running handler to the cluster.
+struct Reporter(Writes);
+
 #[async_trait]
 impl WriteGate for Reporter {
     async fn check(&self) -> Result<(), gco_k8s::Error> {
@@ -33,9 +36,6 @@ impl WriteGate for Reporter {
         Ok(())
     }
 }
-
-/// Reports each write of the running handler to the cluster.
-struct Reporter(Writes);
 
 impl Reporter {
     fn attach(self, engine: Engine) -> Engine {
