@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from addons import GUARDED, SERVER
+from addons import GUARDED, SERVER, TEMPLATE
 from bed import wait_for
 from bed.kubectl_provider import config_map
 
@@ -236,3 +236,59 @@ def test_a_rollback_keeps_the_addons_that_it_inherited_though_the_stacks_status_
     assert harsh.end()["stale"]
     assert addons.revisions() == {"web": 1}
     assert addons.kube.get("ConfigMap", "web", addons.name)["metadata"]["uid"] == kept
+
+
+# Fails once there is no ConfigMap `fuse`.
+SIBLING = """
+  Sibling:
+    Type: Custom::KubernetesManifest
+    Properties:
+      ServiceToken: {Fn::ImportValue: !Sub "${ProviderStack}-KubectlServiceToken"}
+      ClusterName: !Ref ClusterName
+      Namespace: !Ref ProjectName
+      Wait: true
+      Manifest: |
+        apiVersion: batch/v1
+        kind: Job
+        metadata: {name: sibling}
+        spec:
+          backoffLimit: 0
+          template:
+            metadata: {annotations: {bed.gco.dev/hold: fuse, bed.gco.dev/exit-code: "1"}}
+            spec: {restartPolicy: Never, containers: [{name: check, image: check}]}
+
+Outputs:"""
+
+
+@pytest.mark.parametrize("change", ["create", "update"])
+def test_addons_that_a_siblings_failure_cancels_are_rolled_back(addons, stacks, harsh, change):
+    addons.chart("first", values={"colour": "blue"})
+    if change == "update":
+        addons.create(WaitForConvergence="true")
+    addons.chart("first", values={"colour": "green"})
+    addons.chart("web", SERVER)
+    addons.chart("never")
+    addons.mark("hold-web")
+    addons.mark("fuse")
+    template, parameters = TEMPLATE.read_text().replace("\nOutputs:", SIBLING), {"Bundle": addons.bundle()}
+
+    harsh.begin(twice=1, late=0)
+    if change == "update":
+        stack = addons.stack.update(template, parameters, wait=False)
+    else:
+        names = {"ProviderStack": addons.provider.stack_name, "ClusterName": addons.bed.cluster_name}
+        parameters |= {**names, "ProjectName": addons.name, "WaitForConvergence": "true"}
+        stack = stacks.create(addons.name, template, parameters, wait=False)
+    wait_for(lambda: addons.kube.get("Deployment", "web", addons.name), "the install to be waiting")
+    addons.unmark("fuse")
+    stack.wait("UPDATE_ROLLBACK_COMPLETE" if change == "update" else "ROLLBACK_COMPLETE", timeout=180)
+    assert cancelled(stack) == {"HelmInstallCharts"}
+
+    addons.unmark("hold-web")
+    harsh.end()
+    assert not addons.kube.list("Deployment", addons.name) and not addons.kube.list("Job", addons.name)
+    if change == "update":
+        assert (list(addons.revisions()), addons.values("first")) == (["first"], {"colour": "blue"})
+        addons.gco("status")
+    else:
+        assert addons.leftovers() == []
