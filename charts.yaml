@@ -14,6 +14,7 @@ charts:
   aws-load-balancer-controller:
     repo_url: https://aws.github.io/eks-charts
     chart: aws-load-balancer-controller
+    retries: 4
     version: 3.5.0
     namespace: kube-system
     create_namespace: false
@@ -64,6 +65,7 @@ charts:
   keda:
     repo_url: https://kedacore.github.io/charts
     chart: keda
+    retries: 4
     version: 2.20.2
     namespace: keda
     role_arn_value: [serviceAccount, operator, annotations, eks.amazonaws.com/role-arn]
@@ -89,6 +91,7 @@ charts:
     enabled: false
     repo_url: https://aws.github.io/eks-charts
     chart: aws-efa-k8s-device-plugin
+    retries: 4
     version: v0.5.30
     namespace: kube-system
     create_namespace: false
@@ -101,6 +104,7 @@ charts:
   aws-neuron-device-plugin:
     repo_url: oci://public.ecr.aws/neuron
     chart: neuron-helm-chart
+    retries: 4
     version: 1.9.0
     namespace: kube-system
     create_namespace: false
@@ -117,6 +121,7 @@ charts:
   volcano:
     repo_url: https://volcano-sh.github.io/helm-charts
     chart: volcano
+    retries: 4
     version: 1.15.1
     namespace: volcano-system
     # Its images come from Docker Hub, which can be slow; `basic.image_registry` names a mirror.
@@ -133,6 +138,7 @@ charts:
   kuberay-operator:
     repo_url: https://ray-project.github.io/kuberay-helm
     chart: kuberay-operator
+    retries: 4
     version: 1.7.0
     namespace: ray-system
     values:
@@ -143,6 +149,7 @@ charts:
   cert-manager:
     repo_url: https://charts.jetstack.io
     chart: cert-manager
+    retries: 4
     version: v1.21.1
     namespace: cert-manager
     values:
@@ -160,6 +167,7 @@ charts:
     enabled: false
     repo_url: oci://ghcr.io/slinkyproject/charts
     chart: slurm-operator
+    retries: 4
     version: 1.2.1
     namespace: slurm-operator
     depends_on: [cert-manager]
@@ -175,6 +183,7 @@ charts:
     enabled: false
     repo_url: oci://ghcr.io/slinkyproject/charts
     chart: slurm
+    retries: 4
     version: 1.2.1
     namespace: gco-jobs
     depends_on: [slinky-slurm-operator]
@@ -197,6 +206,7 @@ charts:
     enabled: false
     repo_url: https://apache.github.io/yunikorn-release
     chart: yunikorn
+    retries: 4
     version: 1.8.0
     namespace: yunikorn
     values:
@@ -224,6 +234,7 @@ charts:
     enabled: false
     repo_url: https://prometheus-community.github.io/helm-charts
     chart: kube-prometheus-stack
+    retries: 4
     version: 88.5.3
     namespace: monitoring
     wait: false
@@ -272,6 +283,7 @@ charts:
     enabled: false
     repo_url: https://opencost.github.io/opencost-helm-chart
     chart: opencost
+    retries: 4
     version: 2.5.17
     namespace: monitoring
     create_namespace: false
@@ -300,6 +312,7 @@ charts:
   kueue:
     repo_url: oci://registry.k8s.io/kueue/charts
     chart: kueue
+    retries: 4
     version: 0.19.2
     namespace: kueue-system
     # Its webhooks fail closed, and would block other charts' workloads while it rolls.
