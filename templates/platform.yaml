@@ -250,6 +250,9 @@ Resources:
         VpcCidr: !Ref VpcCidr
         VpcId: !GetAtt Network.Outputs.VpcId
         SubnetIds: !GetAtt Network.Outputs.ClusterSubnetIds
+        Architecture: !Ref Architecture
+        LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
 
   EksAddons:
     Type: AWS::CloudFormation::Stack

@@ -10,6 +10,9 @@ Parameters:
   VpcId: {Type: String}
   VpcCidr: {Type: String}
   SubnetIds: {Type: CommaDelimitedList}
+  Architecture: {Type: String}
+  LogRetentionDays: {Type: Number}
+  RetainLogs: {Type: String}
 
 Conditions:
   IsPublic: !Equals [!Ref EndpointAccess, PUBLIC_AND_PRIVATE]
@@ -46,12 +49,8 @@ Resources:
         - !Sub "arn:${AWS::Partition}:iam::aws:policy/AmazonEKSLoadBalancingPolicy"
         - !Sub "arn:${AWS::Partition}:iam::aws:policy/AmazonEKSNetworkingPolicy"
 
-  # Kept after a delete. Auto Mode's instance profile outlives the cluster for a while, and IAM refuses to delete
-  # a role that is in one, which would stop the delete before it reaches the NAT gateways.
   NodeRole:
     Type: AWS::IAM::Role
-    DeletionPolicy: Retain
-    UpdateReplacePolicy: Retain
     Properties:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
@@ -61,8 +60,21 @@ Resources:
         - !Sub "arn:${AWS::Partition}:iam::aws:policy/AmazonEKSWorkerNodeMinimalPolicy"
         - !Sub "arn:${AWS::Partition}:iam::aws:policy/AmazonEC2ContainerRegistryPullOnly"
 
+  # Deleted after the cluster and before the role, which IAM would refuse to delete while it is in an instance profile.
+  InstanceProfileWait:
+    Type: AWS::CloudFormation::Stack
+    Properties:
+      TemplateURL: instance-profile.yaml
+      Parameters:
+        ClusterName: !Sub "${ProjectName}-${AWS::Region}"
+        RoleName: !Ref NodeRole
+        Architecture: !Ref Architecture
+        LogRetentionDays: !Ref LogRetentionDays
+        RetainLogs: !Ref RetainLogs
+
   Cluster:
     Type: AWS::EKS::Cluster
+    DependsOn: InstanceProfileWait
     Properties:
       Name: !Sub "${ProjectName}-${AWS::Region}"
       Version: !Ref KubernetesVersion

@@ -62,7 +62,11 @@ SAMPLES = {
     ),
     "eks-cluster": ({"EksCluster": CLUSTER}, []),
     "platform-resources": (
-        {"SsmValues": {"Region": "us-east-2", "Names": {"A": "/a"}}, "AcceleratorSecurityGroup": {"VpcId": "vpc-1"}},
+        {
+            "SsmValues": {"Region": "us-east-2", "Names": {"A": "/a"}},
+            "AcceleratorSecurityGroup": {"VpcId": "vpc-1"},
+            "InstanceProfileWait": {"ClusterName": "c", "RoleName": "r"},
+        },
         [],
     ),
     "drift-detector": ({}, [{"StackName": "a", "ProjectName": "a", "Repair": False}]),

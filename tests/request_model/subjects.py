@@ -231,9 +231,11 @@ class PlatformResources(Subject):
         self.addons.s3.create_bucket(Bucket=self.name)
 
     def members(self, version, slow):
+        gone = {"ClusterName": self.name, "RoleName": self.name}
         values = {"Region": self.bed.region, "Names": {f"Value{version}": f"/{self.name}/value"}}
         return [
             Member("Group", "Custom::AcceleratorSecurityGroup", "platform-resources", {"VpcId": self.vpc}),
+            Member("Wait", "Custom::InstanceProfileWait", "platform-resources", gone),
             Member("Emptier", "Custom::EmptyBucket", "platform-resources", {"BucketName": self.name}),
             Member("Values", "Custom::SsmValues", "platform-resources", values),
         ]
