@@ -1,6 +1,11 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Description: gco platform - an EKS Auto Mode cluster, and the way in for the functions
 
+Metadata:
+  cfn-lint:
+    config:
+      ignore_checks: [W3002] # `sam deploy` uploads the nested templates.
+
 Parameters:
   ProjectName: {Type: String}
   KubernetesVersion: {Type: String}
