@@ -146,7 +146,7 @@ def test_no_request_reaches_a_function_after_cloudformation_has_given_up():
             assert resources[function]["Properties"]["EventInvokeConfig"] == {"MaximumEventAgeInSeconds": 3600}
             assert resource["DependsOn"] == f"{function.rpartition('/')[2]}EventInvokeConfig"
             checked += 1
-    assert checked == 4
+    assert checked == 5
 
 
 def test_the_cost_monitor_writes_to_the_monitoring_region():
