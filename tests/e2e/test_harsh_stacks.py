@@ -288,7 +288,7 @@ def test_addons_that_a_siblings_failure_cancels_are_rolled_back(addons, stacks, 
     harsh.end()
     assert not addons.kube.list("Deployment", addons.name) and not addons.kube.list("Job", addons.name)
     if change == "update":
-        assert addons.rows()["_execution"]["execution_arn"] == addons.execution, "a repeated request began a new run"
+        assert not addons.rows()["_execution"]["execution_arn"].endswith("-1"), "the repeated rollback began a new run"
         assert (list(addons.revisions()), addons.values("first")) == (["first"], {"colour": "blue"})
         addons.gco("status")
     else:

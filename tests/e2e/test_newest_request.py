@@ -11,7 +11,7 @@ from urllib.parse import parse_qs
 import pytest
 
 from bed import wait_for
-from bed.clusters import Driver
+from bed.clusters import SUBNETS, Driver
 from bed.kubectl_provider import CHART_FILES, config_map
 from bed.web import Exchange, Server
 from request_model.sequence import play
@@ -231,6 +231,17 @@ def test_a_rollback_that_reads_a_stale_status_spares_what_was_taken_over(
     cloudformation.statuses = ["UPDATE_IN_PROGRESS"] * 3 + ["UPDATE_ROLLBACK_IN_PROGRESS"]
     rig.succeed("Update", MANIFEST, settings, physical_id, more)
     assert kube.get("ConfigMap", "theirs", namespace)
+
+
+def test_a_rollback_that_is_repeated_at_rest_does_not_make_a_cluster(rig, cloudformation, lambdas, aws, name):
+    function = lambdas("eks-cluster", env=rig.env)
+    properties = {"ClusterName": name, "Compute": "auto", "ResourcesVpcConfig": {"SubnetIds": SUBNETS}}
+    event = rig.responses.event("Update", properties, name, properties, resource_type="Custom::EksCluster")
+    for status in ("UPDATE_ROLLBACK_IN_PROGRESS", "UPDATE_ROLLBACK_COMPLETE"):
+        cloudformation.statuses = [status]
+        function.invoke(event)
+    assert [answer["Status"] for answer in rig.responses.answers(event)] == ["SUCCESS"] * 2
+    assert name not in aws.client("eks").list_clusters()["clusters"]
 
 
 @pytest.mark.parametrize(("last", "left"), [("UPDATE_COMPLETE_CLEANUP_IN_PROGRESS", 1), ("DELETE_IN_PROGRESS", 0)])

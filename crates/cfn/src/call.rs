@@ -10,8 +10,9 @@ use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout_at};
 
 use crate::budget::{self, Budget};
-use crate::current::{Current, Writes};
+use crate::current::{Current, SawRollback, Writes};
 use crate::event::{Envelope, Event};
+use crate::history::Report;
 use crate::lease::{Interruption, Lease};
 use crate::placeholder::{self, Deletion};
 use crate::provider::{CallArguments, Handler};
@@ -42,6 +43,7 @@ pub(crate) struct Caller<'a> {
     pub aws: Option<&'a Aws>,
     /// Whether any call may have written.
     pub wrote: bool,
+    pub saw_rollback: SawRollback,
 }
 
 impl Caller<'_> {
@@ -51,6 +53,7 @@ impl Caller<'_> {
             return Ok(false);
         }
         (record.origin.reverts, record.origin.has_succeeded) = (lease.reverts, lease.has_succeeded);
+        record.origin.was_rollback = lease.was_rollback;
         let (handler, event, create_wrote) = (self.handler.clone(), self.event.clone(), lease.create_wrote);
         let admit = async move {
             let request = &event.request;
@@ -134,8 +137,14 @@ impl Caller<'_> {
         })
     }
 
+    /// What the history is to keep of these calls.
+    pub fn report(&self, succeeded: Option<bool>) -> Report {
+        Report { wrote: self.wrote, succeeded, saw_rollback: self.saw_rollback.get() }
+    }
+
     fn current(&self, record: &Record, writes: Writes) -> Current {
-        Current { request: self.event.request.clone(), origin: record.origin, writes }
+        let saw_rollback = self.saw_rollback.clone();
+        Current { request: self.event.request.clone(), origin: record.origin, writes, saw_rollback }
     }
 }
 

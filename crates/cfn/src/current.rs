@@ -25,6 +25,8 @@ pub(crate) struct Origin {
     pub reverts: bool,
     /// An earlier delivery of it has succeeded.
     pub has_succeeded: bool,
+    /// Whether that delivery found the stack rolling back, if it looked.
+    pub was_rollback: Option<bool>,
 }
 
 #[derive(Clone)]
@@ -32,6 +34,22 @@ pub(crate) struct Current {
     pub request: Request,
     pub origin: Origin,
     pub writes: Writes,
+    pub saw_rollback: SawRollback,
+}
+
+/// Whether a request's handler has found its stack rolling back, if it has looked.
+#[derive(Clone, Default)]
+pub(crate) struct SawRollback(Arc<Mutex<Option<bool>>>);
+
+impl SawRollback {
+    pub fn note(&self, is_rolling_back: bool) {
+        let mut saw = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *saw = (*saw).max(Some(is_rolling_back));
+    }
+
+    pub fn get(&self) -> Option<bool> {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Current {

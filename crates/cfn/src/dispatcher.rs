@@ -18,6 +18,7 @@ use tracing::Span;
 
 use crate::budget::Budget;
 use crate::call::{Caller, RequestStatus, superseded, unfinished};
+use crate::current::SawRollback;
 use crate::event::{Envelope, Event};
 use crate::history::Entry;
 use crate::lease::{Acquired, Claim, Lease};
@@ -90,7 +91,7 @@ impl Dispatcher {
         let result = match self.acquire(&caller, false, budget).await {
             Acquired::Held(lease) => {
                 let result = self.begin(&mut caller, &lease, &mut record, budget, invocation).await;
-                lease.release(caller.wrote, result.as_ref().map(Result::is_ok), budget.end).await;
+                lease.release(caller.report(result.as_ref().map(Result::is_ok)), budget.end).await;
                 let Some(result) = result else { return Ok(()) };
                 result
             }
@@ -153,7 +154,15 @@ impl Dispatcher {
         let event = Arc::new(Event::decode(envelope, raw)?);
         let handler = self.provider.handler(&event.request.resource_type)?;
         let aws = self.waiter.as_ref().map(Waiter::aws);
-        Ok(Caller { envelope, event, handler, workers: &self.workers, aws, wrote: false })
+        Ok(Caller {
+            envelope,
+            event,
+            handler,
+            workers: &self.workers,
+            aws,
+            wrote: false,
+            saw_rollback: SawRollback::default(),
+        })
     }
 
     async fn acquire(&self, caller: &Caller<'_>, resumed: bool, budget: Budget) -> Acquired {
@@ -220,7 +229,7 @@ impl Dispatcher {
                     RequestStatus::Finished(result) => Some(result.is_ok()),
                     RequestStatus::ResumeAfter(_) => None,
                 };
-                lease.release(caller.wrote, succeeded, budget.end).await;
+                lease.release(caller.report(succeeded), budget.end).await;
                 status
             }
             Acquired::Superseded { .. } => RequestStatus::Finished(Err(superseded())),

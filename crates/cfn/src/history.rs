@@ -19,10 +19,19 @@ pub(crate) struct Entry {
     pub key: String,
     kind: Kind,
     sent: Option<SystemTime>,
-    /// A handler of this request may have changed something.
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+/// What the deliveries of one request have done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Report {
+    /// A handler may have changed something.
     pub wrote: bool,
-    /// Whether any delivery has succeeded, once one has come to a result.
+    /// Whether any has succeeded, once one has come to a result.
     pub succeeded: Option<bool>,
+    /// Whether any found the stack rolling back, once one has looked.
+    pub saw_rollback: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +64,7 @@ impl Entry {
             _ => Kind::Create,
         };
         let key = format!("{:?}-{}", request.request_type, envelope.key());
-        Self { key, kind, sent: envelope.signed_at(), wrote: false, succeeded: None }
+        Self { key, kind, sent: envelope.signed_at(), report: Report::default() }
     }
 
     /// Deletes of different physical ids remove different things, so neither replaces the other.
@@ -128,7 +137,7 @@ mod tests {
 
     fn entry(key: &str, kind: Kind, second: Option<u64>) -> Entry {
         let sent = second.map(|second| SystemTime::UNIX_EPOCH + Duration::from_secs(second));
-        Entry { key: key.into(), kind, sent, wrote: false, succeeded: None }
+        Entry { key: key.into(), kind, sent, report: Report::default() }
     }
 
     fn delete(id: &str) -> Kind {

@@ -19,7 +19,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::Instrument;
 
-use crate::history::{Entry, History};
+use crate::history::{Entry, History, Report};
 use crate::{Error, Request};
 
 const VERSION: u32 = 1;
@@ -82,6 +82,8 @@ pub(crate) struct Lease {
     pub reverts: bool,
     /// An earlier delivery of the request has succeeded.
     pub has_succeeded: bool,
+    /// Whether that delivery found the stack rolling back, if it looked.
+    pub was_rollback: Option<bool>,
 }
 
 struct Held {
@@ -109,7 +111,7 @@ impl Claim {
                 if rival.is_none() && !record.requests.is_superseded(&self.entry) {
                     record.holder = Some(self.holder());
                     if let Some(entry) = record.requests.get_mut(&self.entry.key) {
-                        wrote_before.get_or_insert(std::mem::replace(&mut entry.wrote, true));
+                        wrote_before.get_or_insert(std::mem::replace(&mut entry.report.wrote, true));
                     }
                 }
                 (rival, record.requests.clone())
@@ -124,7 +126,8 @@ impl Claim {
                 }
             };
             if history.is_superseded(&self.entry) {
-                let ended = history.get(&self.entry.key).is_some_and(|entry| entry.succeeded.is_some());
+                let ended =
+                    history.get(&self.entry.key).is_some_and(|entry| entry.report.succeeded.is_some());
                 return Acquired::Superseded { ended };
             }
             let Some(rival) = rival else {
@@ -154,10 +157,13 @@ impl Claim {
 
     fn hold(self, history: &History, wrote_before: bool) -> Lease {
         let (sender, interruption) = watch::channel(None);
+        let success =
+            history.get(&self.entry.key).map(|it| it.report).filter(|it| it.succeeded == Some(true));
         Lease {
-            create_wrote: history.create_before(&self.entry).map(|create| create.wrote),
+            create_wrote: history.create_before(&self.entry).map(|create| create.report.wrote),
             reverts: history.reverts(&self.entry),
-            has_succeeded: history.get(&self.entry.key).is_some_and(|entry| entry.succeeded == Some(true)),
+            has_succeeded: success.is_some(),
+            was_rollback: success.and_then(|it| it.saw_rollback),
             held: Some(Held {
                 renewal: tokio::spawn(self.clone().renew(sender).in_current_span()),
                 claim: self,
@@ -230,7 +236,7 @@ impl Lease {
     }
 
     /// Frees the lease, once the handler has stopped. If that fails before `deadline`, it expires.
-    pub async fn release(self, wrote: bool, succeeded: Option<bool>, deadline: Instant) {
+    pub async fn release(self, report: Report, deadline: Instant) {
         let Some(held) = &self.held else { return };
         held.renewal.abort();
         let claim = &held.claim;
@@ -238,8 +244,11 @@ impl Lease {
             if claim.holds(record) {
                 record.holder = None;
                 if let Some(entry) = record.requests.get_mut(&claim.entry.key) {
-                    entry.wrote = held.wrote_before || wrote;
-                    entry.succeeded = entry.succeeded.max(succeeded);
+                    entry.report = Report {
+                        wrote: held.wrote_before || report.wrote,
+                        succeeded: entry.report.succeeded.max(report.succeeded),
+                        saw_rollback: entry.report.saw_rollback.max(report.saw_rollback),
+                    };
                 }
             }
         });

@@ -30,17 +30,31 @@ impl Stack {
     /// `stack_id` is an ARN or a name. A stack that does not exist is no error: its status is empty.
     ///
     /// In the handler of that stack's request, a status that may be stale is read again for some seconds. If a Delete
-    /// still finds the stack being created or updated, the status is that of the rollback, which removes less.
+    /// still finds the stack being created or updated, the status is that of the rollback, which removes less. An Update
+    /// that is delivered again after its success finds the stack going the way that it went then.
     pub async fn describe(aws: &Aws, stack_id: &str) -> Result<Self, gco_aws::Error> {
         Self::read_for(aws, stack_id, Current::of(stack_id).as_ref()).await
     }
 
     async fn read_for(aws: &Aws, stack_id: &str, current: Option<&Current>) -> Result<Self, gco_aws::Error> {
+        let Some(current) = current else { return Self::read(aws, stack_id).await };
+        let stack = match (current.request.request_type, current.origin.was_rollback) {
+            (RequestType::Update, Some(was_rollback)) => {
+                let status = if was_rollback { "UPDATE_ROLLBACK_IN_PROGRESS" } else { "UPDATE_IN_PROGRESS" };
+                Self { status: status.into(), ..Self::read(aws, stack_id).await? }
+            }
+            _ => Self::read_fresh(aws, stack_id, current).await?,
+        };
+        current.saw_rollback.note(stack.is_rolling_back());
+        Ok(stack)
+    }
+
+    async fn read_fresh(aws: &Aws, stack_id: &str, current: &Current) -> Result<Self, gco_aws::Error> {
         loop {
             let mut stack = Self::read(aws, stack_id).await?;
-            let Some(current) = current.filter(|current| stack.may_be_stale(current)) else {
+            if !stack.may_be_stale(current) {
                 return Ok(stack);
-            };
+            }
             if current.origin.received.is_some_and(|received| clock::age(received) < STALE_FOR) {
                 tokio::time::sleep(Duration::from_millis(500)).await;
                 continue;
