@@ -2,6 +2,8 @@
 
 TOOLS ?= .tools
 ARCH ?= x86_64
+# Each worker starts a bed of its own. A running bed takes one test at a time.
+WORKERS ?= $(if $(BED_DIR),0,2)
 override TOOLS := $(abspath $(TOOLS))
 export TOOLS
 
@@ -46,7 +48,7 @@ demo: tools build ## Deploy, update and delete add-ons on the test bed (CHARTS=D
 test: tools build ## Run the unit tests and the main end-to-end paths
 	cargo test --workspace --locked --no-run
 	scripts/bed run -- cargo test --workspace --locked --no-fail-fast
-	$(PYTEST) tests/main
+	$(PYTEST) --numprocesses $(WORKERS) --dist loadfile tests/main
 
 e2e: tools build ## Run the longer scenarios
 	@scripts/install-registry

@@ -1,5 +1,6 @@
 """Packs the debug build for `sam deploy`, quickly: stripped, not compressed, and only what has changed."""
 
+import fcntl
 import hashlib
 import subprocess
 import sys
@@ -10,12 +11,22 @@ from pathlib import Path
 from bed import paths
 from function_zips import LAMBDAS, data_files, pack
 
+FOLDER = paths.ROOT / "target/functions"
+
 
 def pack_all() -> str:
     """Returns a digest of everything that went in."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    # Several beds may start at once.
+    with (FOLDER / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _pack_changed()
+
+
+def _pack_changed() -> str:
     stamps = []
     for name in LAMBDAS:
-        binary, target = paths.BINARIES / name, paths.ROOT / f"target/functions/{name}.zip"
+        binary, target = paths.BINARIES / name, FOLDER / f"{name}.zip"
         inputs = [(str(path), path.stat().st_mtime_ns) for path in [binary, *data_files(name)] if path.exists()]
         stamp = hashlib.sha256(repr(inputs).encode()).hexdigest()
         stamps.append(stamp)
