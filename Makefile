@@ -9,7 +9,7 @@ export TOOLS
 
 BIN := "$(TOOLS)/bin"
 PYTHON := PYTHONPATH=tests:scripts $(BIN)/python
-PYTEST := $(BIN)/pytest $(PYTEST_ARGS)
+PYTEST := $(BIN)/pytest $(if $(SAMPLE),-m "not long") $(PYTEST_ARGS)
 SHELL_SCRIPTS = $(shell grep -lE '^.!/usr/bin/env bash|shell=bash' -d skip scripts/* .ci/*)
 LAMBDA_TARGET_x86_64 := --x86-64
 LAMBDA_TARGET_arm64 := --arm64

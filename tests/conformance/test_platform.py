@@ -21,6 +21,7 @@ def platform(chart_corpus: Path) -> Iterator[Platform]:
         yield Platform(bed, chart_corpus)
 
 
+@pytest.mark.long
 def test_with_every_option_off_it_converges_and_deletes(platform):
     platform.deploy(ZoneIds="use1-az1,use1-az2", **dict.fromkeys(OPTIONS, "false"))
     assert platform.releases() == {"aws-load-balancer-controller": "deployed", "keda": "deployed"}

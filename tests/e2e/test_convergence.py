@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from addons import GUARDED, SERVER, config_map
 from bed import paths, wait_for
 
@@ -220,6 +222,7 @@ def test_throttled_status_writes_fail_nothing_and_end_up_current(addons, aws):
     assert addons.parameters() == {}
 
 
+@pytest.mark.long
 def test_a_status_that_cannot_be_written_fails_no_install_and_reads_stale(addons, aws):
     addons.chart("web")
     addons.create().converged()
@@ -234,6 +237,7 @@ def test_a_status_that_cannot_be_written_fails_no_install_and_reads_stale(addons
     assert status.returncode == 1 and re.search(r"^web +stale$", status.stdout, re.MULTILINE), status.stdout
 
 
+@pytest.mark.long
 def test_a_catalog_of_130_charts_stays_within_the_services_limits(addons):
     addons.chart("small")
     entry = addons.catalog["charts"].pop("small")

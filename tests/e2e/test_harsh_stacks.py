@@ -193,6 +193,7 @@ def test_an_update_of_twenty_with_one_bad_member_rolls_back_to_the_old_contents(
     assert twenty.leftovers() == []
 
 
+@pytest.mark.long
 def test_addons_with_more_lanes_than_concurrency_are_created_updated_and_deleted(addons, harsh):
     names = [f"chart-{index}" for index in range(14)]
     addons.catalog["concurrency"] = len(names)

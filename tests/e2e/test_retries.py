@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from addons import SERVER, config_map
 from bed import wait_for
 from releases import deployment, hook, job, resource
@@ -36,6 +38,7 @@ def test_only_a_failure_that_may_pass_is_tried_again(local, kube):
     assert len(kube.list("Secret", local.namespace, labels="owner=helm,name=slow")) == 2
 
 
+@pytest.mark.long
 def test_a_stack_converges_on_a_later_attempt_whose_pause_outlasts_an_invocation(addons):
     addons.chart("web", SERVER, wait_timeout="3s", retries=2)
     addons.chart("front", depends_on=["web"])

@@ -120,6 +120,7 @@ def test_a_rollback_first_removes_an_addition_that_would_block_it(addons, kube, 
     assert set(addons.revisions()) == {"web"}
 
 
+@pytest.mark.long
 def test_uninstall_last_holds_only_the_release_that_serves_the_gateway(addons):
     entries = addons.catalog["charts"]
     add_gateway(addons)
