@@ -395,7 +395,7 @@ Resources:
       TemplateURL: platform/service-roles.yaml
       Parameters:
         ProjectName: !Ref ProjectName
-        MonitoringRegion: !If [HasMonitoringRegion, !Ref MonitoringRegion, !If [HasGlobalRegion, !Ref GlobalRegion, !Ref AWS::Region]]
+        MonitoringRegion: !Ref MonitoringRegion
         CostReportBucket: !If
           - UsesUsualCostBucket
           - !Sub

@@ -6,7 +6,7 @@ Parameters:
   VpcId: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
-  RetainLogs: {Type: String}
+  RetainLogs: {Type: String, Default: "false"}
 
 Conditions:
   RetainsLogs: !Equals [!Ref RetainLogs, "true"]

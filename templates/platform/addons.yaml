@@ -42,31 +42,31 @@ Parameters:
   QueueSuccessHistory: {Type: String}
   QueueFailureHistory: {Type: String}
   ServiceSettings: {Type: String}
-  ValidationTimeout: {Type: String}
-  VpcEndpointCidrs: {Type: String}
-  GrafanaPasswordSchedule: {Type: String}
-  HealthCpuPercent: {Type: String}
-  HealthMemoryPercent: {Type: String}
-  HealthGpuPercent: {Type: String}
-  HealthPendingPods: {Type: String}
-  HealthPendingCpus: {Type: String}
-  HealthPendingMemoryGb: {Type: String}
-  HealthPendingGpus: {Type: String}
-  JobNamespaces: {Type: String}
-  JobMaxCpu: {Type: String}
-  JobMaxMemory: {Type: String}
-  JobMaxGpu: {Type: String}
-  MaxRequestBytes: {Type: String}
-  TrustedDockerHubOrgs: {Type: String}
-  BlockPrivileged: {Type: String}
-  BlockPrivilegeEscalation: {Type: String}
-  BlockHostNetwork: {Type: String}
-  BlockHostPid: {Type: String}
-  BlockHostIpc: {Type: String}
-  BlockHostPath: {Type: String}
-  BlockAddedCapabilities: {Type: String}
-  BlockRunAsRoot: {Type: String}
-  TrustedRegistries: {Type: String}
+  ValidationTimeout: {Type: String, Default: "15m"}
+  VpcEndpointCidrs: {Type: String, Default: ""}
+  GrafanaPasswordSchedule: {Type: String, Default: "0 4 1 * *"}
+  HealthCpuPercent: {Type: String, Default: "80"}
+  HealthMemoryPercent: {Type: String, Default: "80"}
+  HealthGpuPercent: {Type: String, Default: "-1"}
+  HealthPendingPods: {Type: String, Default: "10"}
+  HealthPendingCpus: {Type: String, Default: "100"}
+  HealthPendingMemoryGb: {Type: String, Default: "200"}
+  HealthPendingGpus: {Type: String, Default: "-1"}
+  JobNamespaces: {Type: String, Default: "gco-jobs"}
+  JobMaxCpu: {Type: String, Default: "10"}
+  JobMaxMemory: {Type: String, Default: "32Gi"}
+  JobMaxGpu: {Type: String, Default: "4"}
+  MaxRequestBytes: {Type: String, Default: "1048576"}
+  TrustedDockerHubOrgs: {Type: String, Default: "nvidia,pytorch,rayproject,tensorflow,huggingface,amazon,bitnami,vllm,lmsysorg,gco"}
+  BlockPrivileged: {Type: String, Default: "true"}
+  BlockPrivilegeEscalation: {Type: String, Default: "true"}
+  BlockHostNetwork: {Type: String, Default: "true"}
+  BlockHostPid: {Type: String, Default: "true"}
+  BlockHostIpc: {Type: String, Default: "true"}
+  BlockHostPath: {Type: String, Default: "true"}
+  BlockAddedCapabilities: {Type: String, Default: "true"}
+  BlockRunAsRoot: {Type: String, Default: "false"}
+  TrustedRegistries: {Type: String, Default: "docker.io,gcr.io,quay.io,registry.k8s.io,k8s.gcr.io,public.ecr.aws,nvcr.io"}
   FsxCapacityGib: {Type: String}
   GuardServiceToken: {Type: String}
   TeardownServiceToken: {Type: String}

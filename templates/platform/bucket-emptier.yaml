@@ -7,7 +7,7 @@ Parameters:
   Enabled: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
-  RetainLogs: {Type: String}
+  RetainLogs: {Type: String, Default: "false"}
 
 Conditions:
   RetainsLogs: !Equals [!Ref RetainLogs, "true"]

@@ -12,7 +12,7 @@ Parameters:
   EmptyBucketsOnDelete: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
-  RetainLogs: {Type: String}
+  RetainLogs: {Type: String, Default: "false"}
 
 Resources:
   Key:

@@ -15,9 +15,9 @@ Parameters:
   VpcId: {Type: String}
   VpcCidr: {Type: String}
   SubnetIds: {Type: CommaDelimitedList}
-  Architecture: {Type: String}
-  LogRetentionDays: {Type: Number}
-  RetainLogs: {Type: String}
+  Architecture: {Type: String, Default: "x86_64"}
+  LogRetentionDays: {Type: Number, Default: 30}
+  RetainLogs: {Type: String, Default: "false"}
 
 Conditions:
   IsPublic: !Equals [!Ref EndpointAccess, PUBLIC_AND_PRIVATE]

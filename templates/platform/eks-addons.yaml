@@ -10,11 +10,11 @@ Parameters:
   ClusterName: {Type: String}
   OidcIssuer: {Type: String}
   EnableFsx: {Type: String}
-  PodIdentityVersion: {Type: String}
-  MetricsServerVersion: {Type: String}
-  EfsDriverVersion: {Type: String}
-  CloudWatchVersion: {Type: String}
-  FsxDriverVersion: {Type: String}
+  PodIdentityVersion: {Type: String, Default: ""}
+  MetricsServerVersion: {Type: String, Default: ""}
+  EfsDriverVersion: {Type: String, Default: ""}
+  CloudWatchVersion: {Type: String, Default: ""}
+  FsxDriverVersion: {Type: String, Default: ""}
   Tolerations:
     Type: String
     Description: JSON list for the node agents. A Deployment that had it could make Auto Mode start a GPU node.

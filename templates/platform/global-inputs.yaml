@@ -11,7 +11,7 @@ Parameters:
   DeploymentTimestamp: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
-  RetainLogs: {Type: String}
+  RetainLogs: {Type: String, Default: "false"}
 
 Conditions:
   RetainsLogs: !Equals [!Ref RetainLogs, "true"]

@@ -19,7 +19,7 @@ Parameters:
   EnableVpcEndpoints: {Type: String}
   Architecture: {Type: String}
   LogRetentionDays: {Type: Number}
-  RetainLogs: {Type: String}
+  RetainLogs: {Type: String, Default: "false"}
 
 Conditions:
   RetainsLogs: !Equals [!Ref RetainLogs, "true"]

@@ -14,9 +14,10 @@ Parameters:
   AuthSecretArn: {Type: String}
   JobQueueArn: {Type: String}
   CostReportBucket: {Type: String}
-  MonitoringRegion: {Type: String}
+  MonitoringRegion: {Type: String, Default: ""}
 
 Conditions:
+  HasMonitoringRegion: !Not [!Equals [!Ref MonitoringRegion, ""]]
   HasCostBucket: !Not [!Equals [!Ref CostReportBucket, ""]]
 
 Resources:
@@ -137,10 +138,15 @@ Resources:
             Resource: [!Sub "arn:${AWS::Partition}:s3:::${CostReportBucket}", !Sub "arn:${AWS::Partition}:s3:::${CostReportBucket}/*"]
           - Effect: Allow
             Action: [kms:Decrypt, kms:DescribeKey, kms:GenerateDataKey]
-            Resource: !Sub "arn:${AWS::Partition}:kms:${MonitoringRegion}:${AWS::AccountId}:key/*"
+            Resource: !Sub
+              - "arn:${AWS::Partition}:kms:${Region}:${AWS::AccountId}:key/*"
+              - Region: !If [HasMonitoringRegion, !Ref MonitoringRegion, !Ref GlobalRegion]
             Condition:
               # KMS uses this suffix in every partition.
-              StringEquals: {kms:ViaService: !Sub "s3.${MonitoringRegion}.amazonaws.com"}
+              StringEquals:
+                kms:ViaService: !Sub
+                  - "s3.${Region}.amazonaws.com"
+                  - Region: !If [HasMonitoringRegion, !Ref MonitoringRegion, !Ref GlobalRegion]
 
   CostMonitorRole:
     Type: AWS::CloudFormation::Stack

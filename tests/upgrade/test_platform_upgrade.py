@@ -11,6 +11,7 @@ import yaml
 from cfnlint.schema import PROVIDER_SCHEMA_MANAGER
 
 import released
+import templates
 from bed import lifecycle, paths
 from expansion import REGIONS, Stack, platform, replacements
 from platforms import OPTIONS, Platform, publish_global_inputs, with_everything
@@ -167,3 +168,14 @@ def test_a_running_platform_updates_in_place(live):
     assert dict(kept.items() - uids(live).items()) == {}
     assert live.kube.get("ConfigMap", "gco-service-policy", "gco-system")
     live.delete()
+
+
+def test_a_template_that_nests_one_of_the_platforms_needs_no_new_parameter():
+    root = templates.load("templates/platform.yaml")["Parameters"]
+    paths_then = sorted(released.TREE.glob("templates/platform/*.yaml"))
+    assert paths_then
+    for path in paths_then:
+        then, now = (templates.load(each)["Parameters"] for each in (path, path.relative_to(released.TREE)))
+        assert set(then) <= set(now), path.name
+        for key in set(now) - set(then):
+            assert str(now[key].get("Default")) == str(root[key]["Default"]), f"{path.name}: {key}"
