@@ -52,10 +52,12 @@ test: tools build ## Run the unit tests and the main end-to-end paths
 
 e2e: tools build ## Run the longer scenarios
 	@scripts/install-registry
+	@scripts/install-tools peers
 	$(PYTEST) tests/e2e
 
 conformance: needs-charts tools build ## Compare with Helm over CHARTS=DIR, and run the real catalog
 	@scripts/install-registry
+	@scripts/install-tools peers
 	$(PYTEST) tests/conformance
 
 faults: tools build ## Kill the workers at every write, and run seeded schedules of faults
