@@ -5,6 +5,7 @@ mod check;
 pub mod doctor;
 mod files;
 mod graph;
+mod import;
 pub mod init;
 mod install;
 mod local;
@@ -42,6 +43,8 @@ pub enum Command {
     Bundle(bundle::Args),
     /// Write a small working project
     Init(init::Args),
+    /// Write a project from a cluster's Helm releases, or from a helmfile
+    Import(import::Args),
     /// Check credentials, the stack, cluster access and chart sources
     Doctor(doctor::Args),
     /// Allow installs again after a stack delete that failed
@@ -60,6 +63,7 @@ pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Graph(args) => graph::run(args, global),
         Command::Bundle(args) => bundle::run(args, global),
         Command::Init(args) => init::run(args, global),
+        Command::Import(args) => import::run(args, global),
         Command::Doctor(args) => block_on(doctor::run(args, global)),
         Command::Unfence(args) => block_on(teardown::unfence(args, global)),
         Command::Abandon(args) => block_on(teardown::abandon(args, global)),
