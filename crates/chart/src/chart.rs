@@ -4,6 +4,7 @@ use std::fmt;
 
 use aws_lc_rs::digest::{Context, SHA256};
 
+use crate::patch::{Image, Patch};
 use crate::{Error, Lock, Metadata, Values};
 
 /// A loaded chart with its subcharts. Rendering never changes it, so it can be cached and shared.
@@ -19,6 +20,8 @@ pub struct Chart {
     pub(crate) files: Vec<File>,
     pub(crate) subcharts: Vec<Chart>,
     pub(crate) keeps_null_defaults: bool,
+    pub(crate) patches: Vec<Patch>,
+    pub(crate) images: Vec<Image>,
 }
 
 /// A file of a chart. Its `Debug` form leaves out the contents.
@@ -35,6 +38,18 @@ impl Chart {
     #[must_use]
     pub fn with_null_defaults(self) -> Self {
         Self { keeps_null_defaults: true, ..self }
+    }
+
+    /// The same chart, but a render applies `patches` in order, and then `images`, to its objects and hooks. They
+    /// take the place of any that it had. The files in `crds/` are not patched.
+    #[must_use]
+    pub fn with_patches(self, patches: Vec<Patch>, images: Vec<Image>) -> Self {
+        Self { patches, images, ..self }
+    }
+
+    /// Whether it has any patches or image overrides.
+    pub fn is_patched(&self) -> bool {
+        !(self.patches.is_empty() && self.images.is_empty())
     }
 
     /// `Chart.yaml`, with any `requirements.yaml` laid over it.
@@ -90,8 +105,8 @@ impl Chart {
         }
     }
 
-    /// `sha256:` and a digest of everything that a render can read, subcharts included. It ignores
-    /// timestamps and packaging, so a folder and its archive agree.
+    /// `sha256:` and a digest of everything that a render can read, subcharts and patches included. It
+    /// ignores timestamps and packaging, so a folder and its archive agree.
     pub fn digest(&self) -> String {
         let mut context = Context::new(&SHA256);
         let mut add = |label: &str, data: &[u8]| {
@@ -107,6 +122,9 @@ impl Chart {
         let mut subcharts: Vec<String> = self.subcharts.iter().map(Self::digest).collect();
         subcharts.sort();
         subcharts.iter().for_each(|digest| add("charts/", digest.as_bytes()));
+        if self.is_patched() {
+            add("/patches", &serde_json::to_vec(&(&self.patches, &self.images)).unwrap_or_default());
+        }
         format!("sha256:{}", hex::encode(context.finish()))
     }
 }

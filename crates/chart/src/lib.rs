@@ -17,6 +17,7 @@ mod metadata;
 mod names;
 mod order;
 mod package;
+pub mod patch;
 mod render;
 mod schema;
 mod table;

@@ -36,6 +36,12 @@ impl Budget {
         1_000_000,
         "checking the values against the schema takes more than the limit of 1,000,000 steps",
     );
+    pub(crate) const PATCH_GROWTH: Self =
+        Self::new(48 * MIB, "the patches add more than the limit of 48 MiB in memory to one object");
+    pub(crate) const PATCH_WORK: Self = Self::new(
+        256 * MIB,
+        "the patches copy and compare more than the limit of 256 MiB; narrow their targets",
+    );
 
     const fn new(left: usize, problem: &'static str) -> Self {
         Self { left, problem }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::fields::{self, Fields};
+use crate::patch::Patcher;
 use crate::{Error, install_rank};
 
 const MAX_DOCUMENTS: usize = 100_000;
@@ -87,8 +88,9 @@ pub(crate) struct Sorted {
     pub(crate) warnings: Vec<String>,
 }
 
-/// Orders the documents of `files`, which are keyed by path, and sets the hooks apart.
-pub(crate) fn sort(files: &BTreeMap<String, String>) -> Result<Sorted, Error> {
+/// Patches and orders the documents of `files`, which are keyed by path, and sets the hooks apart. Patches come first,
+/// as they may change a kind or make an object a hook.
+pub(crate) fn sort(files: &BTreeMap<String, String>, patcher: &mut Patcher<'_>) -> Result<Sorted, Error> {
     let mut sorted = Sorted::default();
     let mut objects = Vec::new();
     let all = files.iter().flat_map(|(path, text)| documents(text).map(move |document| (path, document)));
@@ -98,7 +100,8 @@ pub(crate) fn sort(files: &BTreeMap<String, String>) -> Result<Sorted, Error> {
                 "the chart renders more than the limit of {MAX_DOCUMENTS} documents"
             )));
         }
-        let head = fields::parse(document, Error::Template)
+        let Some(document) = patcher.document(path, document)? else { continue };
+        let head = fields::parse(&document, Error::Template)
             .and_then(|parsed| Head::of(parsed.root()).map_err(Error::Template))
             .map_err(|error| error.within(&format!("the output of {path} is not valid YAML")))?;
         let Some(events) = head.list("helm.sh/hook") else {
@@ -106,7 +109,7 @@ pub(crate) fn sort(files: &BTreeMap<String, String>) -> Result<Sorted, Error> {
             continue;
         };
         match serde_json::from_value(events.into()) {
-            Ok(events) => sorted.hooks.push(head.into_hook(events, path, document)),
+            Ok(events) => sorted.hooks.push(head.into_hook(events, path, &document)),
             Err(_) => sorted
                 .warnings
                 .push(format!("{path}: a document is left out, as its helm.sh/hook names an unknown event")),
@@ -118,7 +121,7 @@ pub(crate) fn sort(files: &BTreeMap<String, String>) -> Result<Sorted, Error> {
     ranked.sort_by_key(|(rank, ..)| *rank);
     sorted.manifest.reserve(ranked.iter().map(|(_, path, document)| path.len() + document.len() + 16).sum());
     for (_, path, document) in ranked {
-        sorted.manifest.extend(["---\n# Source: ", path, "\n", document, "\n"]);
+        sorted.manifest.extend(["---\n# Source: ", path, "\n", document.as_ref(), "\n"]);
     }
     Ok(sorted)
 }

@@ -4,7 +4,7 @@ use gco_k8s::{Cluster, Object, ObjectRef};
 
 use crate::decide::origin;
 use crate::render::{self, Lookups};
-use crate::same_release::has_same_source;
+use crate::same_release::{has_same_source, renders_alike};
 use crate::store::Store;
 use crate::{Error, Labels, ReleaseId, ReleaseSpec, Status};
 
@@ -14,13 +14,15 @@ use crate::{Error, Labels, ReleaseId, ReleaseSpec, Status};
 pub struct Comparison {
     /// The chart of its newest revision.
     pub chart_name: String,
-    /// Its newest revision has the spec's chart and values.
+    /// Its newest revision has the spec's chart, values and patches.
     pub same_inputs: bool,
     /// The user's labels on its newest record.
     pub labels: Labels,
 }
 
-/// Compares the newest revision with `spec`, without rendering. `None` if the release is not installed.
+/// Compares the newest revision with `spec`. `None` if the release is not installed.
+///
+/// It renders only to compare patches with a record that Helm wrote, as that does not say how it was patched.
 pub async fn compare(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Option<Comparison>, Error> {
     let store = Store::new(cluster, &spec.id)?;
     let history = store.history().await?;
@@ -31,7 +33,12 @@ pub async fn compare(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Option<Com
         (spec.chart.metadata().name.clone(), true)
     } else {
         let record = store.load(head.revision).await?.record;
-        (record.chart_field("name").into(), head.inputs.is_none() && has_same_source(spec, &record))
+        let mut is_same = head.inputs.is_none() && has_same_source(spec, &record);
+        if is_same && spec.chart.is_patched() {
+            let crds = render::crds(&store.cluster, spec).await?;
+            is_same = renders_alike(&store, spec, &crds, &record).await?;
+        }
+        (record.chart_field("name").into(), is_same)
     };
     Ok(Some(Comparison { chart_name, same_inputs, labels: head.labels.clone() }))
 }

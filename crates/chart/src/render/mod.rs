@@ -16,6 +16,7 @@ use crate::chart::base_name;
 use crate::dependencies::{Instance, Resolver};
 use crate::limits::{Budget, MIB};
 use crate::manifest::{self, Sorted};
+use crate::patch::Patcher;
 use crate::{Capabilities, Chart, Error, File, Hook, Values, check_release_name, schema};
 
 const NOTES: &str = "NOTES.txt";
@@ -117,13 +118,16 @@ pub fn render(
         let mut files = execute(sources, lookup, None)?;
         let notes = files.remove(&format!("{}/templates/{NOTES}", root.name)).unwrap_or_default();
         files.retain(|path, _| !path.ends_with(NOTES));
-        let Sorted { manifest, hooks, mut warnings } = manifest::sort(&files)?;
+        let mut patcher = Patcher::new(chart, &options.namespace)?;
+        let Sorted { manifest, hooks, mut warnings } = manifest::sort(&files, &mut patcher)?;
         warnings.extend(exponents::warnings(&files, &values));
         if chart.metadata.deprecated {
             warnings.push(format!("the chart {} is deprecated", root.name));
         }
         drop(files);
-        Ok(Rendered { manifest, hooks, notes, crds: crd_files(&root)?, warnings })
+        let crds = crd_files(&root)?;
+        patcher.finish(&crds)?;
+        Ok(Rendered { manifest, hooks, notes, crds, warnings })
     })
 }
 
