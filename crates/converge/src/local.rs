@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use futures::TryFutureExt;
 use futures::future::try_join_all;
+use gco_k8s::Cluster;
+use gco_release::ReleaseId;
 use gco_resume::{Stop, clock};
 use tokio::time::Instant;
 
@@ -12,7 +14,7 @@ use crate::engine::{LaneResult, RunRequest, TeardownRequest};
 use crate::error::Class;
 use crate::graph::Scope;
 use crate::operator::unique_name;
-use crate::state::{Attempt, Kind, Redo, RunId, State};
+use crate::state::{Attempt, Kind, Redo, RunId, State, Store};
 use crate::steps::job::{DEFAULT_DELETE_TIMEOUT, Inputs};
 use crate::steps::{RUN, Runner, TEARDOWN};
 use crate::{Desired, Engine, Error, Input, Resumable, TEARDOWN_LANES, backoff, cloud};
@@ -47,6 +49,15 @@ pub async fn uninstall(engine: &Engine) -> Result<(), Error> {
     let begun = || engine.begin_teardown(&attempt, &request, async { Ok(()) }, deadline).map_err(into_error);
     outlast(deadline, begun).await?;
     tear_down(engine, &attempt, deadline).await.map_err(into_error)
+}
+
+/// The projects that install a release, as far as the caller may read their state.
+pub async fn projects_with(cluster: &Cluster, id: &ReleaseId) -> Result<Vec<String>, Error> {
+    match Store::new(cluster, "", Default::default()).sharers(id).await {
+        Ok(sharers) => Ok(sharers.into_iter().flatten().map(|(project, _)| project).collect()),
+        Err(error) if error.is_transient() => Err(error),
+        Err(_) => Ok(Vec::new()),
+    }
 }
 
 /// Fails, naming the stack, if the project belongs to one. [`install`] and [`uninstall`] check this themselves.

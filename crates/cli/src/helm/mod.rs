@@ -10,7 +10,7 @@ mod lint;
 mod list;
 mod package;
 mod repo;
-mod repositories;
+pub mod repositories;
 mod reuse;
 mod show;
 mod source;

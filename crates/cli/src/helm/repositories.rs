@@ -29,6 +29,26 @@ impl Repositories {
         let path = Self::path(context)?;
         let cache = locate(&context.settings.repository_cache, "CACHE", ".cache", "repository")?;
         context.debug(format_args!("repositories in {}, indexes in {}", path.display(), cache.display()));
+        Self::read_at(path, cache)
+    }
+
+    /// The URL, login and index of each repository that has a saved index, for a command without Helm's flags.
+    pub fn saved() -> Result<Vec<(String, Access, Vec<u8>)>> {
+        let variable = |name| std::env::var(name).ok();
+        let all = Self::read_at(
+            locate(&variable("HELM_REPOSITORY_CONFIG"), "CONFIG", ".config", "repositories.yaml")?,
+            locate(&variable("HELM_REPOSITORY_CACHE"), "CACHE", ".cache", "repository")?,
+        )?;
+        let mut saved = Vec::new();
+        for entry in &all.entries {
+            if let Ok(index) = fs::read(all.index_path(entry)?) {
+                saved.push((entry.url(), entry.access(&Access::default())?, index));
+            }
+        }
+        Ok(saved)
+    }
+
+    fn read_at(path: PathBuf, cache: PathBuf) -> Result<Self> {
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             read => read.with_context(|| format!("cannot read {}", path.display()))?,

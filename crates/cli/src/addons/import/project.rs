@@ -26,6 +26,8 @@ pub struct Project {
     pub to_fill_in: Vec<Note>,
     /// Anything else to know before the first run.
     pub warnings: Vec<Note>,
+    /// Texts in the values files that are secret whatever they look like.
+    pub known_secrets: Vec<String>,
     pub(super) files: BTreeMap<String, File>,
 }
 
@@ -76,23 +78,28 @@ pub enum File {
     ValuesText(String),
     /// Anything else, such as a chart's file or a patch.
     Bytes(Vec<u8>),
+    /// Text that is known to hold a secret.
+    Secret(String),
 }
 
 impl Project {
     /// Adds a file at `path`, which is relative to charts.yaml and has `/` between its parts. The same file may be
     /// added twice.
     pub fn add_file(&mut self, path: &str, file: File) -> Result<()> {
-        let is_plain = |part: &str| {
-            !matches!(part, "" | "." | "..") && !part.contains(|c: char| c == '\\' || c.is_control())
-        };
-        if !path.split('/').all(is_plain) {
-            bail!("{path:?} is not a path inside the project's folder");
-        }
+        check_path(path)?;
         if self.files.get(path).is_some_and(|other| *other != file) {
             bail!("two different files would be written to {path}");
         }
         self.files.insert(path.to_owned(), file);
         Ok(())
+    }
+
+    /// Whether `folder` is empty, or has exactly these files already.
+    pub fn can_hold(&self, folder: &str, files: &[(String, File)]) -> bool {
+        let prefix = format!("{folder}/");
+        let held = self.files.keys().filter(|path| path.starts_with(&prefix)).count();
+        let has = |(name, file): &(String, File)| self.file(&format!("{prefix}{name}")) == Some(file);
+        held == 0 || (held == files.len() && files.iter().all(has))
     }
 
     pub fn file(&self, path: &str) -> Option<&File> {
@@ -134,6 +141,17 @@ impl Note {
     pub fn new(subject: impl Into<String>, message: impl Into<String>) -> Self {
         Self { subject: subject.into(), message: message.into() }
     }
+}
+
+/// Refuses a path that could lead out of the folder that it is relative to.
+pub fn check_path(path: &str) -> Result<()> {
+    let is_plain = |part: &str| {
+        !matches!(part, "" | "." | "..") && !part.contains(|c: char| c == '\\' || c.is_control())
+    };
+    if !path.split('/').all(is_plain) {
+        bail!("{path:?} is not a path inside the project's folder");
+    }
+    Ok(())
 }
 
 /// A valid and unique key for each `(namespace, release)`: the release's name, or else `NAMESPACE-NAME`.

@@ -67,6 +67,17 @@ pub fn find(value: &Value, path: &str) -> Vec<(String, &'static str)> {
     found
 }
 
+/// The key path of each text in `value` that holds one of `secrets`.
+pub fn known(value: &Value, secrets: &[String]) -> Vec<(String, &'static str)> {
+    let mut found = Vec::new();
+    visit(value, "", "", &mut |path, _, value| {
+        if value.as_str().is_some_and(|text| secrets.iter().any(|secret| text.contains(secret))) {
+            found.push((path.to_owned(), "what a secret reference gave"));
+        }
+    });
+    found
+}
+
 /// The key path of each text in `value` that a run would replace with something from AWS.
 pub fn references(value: &Value, path: &str) -> Vec<String> {
     let mut found = Vec::new();

@@ -81,6 +81,7 @@ fn contents(mut project: Project, report: &mut Report) -> Result<BTreeMap<String
     for (path, file) in project.files {
         let bytes = match file {
             File::Values(mut values) => {
+                report.add_secrets(&path, secrets::known(&values, &project.known_secrets));
                 prepare_values(&mut values, &path, "", report);
                 yaml::document(&values).with_context(|| path.clone())?.into_bytes()
             }
@@ -93,10 +94,21 @@ fn contents(mut project: Project, report: &mut Report) -> Result<BTreeMap<String
             File::Bytes(bytes) => {
                 // A chart's own files are full of examples, so only a key in a file of its own counts.
                 let text = String::from_utf8_lossy(&bytes);
-                if path != CATALOG && (!path.starts_with("charts/") || text.starts_with("-----BEGIN")) {
+                // After `--reuse-values`, a stored chart's defaults include the user's earlier values.
+                if path.starts_with("charts/") && path.ends_with("/values.yaml") {
+                    report.add_secrets(
+                        &path,
+                        secrets::find(&gco_yaml::from_str(&text).unwrap_or_default(), ""),
+                    );
+                } else if path != CATALOG && (!path.starts_with("charts/") || text.starts_with("-----BEGIN"))
+                {
                     report.add_secrets(&path, secrets::in_text(&text).map(|what| (String::new(), what)));
                 }
                 bytes
+            }
+            File::Secret(text) => {
+                report.add_secrets(&path, [(String::new(), "secret data")]);
+                text.into_bytes()
             }
         };
         files.insert(path, bytes);
@@ -178,8 +190,11 @@ fn create(path: &Path, bytes: &[u8], is_private: bool, made: &mut Vec<PathBuf>) 
 
 impl Report {
     fn add_secrets(&mut self, file: &str, found: impl IntoIterator<Item = (String, &'static str)>) {
-        let secret = |(path, looks_like)| Secret { file: file.to_owned(), path, looks_like };
-        self.secrets.extend(found.into_iter().map(secret));
+        for (path, looks_like) in found {
+            if !self.secrets.iter().any(|secret| secret.file == file && secret.path == path) {
+                self.secrets.push(Secret { file: file.to_owned(), path, looks_like });
+            }
+        }
     }
 
     fn text(&self, dir: &Path) -> String {
