@@ -39,8 +39,11 @@ charts:
     # It tags each load balancer with this name, and publishing goes by that tag.
     cluster_name_value: clusterName
     values:
-      # For `gco addons check` and local installs. Give region, vpcId and the service account's role in Charts.
+      # For `gco addons check`, and local installs without --cluster.
       clusterName: local
+      # Without these it asks the instance metadata service, which pods on Auto Mode and Fargate cannot reach.
+      region: ((var:region?))
+      vpcId: ((var:vpc_id?))
       serviceAccount:
         name: aws-load-balancer-controller
       # Gateways only: Ingresses and Services stay with EKS Auto Mode.

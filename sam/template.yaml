@@ -293,6 +293,13 @@ Resources:
               - Effect: Allow
                 Action: ssm:GetParametersByPath
                 Resource: !Sub "arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/*/addons/*"
+              # For ((var:vpc_id)) and ((var:account_id)), and for ((output:STACK#KEY)).
+              - Effect: Allow
+                Action: eks:DescribeCluster
+                Resource: !Sub "arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*"
+              - Effect: Allow
+                Action: cloudformation:DescribeStacks
+                Resource: !Sub "arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*"
               - Effect: Allow
                 Action: [states:StartExecution, states:DescribeExecution, states:StopExecution]
                 Resource:

@@ -18,6 +18,14 @@ Parameters:
     Type: String
     Default: ""
     Description: Your catalog, manifests and local charts, from `gco addons bundle --upload`. Empty means the shipped ones.
+  Environment:
+    Type: String
+    Default: ""
+    Description: One of the environments in the Bundle's catalog.
+  Variables:
+    Type: String
+    Default: ""
+    Description: JSON or YAML map of the catalog's variables to their values.
   EnabledCharts:
     Type: String
     Default: ""
@@ -122,6 +130,8 @@ Resources:
       RegistryRegion: !Ref RegistryRegion
       DeploymentTimestamp: !Ref DeploymentTimestamp
       Bundle: !Ref Bundle
+      Environment: !Ref Environment
+      Variables: !Ref Variables
       EnabledCharts: !Ref EnabledCharts
       Charts: !Ref Charts
       ImageReplacements: !Ref ImageReplacements

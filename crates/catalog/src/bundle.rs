@@ -1,20 +1,24 @@
-//! A catalog, its manifests and its local charts, as one content-addressed unit.
+//! A catalog, its manifests, its local charts and its values and patch files, as one content-addressed unit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{Cursor, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use gco_chart::Chart;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
-use crate::catalog::Catalog;
-use crate::entry::Entry;
+use crate::attached::{self, MAX_READ_MIB};
+use crate::catalog::{Catalog, repeated_key};
+use crate::entry::{Entry, is_local};
 use crate::error::{Error, error_in};
+use crate::layer::{Layer, RawEntries};
 use crate::manifests::{Manifests, Replacements};
+use crate::{patches, values};
 
 const CATALOG: &str = "charts.yaml";
 const MANIFESTS: &str = "manifests/";
@@ -27,13 +31,16 @@ pub struct Bundle {
     catalog: Catalog,
     files: Files,
     warnings: Vec<String>,
+    /// The catalog's folder, if the files were read from one.
+    folder: Option<PathBuf>,
+    local_charts: BTreeSet<String>,
 }
 
 impl Bundle {
     /// The largest size that the zip of a valid bundle can have: 64 MiB of content, plus room for headers.
     pub const MAX_ZIP_BYTES: usize = MAX_CONTENT_BYTES + (16 << 20);
 
-    /// Reads `charts.yaml`, the local charts that it names and, if there is one, `manifests/`.
+    /// Reads `charts.yaml`, the local charts and files that it names and, if there is one, `manifests/`.
     pub fn from_dir(dir: impl AsRef<Path>) -> Result<Self, Error> {
         Self::from_paths(dir.as_ref(), None)
     }
@@ -45,33 +52,84 @@ impl Bundle {
         let catalog_file = if catalog.is_dir() { in_folder } else { catalog };
         let bytes = read_file(catalog_file)?;
         let catalog = Catalog::parse(&shown(catalog_file), &bytes)?;
-        let mut bundle = Self { warnings: catalog.warnings().to_vec(), catalog, files: Files::default() };
+        let root = catalog_file.parent().unwrap_or(Path::new(""));
+        let mut bundle = Self::new(catalog, Files::default(), Some(root.to_owned()));
         bundle.files.add(CATALOG.to_owned(), bytes)?;
 
-        let root = catalog_file.parent().unwrap_or(Path::new(""));
         let beside = root.join("manifests");
         // A broken link must be an error. If it were read as "no manifests", the run would delete every
         // object that they created.
         if let Some(dir) = manifests.or_else(|| beside.symlink_metadata().is_ok().then_some(&beside)) {
             bundle.add_manifests(dir)?;
         }
-        for (name, path) in
-            bundle.catalog.entries().iter().filter_map(|entry| Some((&entry.name, entry.local_path()?)))
-        {
-            let refuse = |error: &dyn Display| {
-                bundle.catalog.raw_entries[name].place.error(format_args!("{name}.chart: {error}"))
-            };
-            let location = root.join(path.replace('\\', "/"));
-            let key = storage_key(path);
-            if location.is_dir() {
-                for file in gco_chart::folder_files(&location).map_err(|error| refuse(&error))? {
-                    bundle.files.add(within(&key, &file.name), file.data)?;
-                }
-            } else {
-                bundle.files.add(key, read_file(&location).map_err(|error| refuse(&error))?)?;
-            }
+        for entries in bundle.catalog.layers().cloned().collect::<Vec<_>>() {
+            bundle.add_named_by(&entries, root)?;
         }
         Ok(bundle)
+    }
+
+    fn new(mut catalog: Catalog, files: Files, folder: Option<PathBuf>) -> Self {
+        catalog.attached.folder = folder.clone().unwrap_or_default();
+        Self { warnings: catalog.warnings().to_vec(), catalog, files, folder, local_charts: BTreeSet::new() }
+    }
+
+    /// Adds the local charts and files that `overrides` name, from the catalog's folder. A zip is left as it is.
+    pub fn add_files_of(&mut self, overrides: &Layer) -> Result<(), Error> {
+        self.folder.clone().map_or(Ok(()), |root| self.add_named_by(&overrides.0, &root))
+    }
+
+    fn add_named_by(&mut self, entries: &RawEntries, root: &Path) -> Result<(), Error> {
+        for (name, raw) in entries {
+            let path =
+                raw.fields.get("chart").and_then(|chart| chart.as_str()).filter(|chart| is_local(chart));
+            let Some(path) = path.filter(|path| self.local_charts.insert((*path).to_owned())) else {
+                continue;
+            };
+            let refuse = |error: &dyn Display| raw.place.error(format_args!("{name}.chart: {error}"));
+            let (location, key) = (root.join(path.replace('\\', "/")), storage_key(path));
+            if location.is_dir() {
+                for file in gco_chart::folder_files(&location).map_err(|error| refuse(&error))? {
+                    self.files.add(within(&key, &file.name), file.data)?;
+                }
+            } else {
+                self.files.add(key, read_file(&location).map_err(|error| refuse(&error))?)?;
+            }
+        }
+        for mention in attached::mentions(entries) {
+            let key = storage_key(mention.path);
+            if key == CATALOG || key.strip_prefix(MANIFESTS).is_some_and(is_manifest) {
+                let problem = "would be taken for the catalog or a manifest; move it to another folder";
+                return Err(mention.error(format_args!("{} {problem}", mention.path)));
+            }
+            if mention.path.contains("((") {
+                return Err(mention.error("a path cannot hold a variable; name the file in an environment"));
+            }
+            if !self.catalog.attached.files.contains_key(&key) {
+                let bytes = read_file(&root.join(mention.path.replace('\\', "/")));
+                let bytes = bytes.map_err(|error| mention.error(error))?;
+                self.catalog.attached.files.insert(key.clone(), bytes.as_slice().into());
+                self.files.add(key, bytes)?;
+            }
+        }
+        self.check_files(entries)
+    }
+
+    /// Parses the files that `entries` name, so that a mistake is found whichever environment is chosen.
+    fn check_files(&mut self, entries: &RawEntries) -> Result<(), Error> {
+        let (attached, room) = (&self.catalog.attached, &mut (MAX_READ_MIB << 20));
+        for (name, raw) in entries {
+            for item in raw.values() {
+                for document in values::documents(item, &format!("{name}.values"), attached, room)? {
+                    let warning = repeated_key(&document.file, &document.node);
+                    let warning = warning.filter(|warning| !self.warnings.contains(warning));
+                    self.warnings.extend(warning);
+                }
+            }
+            for item in raw.patches() {
+                patches::documents(item, &format!("{name}.patches"), attached, room)?;
+            }
+        }
+        Ok(())
     }
 
     fn add_manifests(&mut self, dir: &Path) -> Result<(), Error> {
@@ -121,8 +179,11 @@ impl Bundle {
             item.take(room + 1).read_to_end(&mut bytes).map_err(|error| broken(&error))?;
             files.add(name, bytes)?;
         }
-        let catalog = Catalog::parse_stored(CATALOG, files.by_path.get(CATALOG).map_or(&[], Vec::as_slice))?;
-        Ok(Self { warnings: catalog.warnings().to_vec(), catalog, files })
+        let mut catalog =
+            Catalog::parse_stored(CATALOG, files.by_path.get(CATALOG).map_or(&[], AsRef::as_ref))?;
+        // A stack's overrides may name any file of the zip.
+        catalog.attached.files.clone_from(&files.by_path);
+        Ok(Self::new(catalog, files, None))
     }
 
     /// Writes the bundle as a zip. The same files always give the same bytes.
@@ -177,40 +238,66 @@ impl Bundle {
     /// The files, by path, of an entry that has a [`local_path`](Entry::local_path). A packaged chart is
     /// one file with an empty path.
     pub fn chart_files(&self, entry: &Entry) -> Result<Vec<(String, Vec<u8>)>, Error> {
-        let key = storage_key(&entry.chart);
+        self.files_at(&entry.chart)
+    }
+
+    fn files_at(&self, path: &str) -> Result<Vec<(String, Vec<u8>)>, Error> {
+        let key = storage_key(path);
         let folder = within(&key, "");
-        let packaged = self.files.by_path.get(&key).map(|archive| ("", archive.as_slice()));
+        let packaged = self.files.by_path.get(&key).map(|archive| ("", &**archive));
         let files = packaged.into_iter().chain(self.files.under(&folder));
         let files: Vec<_> = files.map(|(path, bytes)| (path.to_owned(), bytes.to_vec())).collect();
         if files.is_empty() {
             let remedy = "name it in charts.yaml, and run `gco addons bundle`";
-            return Err(error_in(&entry.chart, format_args!("it is not in the bundle; {remedy}")));
+            return Err(error_in(path, format_args!("it is not in the bundle; {remedy}")));
         }
         Ok(files)
     }
 
     /// Loads the chart of an entry that has a [`local_path`](Entry::local_path), from the bundle's files.
     pub fn local_chart(&self, entry: &Entry) -> Result<Chart, Error> {
-        let files = self.chart_files(entry)?;
+        self.chart_at(&entry.chart)
+    }
+
+    /// The catalog's folder, which local paths are relative to. `None` for a zip.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    /// The paths, as written, of the local charts that were read from that folder, for any environment.
+    pub fn local_charts(&self) -> Vec<String> {
+        self.local_charts.iter().cloned().collect()
+    }
+
+    /// Puts a file into the local chart at `path`, or with `None` takes it out.
+    pub fn set_chart_file(&mut self, path: &str, name: &str, bytes: Option<Vec<u8>>) -> Result<(), Error> {
+        let key = within(&storage_key(path), name);
+        self.files.bytes -= self.files.by_path.remove(&key).map_or(0, |old| old.len());
+        bytes.map_or(Ok(()), |bytes| self.files.add(key, bytes))
+    }
+
+    /// Loads the local chart at `path`, from the bundle's files.
+    pub fn chart_at(&self, path: &str) -> Result<Chart, Error> {
+        let files = self.files_at(path)?;
         let chart = match &files[..] {
             [(path, zip)] if path.is_empty() && zip.starts_with(b"PK") => Chart::from_zip(zip),
             [(path, archive)] if path.is_empty() => Chart::from_archive(archive),
             _ => Chart::from_files(files),
         };
-        chart.map_err(|error| error_in(&entry.chart, error))
+        chart.map_err(|error| error_in(path, error))
     }
 }
 
 #[derive(Clone, Default)]
 struct Files {
-    by_path: BTreeMap<String, Vec<u8>>,
+    by_path: BTreeMap<String, Arc<[u8]>>,
     bytes: usize,
 }
 
 impl Files {
     fn add(&mut self, path: String, bytes: Vec<u8>) -> Result<(), Error> {
         self.bytes += bytes.len();
-        self.bytes -= self.by_path.get(&path).map_or(0, Vec::len);
+        self.bytes -= self.by_path.get(&path).map_or(0, |old| old.len());
         if self.bytes > MAX_CONTENT_BYTES || self.by_path.len() >= MAX_FILES {
             return Err(error_in(
                 path,
@@ -221,13 +308,13 @@ impl Files {
                 ),
             ));
         }
-        self.by_path.insert(path, bytes);
+        self.by_path.insert(path, bytes.into());
         Ok(())
     }
 
     fn under<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = (&'a str, &'a [u8])> {
         let later = self.by_path.range(folder.to_owned()..);
-        later.map_while(move |(path, bytes)| Some((path.strip_prefix(folder)?, bytes.as_slice())))
+        later.map_while(move |(path, bytes)| Some((path.strip_prefix(folder)?, &**bytes)))
     }
 }
 
@@ -239,9 +326,9 @@ fn is_manifest(name: &str) -> bool {
         && matches!(extension.as_deref(), Some("yaml" | "yml" | "json"))
 }
 
-/// A local chart's path within the zip. `..` and a leading `/` become ordinary folder names, so that no entry
+/// A local chart's or file's path within the zip. `..` and a leading `/` become ordinary folder names, so that no entry
 /// points outside the zip.
-fn storage_key(path: &str) -> String {
+pub(crate) fn storage_key(path: &str) -> String {
     let root = path.starts_with(['/', '\\']).then_some("_root");
     let parts = path.split(['/', '\\']).filter(|part| !matches!(*part, "" | "."));
     root.into_iter()
@@ -269,6 +356,6 @@ fn io_error(path: &Path, error: &std::io::Error) -> Error {
     }
 }
 
-fn shown(path: &Path) -> String {
+pub(crate) fn shown(path: &Path) -> String {
     path.strip_prefix(".").unwrap_or(path).display().to_string()
 }

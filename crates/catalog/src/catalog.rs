@@ -1,13 +1,17 @@
 //! `charts.yaml`: the releases that a deployment chooses from.
 
-use indexmap::IndexMap;
+use gco_chart::values::merge;
 use serde_json::{Map, Value};
 
+use crate::attached::Attached;
 use crate::entry::{Entry, Settings};
+use crate::environment::{Environment, Environments};
 use crate::error::{Error, Place, error_in};
 use crate::fields::{FORMAT_VERSION, TOP_LEVEL};
+use crate::layer::{Layer, RawEntries, RawEntry};
 use crate::read::Reader;
 use crate::tree::{self, Node};
+use crate::variables::Variables;
 
 const SHIPPED: &str = include_str!("../../../charts.yaml");
 
@@ -30,49 +34,17 @@ const INHERITED: [&str; 11] = [
 /// A checked `charts.yaml`. [`Catalog::select`] makes a deployment's plan from it.
 #[derive(Clone)]
 pub struct Catalog {
+    file: String,
     pub(crate) settings: Settings,
-    pub(crate) raw_entries: IndexMap<String, RawEntry>,
+    pub(crate) raw_entries: RawEntries,
+    pub(crate) variables: Variables,
+    pub(crate) environments: Environments,
+    /// Empty until a [`Bundle`](crate::Bundle) fills it.
+    pub(crate) attached: Attached,
     entries: Vec<Entry>,
     warnings: Vec<String>,
     /// The position of `charts:`, if that key has no value.
     blank: Option<Place>,
-}
-
-/// An entry as it was written, so that overrides can merge into it.
-#[derive(Clone)]
-pub(crate) struct RawEntry {
-    pub place: Place,
-    pub fields: Map<String, Value>,
-    pub inherited: Map<String, Value>,
-    /// Where `depends_on` and `after` were written.
-    pub edge_places: [Option<Place>; 2],
-}
-
-pub(crate) const EDGE_KEYS: [&str; 2] = ["depends_on", "after"];
-
-impl RawEntry {
-    pub fn new(place: Place) -> Self {
-        Self { place, fields: Map::new(), inherited: Map::new(), edge_places: [None, None] }
-    }
-
-    pub fn declares(&self, key: &str) -> bool {
-        self.fields.get(key).is_some_and(|value| !value.is_null())
-    }
-
-    pub fn declares_order(&self) -> bool {
-        EDGE_KEYS.iter().any(|key| self.declares(key))
-    }
-
-    pub fn build(&self, name: &str) -> Result<Entry, Error> {
-        let mut fields = self.inherited.clone();
-        // An inherited `strip_finalizers` was chosen for the shipped entry's API groups. If this entry lists
-        // its own groups, do not inherit it: stripping finalizers from other groups may leak resources.
-        if self.fields.contains_key("drain_api_groups") {
-            fields.remove("strip_finalizers");
-        }
-        fields.extend(self.fields.clone());
-        Entry::build(name, fields).map_err(|message| self.place.error(format_args!("{name}: {message}")))
-    }
 }
 
 impl Catalog {
@@ -99,8 +71,16 @@ impl Catalog {
         if version.is_none() {
             catalog.inherit(&Self::read("charts.yaml", SHIPPED)?.0);
         }
-        catalog.entries =
-            catalog.raw_entries.iter().map(|(name, raw)| raw.build(name)).collect::<Result<_, _>>()?;
+        let entry = |(name, raw): (&String, &RawEntry)| {
+            let mut entry = raw.build(name)?;
+            for item in raw.values() {
+                if let Value::Object(values) = item.node.to_value() {
+                    merge(&mut entry.values, values);
+                }
+            }
+            Ok(entry)
+        };
+        catalog.entries = catalog.raw_entries.iter().map(entry).collect::<Result<_, Error>>()?;
         Ok(catalog)
     }
 
@@ -114,9 +94,25 @@ impl Catalog {
         &self.settings
     }
 
-    /// The entries in file order, before overrides and with their dependencies unresolved.
+    /// The entries in file order, as they are written: without values files, patches, variables or overrides,
+    /// and with their dependencies unresolved.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// The environments, in file order.
+    pub fn environments(&self) -> Vec<Environment> {
+        self.environments.0.keys().filter_map(|name| self.environments.describe(name)).collect()
+    }
+
+    /// The environment of this name. The error suggests another.
+    pub fn environment(&self, name: &str) -> Result<Environment, Error> {
+        self.environments.describe(name).ok_or_else(|| error_in(&self.file, self.environments.unknown(name)))
+    }
+
+    /// The entries, and each environment's changes to them.
+    pub(crate) fn layers(&self) -> impl Iterator<Item = &RawEntries> {
+        [&self.raw_entries].into_iter().chain(self.environments.0.values().map(|it| &it.charts.0))
     }
 
     /// Messages about input that was accepted but may be a mistake, such as a repeated key in `values`.
@@ -152,26 +148,34 @@ impl Catalog {
 
         let (key, charts) = find("charts").ok_or_else(no_charts)?;
         let blank = charts.is_null().then(|| reader.place(key));
-        let mut catalog =
-            Self { settings, raw_entries: IndexMap::new(), entries: Vec::new(), warnings: Vec::new(), blank };
-        for (key, entry) in reader.members(charts, "charts")? {
-            let mut raw = RawEntry::new(reader.place(key));
-            raw.fields = reader.entry(entry, key.text())?;
-            raw.edge_places = EDGE_KEYS.map(|edge| entry.get(edge).map(|node| reader.place(node)));
-            if let Some(repeated) = entry.get("values").and_then(Node::repeated_key) {
-                let (place, key) = (reader.place(repeated), repeated.text());
-                catalog
-                    .warnings
-                    .push(format!("{place}: `{key}` is repeated in values; as in Helm, the last one wins"));
-            }
+        let raw_entries = Layer::read(&reader, charts, "charts", "entry")?.0;
+        let mut warnings = Vec::new();
+        for (_, entry) in reader.members(charts, "charts")? {
             for (name, node) in ["enabled", "version", "namespace"].map(|name| (name, entry.get(name))) {
                 let blank = node.filter(|node| node.is_null()).map(|node| reader.place(node));
-                catalog
-                    .warnings
+                warnings
                     .extend(blank.map(|place| format!("{place}: `{name}` is blank, so its default applies")));
             }
-            catalog.raw_entries.insert(key.text().to_owned(), raw);
         }
+        let variables = section(find("variables"), text, &mut warnings, |node| {
+            Variables::read(&reader, node, "variables")
+        })?;
+        let environments = section(find("environments"), text, &mut warnings, |node| {
+            Environments::read(&reader, node, &raw_entries)
+        })?;
+        let mut catalog = Self {
+            file: file.to_owned(),
+            settings,
+            raw_entries,
+            variables,
+            environments,
+            attached: Attached::default(),
+            entries: Vec::new(),
+            warnings: Vec::new(),
+            blank,
+        };
+        let values = catalog.layers().flat_map(|entries| entries.values()).flat_map(RawEntry::values);
+        catalog.warnings = values.filter_map(|item| repeated_key(file, &item.node)).chain(warnings).collect();
         Ok((catalog, version))
     }
 
@@ -184,12 +188,35 @@ impl Catalog {
     }
 }
 
+/// A warning about a key that a map of values has twice.
+pub(crate) fn repeated_key(file: &str, values: &Node) -> Option<String> {
+    let key = values.repeated_key()?;
+    let place = Place::new(file, key.line);
+    Some(format!("{place}: `{}` is repeated in values; as in Helm, the last one wins", key.text()))
+}
+
+/// Reads `variables` or `environments`. Any key with an anchor may hold shared values of any shape, and older
+/// catalogs may use these two names for that.
+fn section<T: Default>(
+    member: Option<&(Node, Node)>,
+    text: &str,
+    warnings: &mut Vec<String>,
+    read: impl FnOnce(&Node) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let Some((key, node)) = member else { return Ok(T::default()) };
+    read(node).or_else(|error| {
+        warnings.push(format!("{error}; so `{}` is ignored, but for its anchor", key.text()));
+        if has_anchor(key, text) { Ok(T::default()) } else { Err(error) }
+    })
+}
+
 /// Whether a top-level key is there only for others to refer to: `x-anything`, or `defaults: &defaults`.
 fn only_holds_anchors(key: &Node, text: &str) -> bool {
-    let anchored = || {
-        let line = key.line.and_then(|line| text.lines().nth(line.saturating_sub(1))).unwrap_or_default();
-        line.split_once(':').is_some_and(|(_, rest)| rest.trim_start().starts_with('&'))
-    };
     !TOP_LEVEL.iter().any(|field| field.name == key.text())
-        && (key.text().starts_with("x-") || key.text() == "$schema" || anchored())
+        && (key.text().starts_with("x-") || key.text() == "$schema" || has_anchor(key, text))
+}
+
+fn has_anchor(key: &Node, text: &str) -> bool {
+    let line = key.line.and_then(|line| text.lines().nth(line.saturating_sub(1))).unwrap_or_default();
+    line.split_once(':').is_some_and(|(_, rest)| rest.trim_start().starts_with('&'))
 }

@@ -1,9 +1,11 @@
 //! A chart's entry and the catalog's settings, checked and with their defaults filled in.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use gco_chart::is_dns_label;
+use gco_chart::patch::{Image, Patch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -15,8 +17,14 @@ use crate::{Exemption, RESERVED_NAMES};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Entry {
-    /// The release name.
+    /// The entry's key, which names its step and its status row, and by default its release.
     pub name: String,
+    /// The release's name, if it is not the key. See [`Entry::release_name`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// For choosing entries; see [`Plan::matching`](crate::Plan::matching). They never reach the cluster.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// Whether the release should be installed; true by default. A disabled release is uninstalled.
     pub enabled: bool,
     /// A name in `repo_url`, a full URL, or a local path (see [`Entry::local_path`]).
@@ -41,6 +49,12 @@ pub struct Entry {
     pub create_namespace: bool,
     /// The values to lay over the chart's own. A null removes the chart's default.
     pub values: Map<String, Value>,
+    /// Applied in order to what the chart renders.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<Patch>,
+    /// Image overrides, applied after the patches.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
     /// Wait until the release's objects are ready; true by default.
     pub wait: bool,
     /// Helm's `--timeout` for an install or upgrade; 10 minutes by default. Serialised as seconds.
@@ -104,6 +118,8 @@ impl Default for Entry {
     fn default() -> Self {
         Self {
             name: String::new(),
+            release: None,
+            labels: BTreeMap::new(),
             enabled: true,
             chart: String::new(),
             repo_url: None,
@@ -116,6 +132,8 @@ impl Default for Entry {
             namespace: "default".to_owned(),
             create_namespace: true,
             values: Map::new(),
+            patches: Vec::new(),
+            images: Vec::new(),
             wait: true,
             wait_timeout: Duration::from_secs(600),
             wait_for_jobs: false,
@@ -156,14 +174,21 @@ impl fmt::Debug for Entry {
 impl Entry {
     /// The chart's path if it is local: load it with [`Bundle::local_chart`](crate::Bundle::local_chart).
     pub fn local_path(&self) -> Option<&str> {
-        let first = self.chart.split(['/', '\\']).next().unwrap_or_default();
-        (!self.chart.is_empty() && matches!(first, "" | "." | "..")).then_some(&self.chart)
+        is_local(&self.chart).then_some(&self.chart)
+    }
+
+    /// The name of its Helm release.
+    pub fn release_name(&self) -> &str {
+        self.release.as_deref().unwrap_or(&self.name)
     }
 
     /// Builds an entry from fields that each have the right type, and checks them against each other.
     pub(crate) fn build(name: &str, mut fields: Map<String, Value>) -> Result<Self, String> {
         check_release_name(name)?;
         fields.retain(|_, value| !value.is_null());
+        if let Some(Value::Object(labels)) = fields.get_mut("labels") {
+            labels.retain(|_, value| !value.is_null());
+        }
         let use_oci = fields.get("use_oci") == Some(&Value::Bool(true));
         if let Some(Value::Bool(all)) = fields.get("strip_finalizers") {
             let groups = fields.get("drain_api_groups").cloned().unwrap_or(Value::Array(Vec::new()));
@@ -177,6 +202,10 @@ impl Entry {
         }
         let mut entry: Self = serde_json::from_value(fields.into()).map_err(|error| error.to_string())?;
         entry.name = name.to_owned();
+        entry.release.take_if(|release| release == name);
+        if gco_chart::check_release_name(entry.release_name()).is_err() {
+            return Err(format!("`release`: {NOT_A_RELEASE_NAME}"));
+        }
         entry.resolve_source(use_oci)?;
         entry.check_drain()?;
         if entry.retain && entry.uninstall_first {
@@ -267,13 +296,18 @@ fn is_custom_group(group: &str) -> bool {
     group.contains('.') && group.split('.').all(is_dns_label) && !built_in
 }
 
+pub(crate) fn is_local(chart: &str) -> bool {
+    !chart.is_empty() && matches!(chart.split(['/', '\\']).next(), Some("" | "." | ".."))
+}
+
+const NOT_A_RELEASE_NAME: &str = "this is not a Helm release name; use at most 53 lower-case letters, digits, \
+                                  hyphens and dots, starting and ending with a letter or digit";
+
 fn check_release_name(name: &str) -> Result<(), String> {
     if gco_chart::check_release_name(name).is_err() {
-        Err("this is not a Helm release name; use at most 53 lower-case letters, digits, hyphens and dots, \
-             starting and ending with a letter or digit"
-            .to_owned())
+        Err(NOT_A_RELEASE_NAME.to_owned())
     } else if RESERVED_NAMES.contains(&name) {
-        Err("this name belongs to a status row; choose another release name".to_owned())
+        Err("this name belongs to a status row; choose another key, and if need be keep the name in `release`".to_owned())
     } else {
         Ok(())
     }

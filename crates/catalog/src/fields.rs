@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::error::suggestion;
+
 pub(crate) struct Field {
     pub name: &'static str,
     pub kind: Kind,
@@ -26,14 +28,26 @@ pub(crate) enum Kind {
     FlagOrNames,
     /// A list of keys, or dotted text.
     ValuesPath,
+    /// A map or a file's path, or a list of them.
     Values,
+    /// A list of maps that each have some of these fields.
+    Items(&'static [Field]),
+    /// A map that has some of these fields.
+    Record(&'static [Field]),
+    /// A patch as text, a list or a map.
+    Patch,
+    Labels,
     /// A list of `namespace/name`.
     Workloads,
     /// A list of `Kind/name`.
     Exemptions,
     /// A list of maps that each have all these fields.
     Records(&'static [Field]),
-    Charts,
+    /// Entries by key, which each need the listed fields.
+    Charts(&'static [&'static str]),
+    Environments,
+    Variables,
+    Replacements,
     /// Any value, which is ignored. Such keys are accepted so that catalogs migrated from GCO still load
     /// (see `docs/migrating.md`).
     Unused,
@@ -58,11 +72,30 @@ pub(crate) const TOP_LEVEL: &[Field] = &[
         ANY_COUNT,
         "Releases that one run may uninstall. The last good run's value counts.",
     ),
-    field("charts", Kind::Charts, "The releases, by name."),
+    field(
+        "variables",
+        Kind::Variables,
+        "Defaults for ((var:NAME)). One with no value must be given elsewhere.",
+    ),
+    field("environments", Kind::Environments, "Layers over the entries. --env or Environment picks one."),
+    field("charts", Kind::Charts(&["chart"]), "The releases, by name."),
+];
+
+pub(crate) const ENVIRONMENT: &[Field] = &[
+    field("extends", Kind::Text, "The environment that this one builds on."),
+    field("cluster", Kind::Text, "The only EKS cluster that it may be installed in. Not inherited."),
+    field("region", Kind::Text, "Its AWS region."),
+    field("profile", Kind::Text, "Its AWS profile."),
+    field("wave", ANY_COUNT, "Its place in the order of deployment."),
+    field("variables", Kind::Variables, "Values for ((var:NAME))."),
+    field("replacements", Kind::Replacements, "Values for the manifests' {{PLACEHOLDERS}}."),
+    field("charts", Kind::Charts(&[]), "Fields to merge over the entries, by key."),
 ];
 
 pub(crate) const ENTRY: &[Field] = &[
     field("enabled", Kind::Flag, "Default true. EnabledCharts, when given, decides instead."),
+    field("release", Kind::Text, "The Helm release's name. Default: the key."),
+    field("labels", Kind::Labels, "For choosing entries with -l."),
     field("chart", Kind::Text, "A name in repo_url, a URL, or a ./path relative to this file."),
     field("repo_url", Kind::Text, "An https://, http://, oci:// or s3:// repository."),
     field("repo_name", Kind::Unused, "Accepted and unused."),
@@ -75,7 +108,13 @@ pub(crate) const ENTRY: &[Field] = &[
     field("plain_http", Kind::Flag, "Reach an OCI registry without TLS."),
     field("namespace", Kind::Text, "Default: default."),
     field("create_namespace", Kind::Flag, "Default true."),
-    field("values", Kind::Values, "The chart's values."),
+    field(
+        "values",
+        Kind::Values,
+        "The chart's values: a map, or a list of files and maps to merge in order.",
+    ),
+    field("patches", Kind::Items(PATCH), "Strategic merge or JSON patches for what the chart renders."),
+    field("images", Kind::Items(IMAGE), "Image overrides, applied after the patches."),
     field("wait", Kind::Flag, "Wait until the objects are ready. Default true."),
     field("wait_timeout", Kind::Duration, "Such as 10m, or seconds. Default 10m."),
     field("wait_for_jobs", Kind::Flag, "While waiting, also wait until Jobs complete."),
@@ -104,6 +143,66 @@ pub(crate) const ENTRY: &[Field] = &[
     field("delete_data", Kind::Flag, "Delete claims and other data that leave the release."),
     field("retain", Kind::Flag, "Stay installed when disabled, dropped or torn down."),
 ];
+
+pub(crate) const PATCH: &[Field] = &[
+    field("target", Kind::Record(TARGET), "The objects to patch. A JSON patch needs one."),
+    field("patch", Kind::Patch, "A strategic merge patch, or a list of JSON patch operations."),
+    field("path", Kind::Text, "A file that holds the patch, relative to this file."),
+    field("optional", Kind::Flag, "Allow it to match nothing."),
+];
+
+const TARGET: &[Field] = &[
+    field("group", Kind::Text, "A regular expression for the whole API group."),
+    field("version", Kind::Text, "The same for the API version."),
+    field("kind", Kind::Text, "The same for the kind."),
+    field("name", Kind::Text, "The same for the name."),
+    field("namespace", Kind::Text, "The same for the namespace."),
+    field("labelSelector", Kind::Text, "A label selector."),
+    field("annotationSelector", Kind::Text, "The same syntax, for annotations."),
+];
+
+pub(crate) const IMAGE: &[Field] = &[
+    field("name", Kind::Text, "The image as the chart writes it, without tag or digest."),
+    field("newName", Kind::Text, "Its new name."),
+    field("newTag", Kind::Text, "Its new tag."),
+    field("digest", Kind::Text, "Its new digest."),
+    field("optional", Kind::Flag, "Allow it to match nothing."),
+];
+
+/// Other tools' words, in lower case and without separators, each with our key and any advice on it.
+const OTHER_WORDS: &[(&[&str], &str, &str)] = &[
+    (&["needs", "requires", "dependencies"], "depends_on", ""),
+    (
+        &["valuesfiles", "valuesfile", "valuefiles", "valuesfrom", "files"],
+        "values",
+        " It takes a list of files.",
+    ),
+    (&["set", "setstring", "parameters"], "values", ""),
+    (&["secrets"], "values", " Write secrets there as ((secretsmanager:NAME)) or ((ssm:NAME))."),
+    (&["installed", "condition"], "enabled", ""),
+    (&["name", "releasename"], "release", ""),
+    (&["strategicmergepatches", "jsonpatches", "postrenderers", "postrenderer"], "patches", ""),
+    (&["repository"], "repo_url", ""),
+    (&["releases"], "charts", ""),
+    (&["vars"], "variables", ""),
+    (&["values"], "variables", " A chart's values go under `charts`, in its entry."),
+    (&["envs"], "environments", ""),
+    (&["base", "bases", "inherit", "inherits", "parent"], "extends", ""),
+    (&["placeholders", "replace"], "replacements", ""),
+];
+
+/// The end of a message about a key that is not among `fields`.
+pub(crate) fn suggest_key(key: &str, fields: &[Field]) -> String {
+    let names = || fields.iter().map(|field| field.name);
+    let word = key.to_ascii_lowercase().replace(['_', '-'], "");
+    match OTHER_WORDS
+        .iter()
+        .find(|(words, ours, _)| words.contains(&&*word) && names().any(|name| name == *ours))
+    {
+        Some((_, ours, advice)) => format!("did you mean `{ours}`?{advice}"),
+        None => suggestion(key, names()),
+    }
+}
 
 const CRD_BUNDLE: &[Field] = &[
     field("name", Kind::Text, "A name for messages."),
@@ -151,16 +250,28 @@ fn schema_of(kind: Kind) -> Value {
         Kind::Choice(choices) => json!({"enum": choices}),
         Kind::Names | Kind::ValuesPath | Kind::Workloads | Kind::Exemptions => strings(&["array", "string"]),
         Kind::FlagOrNames => strings(&["array", "boolean"]),
-        Kind::Values => json!({"type": ["object", "string", "null"]}),
+        Kind::Values => {
+            json!({"type": ["object", "array", "string", "null"], "items": {"type": ["object", "string"]}})
+        }
+        Kind::Items(fields) => json!({"type": ["array", "null"], "items": object(fields, &[])}),
+        Kind::Record(fields) => object(fields, &[]),
+        Kind::Patch => json!({"type": ["string", "array", "object"]}),
+        Kind::Labels | Kind::Replacements => {
+            json!({"type": "object", "additionalProperties": {"type": ["string", "number", "boolean", "null"]}})
+        }
+        Kind::Variables => json!({"type": "object"}),
+        Kind::Environments => {
+            json!({"type": "object", "additionalProperties": {"anyOf": [object(ENVIRONMENT, &[]), {"type": "null"}]}})
+        }
         Kind::Records(fields) => {
             let record = object(fields, &fields.iter().map(|field| field.name).collect::<Vec<_>>());
             json!({"anyOf": [{"type": "array", "items": record}, record]})
         }
         Kind::Unused => json!({}),
-        Kind::Charts => json!({
+        Kind::Charts(required) => json!({
             "type": "object",
             "propertyNames": {"maxLength": 53, "pattern": "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"},
-            "additionalProperties": object(ENTRY, &["chart"]),
+            "additionalProperties": object(ENTRY, required),
         }),
     }
 }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use crate::catalog::{EDGE_KEYS, RawEntry};
 use crate::entry::Entry;
 use crate::error::{Error, suggestion};
+use crate::layer::{EDGE_KEYS, RawEntry};
 
 /// In `after`, this means every chart, except others with `after: "*"` and the charts that follow those.
 const EVERYTHING: &str = "*";

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::Exemption;
-use crate::error::{Error, Place, suggestion};
-use crate::fields::{ENTRY, Field, Kind};
+use crate::error::{Error, Place};
+use crate::fields::{ENTRY, Field, Kind, suggest_key};
 use crate::tree::{self, Body, Node};
 
 const LONGEST_TIMEOUT_SECONDS: f64 = 24.0 * 3600.0;
@@ -23,7 +23,7 @@ impl Reader<'_> {
         Place::new(self.file, node.line)
     }
 
-    fn error(&self, node: &Node, path: &str, message: impl AsRef<str>) -> Error {
+    pub fn error(&self, node: &Node, path: &str, message: impl AsRef<str>) -> Error {
         let separator = if path.is_empty() { "" } else { ": " };
         self.place(node).error(format_args!("{path}{separator}{}", message.as_ref()))
     }
@@ -66,7 +66,7 @@ impl Reader<'_> {
     ) -> Result<(String, Value), Error> {
         let name = key.text();
         let Some(field) = fields.iter().find(|field| field.name == name) else {
-            let hint = suggestion(name, fields.iter().map(|field| field.name));
+            let hint = suggest_key(name, fields);
             return Err(self.error(key, path, format!("unknown key `{name}`; {hint}")));
         };
         let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
@@ -84,10 +84,35 @@ impl Reader<'_> {
 
     /// Parses a string as a JSON or YAML document. CloudFormation turns a property's numbers and booleans
     /// into strings, so users pass a whole document as text to keep their types.
-    fn embedded(&self, node: &Node, path: &str) -> Result<Option<Node>, Error> {
+    pub fn embedded(&self, node: &Node, path: &str) -> Result<Option<Node>, Error> {
         let Body::Scalar { value: Value::String(text), .. } = &node.body else { return Ok(None) };
         let parsed = tree::document(path, text).map_err(|error| self.place(node).error(error))?;
         Ok(Some(parsed.unwrap_or_else(|| Node::from_json(&Value::Null)).on_line(node.line)))
+    }
+
+    /// The items of `values`, `patches` or `images`. The list, or an item, may come as JSON or YAML text.
+    pub fn list(&self, node: &Node, path: &str) -> Result<Vec<Node>, Error> {
+        let parsed = self.embedded(node, path)?;
+        let items = parsed.as_ref().unwrap_or(node).items().iter().filter(|item| !item.is_null());
+        let item = |item: &Node| {
+            let parsed = self.embedded(item, path).ok().flatten();
+            parsed.filter(|parsed| matches!(parsed.body, Body::Map(_))).unwrap_or_else(|| item.clone())
+        };
+        Ok(items.map(item).collect())
+    }
+
+    fn values(&self, node: &Node, path: &str) -> Result<Value, Error> {
+        let value = |item: &Node| match item.to_value() {
+            Value::String(file) if !file.trim().is_empty() && !file.trim().contains('\n') => Ok(file.into()),
+            values @ Value::Object(_) => Ok(values),
+            _ => Err(self.error(item, path, "expected the values, as `key: value` pairs, or a file's path")),
+        };
+        let mut items = self.list(node, path)?.iter().map(value).collect::<Result<Vec<_>, _>>()?;
+        Ok(match items[..] {
+            [] if self.embedded(node, path)?.is_some_and(|parsed| parsed.is_null()) => Value::Null,
+            [Value::Object(_)] => items.remove(0),
+            _ => items.into(),
+        })
     }
 
     fn value(&self, node: &Node, path: &str, kind: Kind) -> Result<Value, Error> {
@@ -140,16 +165,21 @@ impl Reader<'_> {
                 }
                 _ => dotted(self.scalar(node, path)?).into(),
             },
-            Kind::Values => match self.embedded(node, path)?.as_ref().unwrap_or(node).to_value() {
-                values @ (Value::Object(_) | Value::Null) => values,
-                _ => {
-                    return Err(self.error(
-                        node,
-                        path,
-                        "expected the values themselves, as `key: value` pairs",
-                    ));
-                }
-            },
+            Kind::Values => self.values(node, path)?,
+            Kind::Items(fields) => self
+                .list(node, path)?
+                .iter()
+                .map(|item| self.record(item, path, fields))
+                .collect::<Result<_, _>>()?,
+            Kind::Record(fields) => self.record(node, path, fields)?.into(),
+            Kind::Patch => node.to_value(),
+            Kind::Labels => {
+                let label = |(key, value): &(Node, Node)| {
+                    let text = self.scalar(value, path)?;
+                    Ok((key.text().to_owned(), if value.is_null() { Value::Null } else { text.into() }))
+                };
+                self.members(node, path)?.iter().map(label).collect::<Result<Map<_, _>, Error>>()?.into()
+            }
             Kind::Workloads => self
                 .names(node, path)?
                 .into_iter()
@@ -168,7 +198,7 @@ impl Reader<'_> {
                 .map(|item| self.full_record(item, path, fields))
                 .collect::<Result<_, _>>()?,
             // The catalog reads these itself, to keep their order and lines.
-            Kind::Charts => Value::Null,
+            Kind::Charts(_) | Kind::Environments | Kind::Variables | Kind::Replacements => Value::Null,
             Kind::Unused => Value::Null,
         })
     }
@@ -217,7 +247,7 @@ pub(crate) fn split_names(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace()).filter(|name| !name.is_empty())
 }
 
-fn flag(text: &str) -> Option<bool> {
+pub(crate) fn flag(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "y" | "on" | "1" => Some(true),
         "false" | "no" | "n" | "off" | "0" => Some(false),

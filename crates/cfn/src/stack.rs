@@ -1,4 +1,4 @@
-//! Reads a stack's status and tags.
+//! Reads a stack's status, tags and outputs.
 //!
 //! `DescribeStacks` is eventually consistent, so a request may read the status from before the step that sent it.
 
@@ -83,13 +83,16 @@ impl Stack {
             }
     }
 
+    /// The outputs of the stack with this name or ARN. `None` if there is no such stack.
+    pub async fn outputs(aws: &Aws, stack: &str) -> Result<Option<BTreeMap<String, String>>, gco_aws::Error> {
+        let outputs = find(aws, stack).await?.map(|stack| stack.outputs.into_iter().flatten());
+        Ok(outputs
+            .map(|all| all.filter_map(|output| Some((output.output_key?, output.output_value?))).collect()))
+    }
+
     async fn read(aws: &Aws, stack_id: &str) -> Result<Self, gco_aws::Error> {
-        let call = aws_sdk_cloudformation::Client::new(aws.config()).describe_stacks().stack_name(stack_id);
-        let answer = Box::pin(call.send()).await.during("cloudformation:DescribeStacks");
-        // CloudFormation reports a stack that does not exist as a `ValidationError`.
         let unknown = Self { id: stack_id.to_owned(), ..Self::default() };
-        let Some(answer) = answer.none_if("ValidationError")? else { return Ok(unknown) };
-        let stack = answer.stacks.into_iter().flatten().next().map(|stack| Self {
+        let stack = find(aws, stack_id).await?.map(|stack| Self {
             status: stack.stack_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
             tags: stack.tags.into_iter().flatten().filter_map(|tag| Some((tag.key?, tag.value?))).collect(),
             id: stack_id.to_owned(),
@@ -146,4 +149,14 @@ impl Stack {
         }
         Ok(create_began)
     }
+}
+
+async fn find(
+    aws: &Aws,
+    stack: &str,
+) -> Result<Option<aws_sdk_cloudformation::types::Stack>, gco_aws::Error> {
+    let call = aws_sdk_cloudformation::Client::new(aws.config()).describe_stacks().stack_name(stack);
+    let answer = Box::pin(call.send()).await.during("cloudformation:DescribeStacks");
+    // CloudFormation reports a stack that does not exist as a `ValidationError`.
+    Ok(answer.none_if("ValidationError")?.and_then(|answer| answer.stacks?.into_iter().next()))
 }

@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gco_aws::{Aws, Bucket, Redactor, S3Url, secrets};
-use gco_catalog::{Bundle, CrdBundle, Entry, Manifests, Overrides, Pass, Plan};
+use gco_catalog::{Bundle, Choice, CrdBundle, Entry, Manifests, Origin, Pass, Plan, Replacements, Resolved};
 use gco_chart::{Chart, Values};
 use gco_endpoint::Target;
 use gco_k8s::Object;
 use gco_source::{Access, ChartSource, Credentials, Fetcher};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::input::or_else;
 use crate::wants::Wants;
-use crate::{Error, Input, cloud, gateway, text};
+use crate::{Error, Input, cloud, gateway, resolution, text};
 
 const DEFAULT_VALIDATION_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -27,6 +28,12 @@ pub struct Desired {
     bundle: Arc<Bundle>,
     plan: Arc<Plan>,
     manifests: Arc<Manifests>,
+    /// The input's replacements, over the environment's.
+    pub(crate) replacements: Arc<Replacements>,
+    choice: Arc<Choice>,
+    /// What a run needs and a check does not.
+    lacking: Arc<[Error]>,
+    warnings: Arc<[String]>,
 }
 
 pub(crate) fn provider_mirror() -> Option<String> {
@@ -34,25 +41,71 @@ pub(crate) fn provider_mirror() -> Option<String> {
 }
 
 impl Desired {
-    /// Refuses what can be refused without the network or the cluster.
+    /// Refuses what can be refused without the network or the cluster. Other stacks' outputs stay as they are written.
     pub fn new(bundle: Arc<Bundle>, input: &Input) -> Result<Self, Error> {
-        let mut plan =
-            bundle.catalog().select(input.enabled_charts.as_deref(), &overrides(&input.charts)?)?;
+        let choice = resolution::choice(bundle.catalog(), input)?;
+        let resolved = bundle.catalog().resolve(&choice)?;
+        Self::checked(bundle, input, choice, resolved)
+    }
+
+    /// As [`Desired::new`], and reads the outputs that it refers to. Without `aws`, credentials are loaded if need be.
+    pub async fn with_outputs(aws: Option<&Aws>, bundle: Arc<Bundle>, input: &Input) -> Result<Self, Error> {
+        let mut choice = resolution::choice(bundle.catalog(), input)?;
+        let resolved = resolution::look_up(bundle.catalog(), &mut choice, aws.cloned(), None).await?;
+        Self::checked(bundle, input, choice, resolved)
+    }
+
+    /// As a stack has it: with the outputs, and the built-in variables that come from its EKS cluster.
+    pub async fn of_stack(aws: &Aws, bundle: Arc<Bundle>, input: &Input) -> Result<Self, Error> {
+        if input.facts.is_some() {
+            return Self::new(bundle, input);
+        }
+        let mut choice = resolution::choice(bundle.catalog(), input)?;
+        let aws = aws.in_region(or_else(&input.region, aws.region()));
+        let cluster = Some(input.cluster_name.as_str()).filter(|name| !name.is_empty());
+        let resolved =
+            Box::pin(resolution::look_up(bundle.catalog(), &mut choice, Some(aws), cluster)).await?;
+        Self::checked(bundle, input, choice, resolved)
+    }
+
+    fn checked(
+        bundle: Arc<Bundle>,
+        input: &Input,
+        choice: Choice,
+        resolved: Resolved,
+    ) -> Result<Self, Error> {
+        // A stored input has been accepted. What looks like a reference in it is text from before there were any.
+        let mut lacking =
+            if input.facts.is_some() { Vec::new() } else { resolution::unread_outputs(&resolved)? };
+        let Resolved { mut plan, mut replacements, mut warnings, facts, cluster_name, .. } = resolved;
         plan.set_role_arn(input.keda_operator_role_arn.as_deref().unwrap_or_default());
-        plan.set_cluster_name(&input.cluster_name);
+        let cluster_name = or_else(&input.cluster_name, cluster_name.as_deref().unwrap_or_default());
+        plan.set_cluster_name(cluster_name);
         for entry in plan.enabled() {
             check_entry(&bundle, entry).map_err(|error| error.about(&entry.name))?;
+            match resolution::without_cluster_name(entry).filter(|_| cluster_name.is_empty()) {
+                Some(Ok(warning)) => warnings.push(warning),
+                Some(Err(error)) => lacking.push(error),
+                None => {}
+            }
         }
         Fetcher::new(None, input.mirror.as_deref())?;
-        let manifests = bundle.manifests(&input.image_replacements)?;
+        input.placeholders().for_each(|name| drop(replacements.remove(&name)));
+        replacements.extend(input.image_replacements.clone());
+        let manifests = bundle.manifests(&replacements)?;
         let gateway = gateway::choose(input.gateway.as_deref(), &manifests)?;
+        let input = Input { facts: Some(facts), ..input.clone() };
         Ok(Self {
-            input: Arc::new(input.clone()),
             digest: text::sha256(input.encode()),
+            input: Arc::new(input),
             gateway,
             bundle,
             plan: Arc::new(plan),
             manifests: Arc::new(manifests),
+            replacements: Arc::new(replacements),
+            choice: Arc::new(choice),
+            lacking: lacking.into(),
+            warnings: warnings.into(),
         })
     }
 
@@ -62,7 +115,27 @@ impl Desired {
             Some(address) => download(aws, address).await.map_err(|error| error.about("Bundle"))?,
             None => Bundle::from_dir(cloud::setting("LAMBDA_TASK_ROOT")?)?,
         };
-        Self::new(Arc::new(bundle), input)
+        Self::of_stack(aws, Arc::new(bundle), input).await
+    }
+
+    /// The environment that was chosen.
+    pub fn environment(&self) -> Option<&str> {
+        self.input.environment.as_deref()
+    }
+
+    /// Messages about input that was accepted but may be a mistake, besides the bundle's.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// What a run would be refused for: an output that was not read, or a cluster name that is not known.
+    pub fn lacking(&self) -> &[Error] {
+        &self.lacking
+    }
+
+    /// Which layer set each of a chart's values.
+    pub fn origins(&self, name: &str) -> Result<Vec<Origin>, Error> {
+        Ok(self.bundle.catalog().origins(&self.choice, self.entry(name)?)?)
     }
 
     /// The catalog, manifests and local charts, as the user wrote them.
@@ -70,7 +143,7 @@ impl Desired {
         &self.bundle
     }
 
-    /// The catalog's entries in dependency order, with `EnabledCharts` and the overrides applied.
+    /// The catalog's entries in dependency order, with the environment, `EnabledCharts` and the overrides applied.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
@@ -186,19 +259,11 @@ pub(crate) fn target(input: &Input) -> Target {
     target
 }
 
-fn overrides(charts: &Value) -> Result<Overrides, Error> {
-    match charts {
-        Value::Null => Ok(Overrides::new()),
-        Value::Object(overrides) => Ok(overrides.clone()),
-        Value::String(text) => Ok(gco_catalog::parse_overrides("Charts", text.as_bytes())?),
-        _ => Err(Error::permanent(
-            "Charts: give a map of release names, or one JSON or YAML text of such a map",
-        )),
-    }
-}
-
 fn check_entry(bundle: &Bundle, entry: &Entry) -> Result<(), Error> {
     secrets::check(&Value::Object(entry.values.clone()))?;
+    if secrets::has_references(&json!([entry.patches, entry.images])) {
+        return Err(Error::permanent("a patch cannot hold a secret reference; pass the secret in `values`"));
+    }
     match entry.local_path() {
         Some(_) => drop(bundle.chart_files(entry)?),
         None => drop(source(entry)?),

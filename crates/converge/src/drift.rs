@@ -1,7 +1,7 @@
 //! Where the cluster no longer matches what was applied. Nothing is written, and no chart is downloaded.
 
 use gco_k8s::{Level, ObjectRef};
-use gco_release::{Expected, ReleaseId};
+use gco_release::Expected;
 use serde::Serialize;
 
 use crate::phase::Phase;
@@ -37,7 +37,7 @@ pub async fn find(engine: &Engine, desired: &Desired) -> Result<Vec<Drift>, Erro
         }
     }
     for entry in desired.plan().enabled() {
-        let id = ReleaseId::new(&entry.name, &entry.namespace);
+        let id = crate::release::id(entry);
         let chart_version = desired::exact_version(entry);
         let release =
             gco_release::verify(&engine.cluster, &id, &Expected { chart_name: None, chart_version }).await?;

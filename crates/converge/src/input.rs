@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use gco_catalog::{Layer, Variables};
 use gco_cfn::properties::{self, Timeout};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::Error;
 use crate::cloud::Deployment;
+use crate::facts::Facts;
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 adds an environment, variables and facts. An input with none of them is still written as version 1, and
+/// so keeps its digest.
+const FORMAT_VERSION: u64 = 2;
+const SINCE_VERSION_2: [&str; 2] = ["Environment", "Variables"];
 
 /// What a deployment asks for: the properties of `Custom::HelmInstallCharts`.
 ///
@@ -31,6 +36,10 @@ pub struct Input {
     pub deployment_token: String,
     /// The `s3://` address of the catalog, manifests and local charts.
     pub bundle: Option<String>,
+    /// One of the catalog's environments.
+    pub environment: Option<String>,
+    /// Values for `((var:NAME))`: a map, or one JSON or YAML text.
+    pub variables: Value,
     /// `None` leaves the choice to the catalog.
     pub enabled_charts: Option<Vec<String>>,
     /// Overrides by release name: a map, or one JSON or YAML text.
@@ -58,6 +67,15 @@ pub struct Input {
     pub validation_timeout: Option<Timeout>,
     /// Whether the stack waits for the run, and fails with it. By default it does not.
     pub wait_for_convergence: Option<bool>,
+    /// The CLI's files of overrides, which merge after `charts`. They are never stored.
+    #[serde(skip)]
+    pub override_files: Vec<Layer>,
+    /// The CLI's variables, which are stronger than `variables`. They are never stored.
+    #[serde(skip)]
+    pub variable_flags: Variables,
+    /// The built-in variables and outputs that its plan uses. `Some` once it has been accepted.
+    #[serde(skip)]
+    pub(crate) facts: Option<Facts>,
 }
 
 fn as_seconds<S: Serializer>(timeout: &Option<Timeout>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -72,6 +90,12 @@ impl Input {
         Ok(properties::from_value(fields.map(|(key, value)| (key.clone(), value.clone())).collect())?)
     }
 
+    /// The same properties as a new request, whose outputs and built-in variables are read again.
+    #[must_use]
+    pub fn reopened(self) -> Self {
+        Self { facts: None, ..self }
+    }
+
     pub(crate) fn deployment(&self) -> Deployment {
         Deployment { project: self.project_name.clone(), region: self.region.clone() }
     }
@@ -82,7 +106,7 @@ impl Input {
 
     /// The bare names of the placeholders that it supplies.
     pub(crate) fn placeholders(&self) -> impl Iterator<Item = String> {
-        self.image_replacements.keys().map(|key| key.trim_matches(['{', '}', ' ']).to_owned())
+        placeholders(&self.image_replacements)
     }
 
     /// Refuses an input whose `Bundle` or `EnabledCharts` has turned empty. That would uninstall everything, and
@@ -101,14 +125,27 @@ impl Input {
     }
 
     pub(crate) fn encode(&self) -> String {
-        json!({"Version": FORMAT_VERSION, "Input": self}).to_string()
+        let mut input = json!(self);
+        let facts = self.facts.as_ref().filter(|facts| !facts.is_empty());
+        let is_first =
+            facts.is_none() && SINCE_VERSION_2.iter().all(|key| input[key].is_null() || input[key] == "");
+        if let Some(fields) = input.as_object_mut().filter(|_| is_first) {
+            fields.retain(|key, _| !SINCE_VERSION_2.contains(&key.as_str()));
+            return json!({"Version": 1, "Input": input}).to_string();
+        }
+        json!({"Version": FORMAT_VERSION, "Input": input, "Facts": facts}).to_string()
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         let stored: Value = serde_json::from_slice(bytes).ok()?;
         stored.get("Version")?.as_u64().filter(|&version| version <= FORMAT_VERSION)?;
-        Self::from_event(stored.get("Input")?.as_object()?).ok()
+        let facts = Option::<Facts>::deserialize(&stored["Facts"]).ok()?.unwrap_or_default();
+        Some(Self { facts: Some(facts), ..Self::from_event(stored.get("Input")?.as_object()?).ok()? })
     }
+}
+
+pub(crate) fn placeholders(replacements: &BTreeMap<String, String>) -> impl Iterator<Item = String> {
+    replacements.keys().map(|key| key.trim_matches(['{', '}', ' ']).to_owned())
 }
 
 pub(crate) fn or_else<'a>(text: &'a str, fallback: &'a str) -> &'a str {
@@ -177,6 +214,17 @@ mod tests {
 
     #[test]
     fn an_input_of_a_later_format_is_not_misread() {
-        assert!(Input::decode(br#"{"Version":2,"Input":{}}"#).is_none());
+        assert!(Input::decode(br#"{"Version":3,"Input":{}}"#).is_none());
+    }
+
+    #[test]
+    fn only_an_input_that_uses_version_2_is_stored_as_it() {
+        let stored = |input: &Input| serde_json::from_str::<Value>(&input.encode()).unwrap();
+        let mut input: Input = properties::from_value(json!({"Environment": "", "Variables": ""})).unwrap();
+        assert_eq!(stored(&input)["Version"], 1);
+        assert_eq!(input.encode(), Input::default().encode());
+        input.facts = Some([("var:vpc_id".into(), "vpc-1".into())].into());
+        assert_eq!(stored(&input)["Version"], 2);
+        assert_eq!(Input::decode(input.encode().as_bytes()).unwrap().facts, input.facts);
     }
 }

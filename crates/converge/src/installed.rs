@@ -31,9 +31,12 @@ pub(crate) struct Installed {
     /// The change that entered it here, whose rollback removes it at once. See [`crate::state::State::change`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub added_in: Option<u64>,
-    /// Its name, if it is recorded under [`moved_key`].
+    /// Its name, if that is not its key: its entry has a `release`, or it is recorded under [`moved_key`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// The key that it had before its entry was renamed, or turned to another release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_key: Option<String>,
     /// The chart that it had, and the one that it was last to get. Empty if unknown.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub charts: BTreeSet<String>,
@@ -43,7 +46,7 @@ pub(crate) struct Installed {
     pub retain: bool,
 }
 
-/// The key of a release whose entry has moved to another namespace. No release has `_` in its name.
+/// The key of a release whose entry has moved to another namespace or release name. No entry has `_` in its key.
 pub(crate) fn moved_key(id: &ReleaseId) -> String {
     format!("{}_{}", id.name, text::short_digest(&id.namespace, 6))
 }
@@ -70,6 +73,7 @@ impl Installed {
         self.follow_removal_settings(entry);
         Self {
             namespace: entry.namespace.clone(),
+            name: entry.release.clone(),
             depends_on: entry.depends_on.clone(),
             after: entry.after.clone(),
             drain_api_groups: entry.drain_api_groups.clone(),
@@ -87,6 +91,24 @@ impl Installed {
 
     pub fn id(&self, key: &str) -> ReleaseId {
         ReleaseId::new(self.name.as_deref().unwrap_or(key), &self.namespace)
+    }
+
+    pub fn is(&self, key: &str, id: &ReleaseId) -> bool {
+        self.name.as_deref().unwrap_or(key) == id.name && self.namespace == id.namespace
+    }
+
+    /// The key of the entry that has it, or had it last.
+    pub fn entry_name<'a>(&'a self, key: &'a str) -> &'a str {
+        let former = self.former_key.as_deref().or(self.name.as_deref());
+        former.filter(|_| key.contains('_')).unwrap_or(key)
+    }
+
+    /// The same release, to be recorded under `new` in place of `old`.
+    pub fn rekeyed(self, old: &str, new: &str) -> Self {
+        let (name, former) = (self.id(old).name, self.entry_name(old).to_owned());
+        let former_key =
+            if old == new { self.former_key.clone() } else { Some(former).filter(|key| key != new) };
+        Self { name: (name != new).then_some(name), former_key, ..self }
     }
 
     /// False if somebody has put a release of another chart in this one's place.

@@ -72,6 +72,11 @@ pub async fn check_no_stack(engine: &Engine) -> Result<(), Error> {
     }
 }
 
+/// The environment of the project's last run in this cluster.
+pub async fn last_environment(engine: &Engine) -> Result<Option<String>, Error> {
+    Ok(engine.store().head().await?.environment.clone())
+}
+
 /// Makes the project a local one, until a stack runs it again. Any run in flight is superseded.
 pub async fn ignore_stack(engine: &Engine) -> Result<(), Error> {
     let disown = |state: &mut State| {

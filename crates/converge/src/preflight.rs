@@ -1,6 +1,6 @@
 //! Inputs that look like a mistake, given what is installed. A run refuses them before it changes anything.
 
-use gco_catalog::Skipped;
+use gco_catalog::{Replacements, Skipped};
 use gco_k8s::Object;
 
 use crate::graph::Scope;
@@ -18,6 +18,12 @@ pub(crate) async fn check(
     scope: Scope<'_>,
     withdrawn: &[String],
 ) -> Result<(), Error> {
+    if let Some(lack) = desired.lacking().first() {
+        return Err(lack.clone());
+    }
+    if !state.undoing {
+        check_environment(desired, state.environment.as_deref())?;
+    }
     check_removals(engine, desired, state, scope).await?;
     // A rollback returns to an input that did run.
     if state.undoing || !matches!(scope, Scope::Everything) {
@@ -42,6 +48,19 @@ pub(crate) async fn check(
         }
     }
     Ok(())
+}
+
+/// Refuses an input that has lost its environment, which would put the base values on that environment's cluster.
+pub(crate) fn check_environment(desired: &Desired, earlier: Option<&str>) -> Result<(), Error> {
+    match (earlier, desired.environment()) {
+        (Some(earlier), None) if !desired.bundle().catalog().environments().is_empty() => {
+            Err(Error::permanent(format!(
+                "the last run had the environment {earlier}, and this one has none; give --env or Environment \
+                 again, or for the entries as they are, choose an environment that changes nothing"
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 async fn check_removals(
@@ -90,7 +109,7 @@ async fn is_applied(
     if let Some(applied) = state.files.get(&skipped.file) {
         return Ok(*applied);
     }
-    let mut replacements = desired.input.image_replacements.clone();
+    let mut replacements = Replacements::clone(&desired.replacements);
     replacements.extend(skipped.placeholders.iter().map(|name| (name.clone(), "x".to_owned())));
     let parsed = desired.bundle().manifest_file(&skipped.file, &replacements).unwrap_or_default();
     let objects = parsed.base.objects.into_iter().chain(parsed.post_helm.objects);

@@ -51,7 +51,7 @@ pub(crate) async fn check_releases(engine: &Engine, state: &State, last: &Desire
     for entry in
         last.plan().enabled().filter(|entry| !entry.retain && !state.releases.contains_key(&entry.name))
     {
-        let id = ReleaseId::new(&entry.name, &entry.namespace);
+        let id = release::id(entry);
         if release::is_installed(engine, entry).await? && engine.store().sharers(&id).await?.is_empty() {
             return Err(Error::permanent(format!(
                 "{} is lost, so release {id} may or may not be this project's; to record it again, run `gco addons \

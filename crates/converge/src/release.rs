@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gco_aws::Redactor;
-use gco_catalog::{CrdPolicy, Entry};
+use gco_catalog::{CrdPolicy, Entry, Plan};
 use gco_chart::{Chart, Values};
 use gco_k8s::{Removal, SetOptions};
 use gco_release::{ReleaseId, ReleaseSpec, Status};
@@ -25,9 +25,22 @@ pub(crate) async fn spec(
     Ok((release_spec(entry, chart, values), redactor))
 }
 
-/// An entry's release, given its chart and values.
-pub fn release_spec(entry: &Entry, chart: Arc<Chart>, values: Values) -> ReleaseSpec {
-    let mut spec = ReleaseSpec::new(ReleaseId::new(&entry.name, &entry.namespace), chart, values);
+pub(crate) fn id(entry: &Entry) -> ReleaseId {
+    ReleaseId::new(entry.release_name(), &entry.namespace)
+}
+
+/// The entry for a release. Disabled entries may name it too, so an enabled one comes first.
+pub(crate) fn entry_for<'a>(plan: &'a Plan, id: &ReleaseId) -> Option<&'a Entry> {
+    let is_for = |entry: &&Entry| entry.release_name() == id.name && entry.namespace == id.namespace;
+    plan.entries.iter().filter(is_for).min_by_key(|entry| !entry.enabled)
+}
+
+/// An entry's release, given its chart and values. The spec's chart has the entry's patches.
+pub fn release_spec(entry: &Entry, mut chart: Arc<Chart>, values: Values) -> ReleaseSpec {
+    if !entry.patches.is_empty() || !entry.images.is_empty() {
+        chart = Arc::unwrap_or_clone(chart).with_patches(entry.patches.clone(), entry.images.clone()).into();
+    }
+    let mut spec = ReleaseSpec::new(id(entry), chart, values);
     spec.rollout.wait = entry.wait;
     spec.rollout.wait_for_jobs = entry.wait_for_jobs;
     spec.rollout.timeout = entry.wait_timeout;
@@ -53,7 +66,6 @@ pub(crate) fn pinned_options() -> SetOptions {
 }
 
 pub(crate) async fn is_installed(engine: &Engine, entry: &Entry) -> Result<bool, Error> {
-    let newest =
-        gco_release::current(&engine.cluster, &ReleaseId::new(&entry.name, &entry.namespace)).await?;
+    let newest = gco_release::current(&engine.cluster, &id(entry)).await?;
     Ok(newest.is_some_and(|release| release.status != Status::Uninstalled))
 }

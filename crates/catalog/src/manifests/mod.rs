@@ -10,6 +10,7 @@ use std::fmt;
 use serde_json::Value;
 
 use self::placeholders::Supplied;
+pub(crate) use self::placeholders::{bare_name, misspells};
 use self::substitute::Document;
 use crate::error::{Error, Place};
 use crate::read::Reader;

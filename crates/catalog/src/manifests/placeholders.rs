@@ -30,6 +30,13 @@ pub(super) fn find(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     })
 }
 
+/// The name in `{{NAME}}` or `NAME`.
+pub(crate) fn bare_name(key: &str) -> Option<&str> {
+    let name = key.trim();
+    let name = name.strip_prefix("{{").and_then(|name| name.strip_suffix("}}")).unwrap_or(name).trim();
+    (!name.is_empty() && name.chars().all(is_name_char)).then_some(name)
+}
+
 fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.')
 }
@@ -48,12 +55,9 @@ impl<'a> Supplied<'a> {
         let mut values = BTreeMap::new();
         for (key, value) in replacements {
             let refuse = |problem| Err(error_in("ImageReplacements", format_args!("`{key}` {problem}")));
-            let name = key.trim();
-            let name =
-                name.strip_prefix("{{").and_then(|name| name.strip_suffix("}}")).unwrap_or(name).trim();
-            if name.is_empty() || !name.chars().all(is_name_char) {
+            let Some(name) = bare_name(key) else {
                 return refuse("is not a placeholder; write it as {{NAME}}");
-            }
+            };
             if values.insert(name, value.as_str()).is_some() {
                 return refuse("is given twice, in two spellings; remove one");
             }
@@ -111,7 +115,7 @@ impl<'a> Supplied<'a> {
 }
 
 /// Whether `name` looks like a typo of `key`, and not a related name such as MAX_CPU beside MAX_GPU.
-fn misspells(name: &str, key: &str, key_is_unused: bool) -> bool {
+pub(crate) fn misspells(name: &str, key: &str, key_is_unused: bool) -> bool {
     let key = key.to_ascii_uppercase().replace(['-', '.'], "_");
     if name.replace('_', "") == key.replace('_', "") {
         return true;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use gco_aws::{Aws, Bucket, S3Url};
-use gco_catalog::Bundle;
+use gco_catalog::{Bundle, Choice};
 use serde_json::json;
 
 use super::files;
@@ -32,7 +32,12 @@ pub struct Args {
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let bundle = files::read_bundle(&args.dir, None)?;
     // The stack may enable other charts and fill in placeholders, so check only what no property could correct.
-    bundle.catalog().select(Some(&[]), &Default::default())?;
+    let environments = bundle.catalog().environments().into_iter().map(|environment| Some(environment.name));
+    for environment in [None].into_iter().chain(environments) {
+        let mut choice = Choice::default();
+        (choice.environment, choice.enabled) = (environment, Some(Vec::new()));
+        bundle.catalog().resolve(&choice)?;
+    }
     bundle.manifests(&Default::default())?;
     let zip = bundle.to_zip()?;
     let (sha256, size) = (Bundle::digest(&zip), zip.len());

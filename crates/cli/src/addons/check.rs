@@ -3,19 +3,20 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use gco_catalog::{Entry, Manifests, Pass};
+use gco_catalog::{Entry, Environment, Manifests, Pass};
 use gco_chart::{Capabilities, Chart};
 use gco_converge::Desired;
 use gco_k8s::Object;
 use gco_release::{Definitions, ReleaseSpec};
 use serde_json::{Value, json};
 
-use super::files::Files;
+use super::explain;
+use super::files::{Files, Labels, Loaded};
 use super::local::chosen_aws;
 use super::view::counted;
-use crate::output::{self, DIM, GREEN, RED, paint};
+use crate::output::{self, BOLD, DIM, GREEN, RED, paint};
 use crate::terminal::{self, wrap};
 use crate::{Global, runtime};
 
@@ -25,11 +26,19 @@ pub const DOWNLOADS_AT_ONCE: usize = 6;
 #[command(after_help = "Examples:\n  \
     gco addons check --catalog charts.yaml\n  \
     gco addons check --offline --replace CLUSTER_NAME=dev\n  \
-    gco addons check --enabled-charts keda --show")]
+    gco addons check --enabled-charts keda --show\n  \
+    gco addons check --all-envs\n  \
+    gco addons check --env prod --explain web")]
 pub struct Args {
     /// Render the disabled charts too
     #[arg(long)]
     all: bool,
+    /// Check each of the catalog's environments
+    #[arg(long, alias = "all-environments", conflicts_with_all = ["env", "show", "explain", "cluster"])]
+    all_envs: bool,
+    /// Print this chart's values, each with the layer that set it, instead of the summary
+    #[arg(long, value_name = "CHART", conflicts_with_all = ["show", "selector"])]
+    explain: Option<String>,
     /// Download nothing: render only the local charts
     #[arg(long)]
     offline: bool,
@@ -39,6 +48,8 @@ pub struct Args {
     /// The Kubernetes version that charts see
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,
+    #[command(flatten)]
+    labels: Labels,
     #[command(flatten)]
     files: Files,
 }
@@ -57,31 +68,106 @@ enum Outcome {
 }
 
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let desired = args.files.desired()?;
-    let outcomes = runtime::block_on(render_all(&desired, &args, global))?;
-    let charts = || desired.plan().entries.iter().zip(&outcomes);
-    let valid = !outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed(_)));
-
+    let loaded = args.files.load()?;
+    if args.all_envs {
+        return all_environments(&loaded, &args, global);
+    }
+    let desired = args.files.desired_in(&loaded, args.files.environment(), global)?;
+    if let Some(chart) = &args.explain {
+        return explain::print(&desired, chart, global.output);
+    }
+    let checked = Checked::new(desired, &args, global)?;
     if args.show {
-        show(desired.manifests(), charts())?;
+        let nothing = Manifests::default();
+        show(if args.labels.are_given() { &nothing } else { checked.desired.manifests() }, checked.charts())?;
     } else {
-        let Manifests { base, post_helm } = desired.manifests();
-        let data = json!({
-            "valid": valid,
-            "charts": charts().map(|(entry, outcome)| chart_record(entry, outcome)).collect::<Value>(),
-            "manifests": {"base": pass_record(base), "post_helm": pass_record(post_helm)},
-        });
-        output::emit(global.output, &data, || summary(desired.manifests(), charts()))?;
+        output::emit(global.output, &checked.record(), || checked.summary())?;
     }
-    for (entry, outcome) in charts() {
-        if let Outcome::Failed(cause) = outcome {
-            output::error(&anyhow::anyhow!("{}: {cause}", entry.name));
-        }
-    }
-    Ok(output::exit_code(valid))
+    checked.failures().for_each(|failure| output::error(&failure));
+    Ok(output::exit_code(checked.failures().next().is_none()))
 }
 
-async fn render_all(desired: &Desired, args: &Args, global: &Global) -> Result<Vec<Outcome>> {
+fn all_environments(loaded: &Loaded, args: &Args, global: &Global) -> Result<ExitCode> {
+    let environments = loaded.bundle.catalog().environments();
+    ensure!(!environments.is_empty(), "the catalog has no `environments`; leave out --all-envs");
+    let (mut records, mut summaries, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    for Environment { name, cluster, .. } in &environments {
+        let is_base =
+            cluster.is_none() && environments.iter().any(|other| other.extends.as_ref() == Some(name));
+        let desired = args.files.desired_in(loaded, Some(name), global);
+        let (mut record, summary) = match desired.and_then(|desired| Checked::new(desired, args, global)) {
+            Ok(checked) => {
+                failures
+                    .extend(checked.failures().map(|failure| failure.context(format!("environment {name}"))));
+                (checked.record(), checked.summary())
+            }
+            // A base may leave variables to those that extend it. They are checked with all of its layers.
+            Err(error) if is_base => {
+                let message = format!("incomplete by itself: {}", output::describe(&error));
+                (json!({"valid": true, "message": message}), paint(DIM, "incomplete by itself") + "\n")
+            }
+            Err(error) => {
+                let record = json!({"valid": false, "message": output::describe(&error)});
+                failures.push(error.context(format!("environment {name}")));
+                (record, paint(RED, "failed") + "\n")
+            }
+        };
+        record["name"] = name.as_str().into();
+        records.push(record);
+        summaries.push(format!("{}\n{summary}", paint(BOLD, format!("environment {name}"))));
+    }
+    let data = json!({"valid": failures.is_empty(), "environments": records});
+    output::emit(global.output, &data, || summaries.join("\n"))?;
+    failures.iter().for_each(output::error);
+    Ok(output::exit_code(failures.is_empty()))
+}
+
+/// One environment, with the outcome of each of its entries.
+struct Checked {
+    desired: Desired,
+    outcomes: Vec<Outcome>,
+}
+
+impl Checked {
+    fn new(desired: Desired, args: &Args, global: &Global) -> Result<Self> {
+        desired.warnings().iter().for_each(output::warn);
+        desired.lacking().iter().for_each(output::warn);
+        let only = args.labels.chosen(&desired)?;
+        let outcomes = runtime::block_on(render_all(&desired, &only, args, global))?;
+        Ok(Self { desired, outcomes })
+    }
+
+    fn charts(&self) -> impl Iterator<Item = (&Entry, &Outcome)> {
+        self.desired.plan().entries.iter().zip(&self.outcomes)
+    }
+
+    fn failures(&self) -> impl Iterator<Item = anyhow::Error> {
+        self.charts().filter_map(|(entry, outcome)| match outcome {
+            Outcome::Failed(cause) => Some(anyhow::anyhow!("{}: {cause}", entry.name)),
+            _ => None,
+        })
+    }
+
+    fn record(&self) -> Value {
+        let Manifests { base, post_helm } = self.desired.manifests();
+        json!({
+            "valid": self.failures().next().is_none(),
+            "charts": self.charts().map(|(entry, outcome)| chart_record(entry, outcome)).collect::<Value>(),
+            "manifests": {"base": pass_record(base), "post_helm": pass_record(post_helm)},
+        })
+    }
+
+    fn summary(&self) -> String {
+        summary(self.desired.manifests(), self.charts())
+    }
+}
+
+async fn render_all(
+    desired: &Desired,
+    only: &[String],
+    args: &Args,
+    global: &Global,
+) -> Result<Vec<Outcome>> {
     let fetcher = desired.fetcher(chosen_aws(global).await?)?;
     let capabilities =
         args.kube_version.as_deref().map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?;
@@ -90,6 +176,9 @@ async fn render_all(desired: &Desired, args: &Args, global: &Global) -> Result<V
         defined.learn(&Object::new(manifest.object.clone()).ok());
     }
     let fetch = async |entry: &Entry| {
+        if !only.is_empty() && !only.contains(&entry.name) {
+            return Err(Outcome::Skipped("not selected"));
+        }
         if !entry.enabled && !args.all {
             return Err(Outcome::Skipped("disabled"));
         }
@@ -147,6 +236,8 @@ fn chart_record(entry: &Entry, outcome: &Outcome) -> Value {
     };
     json!({
         "name": entry.name,
+        "release": entry.release_name(),
+        "labels": entry.labels,
         "enabled": entry.enabled,
         "version": entry.version,
         "namespace": entry.namespace,

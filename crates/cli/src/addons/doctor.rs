@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 
 use super::check::DOWNLOADS_AT_ONCE;
 use super::files::Files;
-use super::local::{CONNECT_TIMEOUT, Kubeconfig, chosen_aws};
+use super::local::{CONNECT_TIMEOUT, Kubeconfig};
 use super::provider::Provider;
 use super::target::{Project, Target};
 use super::view::counted;
@@ -29,17 +29,17 @@ const ENDPOINT: &str = "endpoint";
 const SECRETS: &str = "secret references";
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 1 if any check fails.\n\n\
-    Examples:\n  gco doctor --project shop --region eu-west-1\n  gco doctor --cluster prod\n  gco doctor --local")]
+#[command(
+    after_help = "Exits with 1 if any check fails. With --cluster, it checks that EKS cluster before the first \
+    deployment, instead of a stack.\n\n\
+    Examples:\n  gco doctor --project shop --region eu-west-1\n  gco doctor --cluster prod\n  gco doctor --local"
+)]
 pub struct Args {
     #[command(flatten)]
     project: Project,
     /// Check what `install --local` needs, and nothing of a stack's
     #[arg(long)]
     local: bool,
-    /// Check this EKS cluster before the first deployment, instead of a stack
-    #[arg(long, value_name = "NAME", conflicts_with = "local")]
-    cluster: Option<String>,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
     #[command(flatten)]
@@ -124,23 +124,26 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
 async fn local(args: &Args, global: &Global, findings: &mut Findings) -> Result<Option<Catalog>> {
     let fix = "Point KUBECONFIG, or --kubeconfig and --context, at a running cluster where you are an administrator.";
     findings.note("cluster", fix, access(args.kubeconfig.connect().await).await);
-    let aws = chosen_aws(global).await?;
-    Ok(catalog(args.files.desired(), findings).map(|desired| (desired, aws)))
+    let (desired, aws) = match args.files.desired_locally(Input::default(), global).await {
+        Ok((desired, aws)) => (Ok(desired), aws),
+        Err(error) => (Err(error), None),
+    };
+    Ok(catalog(desired, findings).map(|desired| (desired, aws)))
 }
 
 async fn stack(args: &Args, global: &Global, findings: &mut Findings) -> Result<Option<Catalog>> {
     let target = args.project.target(global).await?;
-    let files_alone = || args.files.desired().ok().map(|desired| (desired, Some(target.aws.clone())));
+    let files_alone = || args.files.desired(global).ok().map(|desired| (desired, Some(target.aws.clone())));
     let fix = "Sign in (`aws login`, `aws sso login`, or AWS_ACCESS_KEY_ID), or choose a --profile. `gco doctor --local` needs no AWS.";
     if findings.note("credentials", fix, identity(&target.aws).await).is_none() {
         findings.skip(&["stack", "last run", "cluster"], "credentials");
         return Ok(files_alone());
     }
-    if let Some(cluster) = &args.cluster {
+    if let Some(cluster) = &args.files.cluster {
         let desired = if args.files.are_given() {
-            catalog(args.files.desired(), findings)
+            catalog(args.files.desired(global), findings)
         } else {
-            args.files.desired().ok()
+            args.files.desired(global).ok()
         };
         let provider = Provider::of_cluster(&target.aws, cluster).await.map(Some);
         if let Some(provider) = suitability(&target.aws, provider, cluster, findings).await {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use gco_aws::Aws;
-use gco_catalog::{Bundle, Overrides, Plan};
+use gco_catalog::{Bundle, Choice, Layer, Plan};
 use gco_converge::{Desired, Input};
 
-use crate::output;
+use super::local::chosen_aws;
+use crate::{Global, output};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Catalog")]
@@ -20,34 +21,69 @@ pub struct Selection {
     /// The manifests folder [default: manifests, beside the catalog]
     #[arg(long, value_name = "DIR")]
     manifests: Option<PathBuf>,
+    /// One of the catalog's environments, as Environment picks
+    #[arg(short, long, alias = "environment", value_name = "NAME")]
+    env: Option<String>,
     /// Enable exactly these charts, as EnabledCharts does
     #[arg(long, value_name = "CHART,...")]
     enabled_charts: Option<Vec<String>>,
-    /// Fields to merge over the entries, as Charts does
+    /// Fields to merge over the entries, as Charts does. Repeat it to merge several, in order
     #[arg(long, value_name = "FILE")]
-    overrides: Option<PathBuf>,
+    overrides: Vec<PathBuf>,
+}
+
+/// A project's files, read once.
+pub struct Loaded {
+    pub bundle: Arc<Bundle>,
+    overrides: Vec<Layer>,
 }
 
 impl Selection {
-    fn bundle(&self) -> Result<Bundle> {
+    fn load(&self) -> Result<Loaded> {
         let default = Path::new(".");
         if self.catalog.is_none()
             && !["yaml", "yml", "json"].iter().any(|e| Path::new("charts").with_extension(e).exists())
         {
             bail!("there is no charts.yaml here; pass --catalog FILE, or start a project with `gco init`");
         }
-        read_bundle(self.catalog.as_deref().unwrap_or(default), self.manifests.as_deref())
+        let mut bundle = read_bundle(self.catalog.as_deref().unwrap_or(default), self.manifests.as_deref())?;
+        let overrides = self.overrides()?;
+        overrides.iter().try_for_each(|layer| bundle.add_files_of(layer))?;
+        Ok(Loaded { bundle: Arc::new(bundle), overrides })
     }
 
-    fn overrides(&self) -> Result<Option<Overrides>> {
-        let parse =
-            |path: &Path| Ok(gco_catalog::parse_overrides(&path.display().to_string(), &read(path)?)?);
-        self.overrides.as_deref().map(parse).transpose()
+    fn overrides(&self) -> Result<Vec<Layer>> {
+        self.overrides
+            .iter()
+            .map(|path| Ok(Layer::parse(&path.display().to_string(), &read(path)?)?))
+            .collect()
     }
 
+    /// The plan, with any reference that has no value left as it is written.
     pub fn plan(&self) -> Result<Plan> {
-        let overrides = self.overrides()?.unwrap_or_default();
-        Ok(self.bundle()?.catalog().select(self.enabled_charts.as_deref(), &overrides)?)
+        let (Loaded { bundle, overrides }, mut choice) = (self.load()?, Choice::default());
+        (choice.environment, choice.enabled) = (self.env.clone(), self.enabled_charts.clone());
+        choice.overrides = overrides;
+        Ok(bundle.catalog().resolve(&choice)?.plan)
+    }
+}
+
+/// `-l`, for the commands that can work on some of the entries.
+#[derive(clap::Args)]
+pub struct Labels {
+    /// Only the entries with these labels: KEY=VALUE or KEY!=VALUE, with commas for "and". Repeat it for "or"
+    #[arg(short = 'l', long, value_name = "LABELS")]
+    selector: Vec<String>,
+}
+
+impl Labels {
+    pub fn are_given(&self) -> bool {
+        !self.selector.is_empty()
+    }
+
+    /// The chosen entries' keys. Empty, which means everything, only if there is no selector.
+    pub fn chosen(&self, desired: &Desired) -> Result<Vec<String>, gco_catalog::Error> {
+        desired.plan().matching(&self.selector)
     }
 }
 
@@ -56,6 +92,12 @@ impl Selection {
 pub struct Files {
     #[command(flatten)]
     selection: Selection,
+    /// Give a variable this value, as Variables does
+    #[arg(long, value_name = "NAME=VALUE")]
+    var: Vec<String>,
+    /// The EKS cluster's name, as ClusterName gives it
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
     /// Fill in a placeholder of the manifests
     #[arg(long, value_name = "NAME=VALUE")]
     replace: Vec<String>,
@@ -72,39 +114,84 @@ impl Files {
         self.selection.catalog.is_some() || self.selection.manifests.is_some()
     }
 
-    /// Whether any option asks for something other than what a stack has stored.
+    /// Whether any option but `--cluster` asks for something other than what a stack has stored.
     pub fn are_given(&self) -> bool {
-        let Selection { enabled_charts, overrides, .. } = &self.selection;
+        let Selection { env, enabled_charts, overrides, .. } = &self.selection;
         self.names_a_catalog()
+            || env.is_some()
             || enabled_charts.is_some()
-            || overrides.is_some()
+            || !overrides.is_empty()
+            || !self.var.is_empty()
             || !self.replace.is_empty()
             || self.replacements.is_some()
     }
 
-    /// What the files alone ask for.
-    pub fn desired(&self) -> Result<Desired> {
-        self.desired_with(Input::default())
+    pub fn environment(&self) -> Option<&str> {
+        self.selection.env.as_deref()
     }
 
-    /// What the files ask for, with the settings in `input` that these options do not give.
-    pub fn desired_with(&self, input: Input) -> Result<Desired> {
-        Ok(Desired::new(Arc::new(self.selection.bundle()?), &self.over(input)?)?)
+    pub fn load(&self) -> Result<Loaded> {
+        self.selection.load()
+    }
+
+    /// What the files alone ask for. Other stacks' outputs are not read.
+    pub fn desired(&self, global: &Global) -> Result<Desired> {
+        self.desired_in(&self.load()?, self.environment(), global)
+    }
+
+    /// As [`Self::desired`], of files that are loaded already, in any of their environments.
+    pub fn desired_in(&self, loaded: &Loaded, environment: Option<&str>, global: &Global) -> Result<Desired> {
+        let mut input = self.local_input(Input::default(), loaded, global)?;
+        input.environment = environment.map(str::to_owned);
+        Ok(Desired::new(loaded.bundle.clone(), &input)?)
+    }
+
+    /// What a local run wants, with the settings in `input` that these options do not give, and the AWS identity that
+    /// the options or the environment choose.
+    pub async fn desired_locally(&self, input: Input, global: &Global) -> Result<(Desired, Option<Aws>)> {
+        let loaded = self.load()?;
+        let input = self.local_input(input, &loaded, global)?;
+        let aws = chosen_aws(&in_environment(global, &loaded.bundle, self.environment())?).await?;
+        let desired = Desired::with_outputs(aws.as_ref(), loaded.bundle, &input).await?;
+        desired.warnings().iter().for_each(output::warn);
+        Ok((desired, aws))
     }
 
     /// What a stack asks for, with these options in place of its properties.
     pub async fn desired_over(&self, aws: &Aws, stored: Input) -> Result<Desired> {
-        let input = self.over(stored)?;
-        if !self.names_a_catalog() {
-            return Ok(Desired::load(aws, &input).await?);
+        if let Some(cluster) = self.cluster.as_ref().filter(|cluster| **cluster != stored.cluster_name) {
+            bail!(
+                "the stack's cluster is {}, not {cluster}; check --project and --region",
+                stored.cluster_name
+            );
         }
-        Desired::new(Arc::new(self.selection.bundle()?), &input)
-            .context("with the stack's properties (--local leaves them out)")
+        let stored = if self.are_given() { stored.reopened() } else { stored };
+        if !self.names_a_catalog() {
+            return Ok(Desired::load(aws, &self.over(stored, self.selection.overrides()?)?).await?);
+        }
+        let Loaded { bundle, overrides } = self.load()?;
+        let desired = Desired::of_stack(aws, bundle, &self.over(stored, overrides)?).await;
+        let desired = desired.context("with the stack's properties (--local leaves them out)")?;
+        desired.warnings().iter().for_each(output::warn);
+        Ok(desired)
     }
 
-    fn over(&self, mut input: Input) -> Result<Input> {
+    fn local_input(&self, mut input: Input, loaded: &Loaded, global: &Global) -> Result<Input> {
+        input.cluster_name = self.cluster.clone().unwrap_or_default();
+        input.region = global.region.clone().unwrap_or_default();
+        self.over(input, loaded.overrides.clone())
+    }
+
+    fn over(&self, mut input: Input, overrides: Vec<Layer>) -> Result<Input> {
+        input.environment = self.selection.env.clone().or(input.environment);
         input.enabled_charts = self.selection.enabled_charts.clone().or(input.enabled_charts);
-        input.charts = self.selection.overrides()?.map_or(input.charts, Into::into);
+        if !overrides.is_empty() {
+            (input.charts, input.override_files) = (Default::default(), overrides);
+        }
+        for pair in &self.var {
+            let (name, value) = pair.split_once('=').context("--var takes NAME=VALUE")?;
+            input.variable_flags.set("--var", name, value)?;
+        }
         input.mirror = self.mirror.clone().or(input.mirror);
         let mut replacements = Vec::new();
         if let Some(path) = &self.replacements {
@@ -121,6 +208,17 @@ impl Files {
         }
         Ok(input)
     }
+}
+
+/// The global options, with the environment's region and profile where they give none.
+fn in_environment(global: &Global, bundle: &Bundle, environment: Option<&str>) -> Result<Global> {
+    let environment = environment.map(|name| bundle.catalog().environment(name)).transpose()?;
+    let (region, profile) = environment.map_or((None, None), |it| (it.region, it.profile));
+    Ok(Global {
+        region: global.region.clone().or(region),
+        profile: global.profile.clone().or(profile),
+        ..*global
+    })
 }
 
 pub fn read_bundle(path: &Path, manifests: Option<&Path>) -> Result<Bundle> {

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use gco_converge::operator::{self, Verdict};
-use gco_converge::{Error, Input};
+use gco_converge::{Desired, Error, Input};
 use serde_json::{Value, json};
 
-use super::files::Files;
+use super::files::{Files, Labels};
 use super::local::{self, Kubeconfig, Permission};
 use super::status::{self, POLL_INTERVAL};
 use super::target::{Project, Target};
@@ -31,8 +31,10 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     /// Run only these charts
-    #[arg(long, value_name = "CHART,...", value_delimiter = ',')]
+    #[arg(long, value_name = "CHART,...", value_delimiter = ',', conflicts_with = "selector")]
     only: Vec<String>,
+    #[command(flatten)]
+    labels: Labels,
     /// Install local files in a kubeconfig's cluster, with no stack or AWS account
     #[arg(long)]
     local: bool,
@@ -53,17 +55,18 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         let mut input = Input::default();
         input.validation_timeout =
             serde_json::from_value(json!(args.validation_timeout)).context("--validation-timeout")?;
-        let desired = args.files.desired_with(input)?;
-        let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
-        return run.install(&desired, &args.only, &args.permission).await;
+        let (desired, aws) = args.files.desired_locally(input, global).await?;
+        let only = [args.labels.chosen(&desired)?, args.only].concat();
+        let run = local::Run::connect(&args.project, &args.kubeconfig, aws, global).await?;
+        return run.install(&desired, &only, &args.permission).await;
     }
-    if args.files.are_given() || args.kubeconfig.is_given() {
+    if args.files.are_given() || args.files.cluster.is_some() || args.kubeconfig.is_given() {
         bail!(
             "a replay uses the stack's own input and cluster; add --local to use these options, or deploy the stack"
         );
     }
     let targets = args.project.targets(global, args.all_regions).await?;
-    let start = async |target| Execution::start(target, &args.only).await;
+    let start = async |target| Execution::start(target, &args).await;
     let mut executions = join_all(targets.iter().map(start)).await;
     if args.wait && executions.iter().any(|execution| execution.arn.is_some()) {
         follow(&mut executions, &targets, global.output).await?;
@@ -103,8 +106,18 @@ impl<'a> Execution<'a> {
     /// How many reads in a row may fail transiently. A new execution may take a while to become visible.
     const MOST_MISSES: usize = 15;
 
-    async fn start(target: &'a Target, only: &[String]) -> Self {
-        Self::new(target, operator::replay(&target.aws, &target.deployment, only).await)
+    async fn start(target: &'a Target, args: &Args) -> Self {
+        let Target { aws, deployment } = target;
+        let started = async {
+            let mut only = args.only.clone();
+            if args.labels.are_given() {
+                only = args
+                    .labels
+                    .chosen(&Desired::load(aws, &operator::stored_input(aws, deployment).await?).await?)?;
+            }
+            operator::replay(aws, deployment, &only).await
+        };
+        Self::new(target, started.await)
     }
 
     pub fn new(target: &'a Target, started: Result<String, Error>) -> Self {

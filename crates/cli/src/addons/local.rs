@@ -87,7 +87,7 @@ pub struct UninstallArgs {
 }
 
 pub async fn uninstall(args: UninstallArgs, global: &Global) -> Result<ExitCode> {
-    let run = Run::connect(&args.project, &args.kubeconfig, global).await?;
+    let run = Run::connect(&args.project, &args.kubeconfig, chosen_aws(global).await?, global).await?;
     let question =
         format!("This uninstalls every chart and deletes the manifests of {}. Data is kept.", run.title);
     run.authorize(&args.permission, async { args.permission.consent.ask(&question) }).await?;
@@ -117,11 +117,16 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn connect(project: &Project, kubeconfig: &Kubeconfig, global: &Global) -> Result<Self> {
+    pub async fn connect(
+        project: &Project,
+        kubeconfig: &Kubeconfig,
+        aws: Option<Aws>,
+        global: &Global,
+    ) -> Result<Self> {
         let (project, cluster) = (project.name()?, kubeconfig.connect().await?);
         let title = format!("{project} on {}", cluster.endpoint().trim_end_matches('/'));
         let rows = Arc::new(Rows::default());
-        let engine = Engine::new(&project, cluster, chosen_aws(global).await?, rows.clone())?;
+        let engine = Engine::new(&project, cluster, aws, rows.clone())?;
         Ok(Self { engine, title, rows, format: global.output })
     }
 
@@ -132,8 +137,21 @@ impl Run {
         permission: &Permission,
     ) -> Result<ExitCode> {
         desired.check_names(only)?;
-        self.authorize(permission, self.ask_about_deletions(desired, only, &permission.consent)).await?;
+        let questions = async {
+            if let Some(change) = self.change_of_environment(desired).await? {
+                permission.consent.ask(&change)?;
+            }
+            self.ask_about_deletions(desired, only, &permission.consent).await
+        };
+        self.authorize(permission, questions).await?;
         self.show(gco_converge::local::install(&self.engine, desired, only)).await
+    }
+
+    /// Says so if the cluster last had another environment, which usually means a wrong kubeconfig context.
+    pub async fn change_of_environment(&self, desired: &Desired) -> Result<Option<String>> {
+        let Some(new) = desired.environment() else { return Ok(None) };
+        let old = gco_converge::local::last_environment(&self.engine).await?.filter(|old| old != new);
+        Ok(old.map(|old| format!("This changes {} from the environment {old} to {new}.", self.title)))
     }
 
     /// Checks that no stack manages the project, then asks `question`. With `--ignore-stack`, the stack's claim is

@@ -3,6 +3,7 @@
 mod bundle;
 mod check;
 pub mod doctor;
+mod explain;
 mod files;
 mod graph;
 mod import;
@@ -39,7 +40,7 @@ pub enum Command {
     Check(check::Args),
     /// Print the charts' dependencies as Mermaid
     Graph(graph::Args),
-    /// Pack a catalog, its manifests and its local charts for a stack
+    /// Pack a catalog, its manifests, local charts and values files for a stack
     Bundle(bundle::Args),
     /// Write a small working project
     Init(init::Args),

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use gco_converge::plan::{self, Explained};
 use gco_converge::status::Silent;
-use gco_converge::{Engine, operator};
+use gco_converge::{Engine, Input, operator};
 use gco_k8s::{Action, Change};
 use serde_json::{Value, json};
 
-use super::files::Files;
+use super::files::{Files, Labels};
 use super::local::{self, Kubeconfig};
 use super::target::Project;
 use super::view::diff;
@@ -35,6 +35,8 @@ pub struct Args {
     /// Also show the content of new and deleted objects
     #[arg(long)]
     full: bool,
+    #[command(flatten)]
+    labels: Labels,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
     #[command(flatten)]
@@ -77,7 +79,10 @@ async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<Explained>
                 let cluster = args.kubeconfig.connect_or_eks(&target.aws, &cluster_name).await?;
                 let project = &target.deployment.project;
                 let engine = Engine::new(project, cluster, Some(target.aws.clone()), Arc::new(Silent))?;
-                return Ok((target.title(), plan::explain(&engine, &desired, &[]).await?));
+                return Ok((
+                    target.title(),
+                    plan::explain(&engine, &desired, &args.labels.chosen(&desired)?).await?,
+                ));
             }
             Err(error) if args.files.names_a_catalog() => {
                 output::warn(format_args!("no stack was read, so this is a plan for --local: {error}"));
@@ -87,12 +92,14 @@ async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<Explained>
             }
         }
     }
-    let desired = args.files.desired()?;
-    let run = local::Run::connect(&args.project, &args.kubeconfig, global).await?;
+    let (desired, aws) = args.files.desired_locally(Input::default(), global).await?;
+    let only = args.labels.chosen(&desired)?;
+    let run = local::Run::connect(&args.project, &args.kubeconfig, aws, global).await?;
+    run.change_of_environment(&desired).await?.iter().for_each(output::warn);
     if let Err(refusal) = gco_converge::local::check_no_stack(&run.engine).await {
         output::warn(format_args!("`install --local` would refuse: {refusal}"));
     }
-    Ok((run.title, plan::explain(&run.engine, &desired, &[]).await?))
+    Ok((run.title, plan::explain(&run.engine, &desired, &only).await?))
 }
 
 fn change_record(Change { object, action, fields, drift, refusal }: &Change) -> Value {

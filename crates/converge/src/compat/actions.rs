@@ -37,12 +37,12 @@ impl Actions {
         self.run_instead(manifests::job(desired, phase), work).await
     }
 
-    /// Also removes the release from a namespace that its entry has left, since no later step will.
+    /// Also removes the release from a namespace or name that its entry has left, since no later step will.
     pub async fn install(&self, desired: &Desired, entry: &Entry) -> Resumable<Value> {
         let work = |context: Context| async move {
             let finished = chart::install(context.clone(), desired, entry).await?;
             for (key, old) in context.engine.store().read().await?.releases {
-                if old.name.as_ref() == Some(&entry.name) && old.namespace != entry.namespace {
+                if old.entry_name(&key) == entry.name && !old.is(&key, &crate::release::id(entry)) {
                     uninstall::uninstall(context.clone(), &key, Some(&old)).await?;
                 }
             }

@@ -94,7 +94,7 @@ pub(super) fn releases_validated(desired: &Desired, found: &[Examined]) -> Value
     let plan = desired.plan();
     let release = |(entry, found): (&Entry, &Examined)| {
         json!({
-            "release": entry.name,
+            "release": entry.release_name(),
             "namespace": entry.namespace,
             "chart": entry.chart,
             "version": found.version,

@@ -27,7 +27,7 @@ pub(crate) use self::log::PlanLog;
 use crate::phase::Phase;
 use crate::state::State;
 use crate::wants::RenderCache;
-use crate::{Desired, Engine, Error, gateway, names};
+use crate::{Desired, Engine, Error, gateway, names, release};
 
 const POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
 
@@ -67,16 +67,6 @@ pub(crate) enum Holder {
     Kept(String),
 }
 
-impl Holder {
-    fn name(&self) -> &str {
-        match self {
-            Self::Release(id) | Self::Drain(id) => &id.name,
-            Self::Pinned(name) | Self::Kept(name) => name,
-            Self::Manifests(phase) => phase.step(),
-        }
-    }
-}
-
 impl Project {
     pub fn new(
         engine: &Engine,
@@ -91,6 +81,13 @@ impl Project {
     /// Whether the step is part of a stack's rollback.
     pub fn is_undoing(&self) -> bool {
         self.head.undoing && matches!(self.mode, Mode::Step | Mode::Removal)
+    }
+
+    /// The key of the entry that has this release, or had it last.
+    pub fn entry_name<'a>(&'a self, id: &'a ReleaseId) -> &'a str {
+        let entry = self.desired.as_ref().and_then(|desired| release::entry_for(desired.plan(), id));
+        let recorded = || self.head.release(id).map(|(key, release)| release.entry_name(key));
+        entry.map(|entry| entry.name.as_str()).or_else(recorded).unwrap_or(&id.name)
     }
 
     /// A handle through which `holder` may take and drop objects.
@@ -130,6 +127,15 @@ struct ProjectCustodian {
 }
 
 impl ProjectCustodian {
+    /// The holder's entry or step.
+    fn holder_name(&self) -> &str {
+        match &self.holder {
+            Holder::Release(id) | Holder::Drain(id) => self.project.entry_name(id),
+            Holder::Pinned(name) | Holder::Kept(name) => name,
+            Holder::Manifests(phase) => phase.step(),
+        }
+    }
+
     async fn gather_facts(&self, leaving: &mut [Leaving]) -> Result<(), Error> {
         for Leaving { live, facts, replacing, .. } in leaving.iter_mut() {
             facts.delete_data = self.delete_data || allows_deletion(live);
@@ -204,7 +210,7 @@ impl ProjectCustodian {
             let mut unwanted = leaving.clone();
             unwanted.facts.wanted = Wanted::No;
             held.push((
-                Held::new(live.clone(), self.holder.name(), unwanted.fate() == Fate::Delete),
+                Held::new(live.clone(), self.holder_name(), unwanted.fate() == Fate::Delete),
                 unwanted.facts.provenance,
             ));
         }
@@ -215,7 +221,7 @@ impl ProjectCustodian {
             .map(|data| &data.live)
             .filter(|live| gco_k8s::owner_of(live).is_none() && gco_release::release_of(live).is_none());
         held.extend(
-            unheld.map(|live| (Held::new(live.clone(), self.holder.name(), false), Provenance::Created)),
+            unheld.map(|live| (Held::new(live.clone(), self.holder_name(), false), Provenance::Created)),
         );
         if !held.is_empty() {
             let objects: Vec<_> = held.iter().map(|(held, _)| held.clone()).collect();

@@ -1,11 +1,13 @@
 //! Whether a holder may have an object that exists, where that object came from, and whose fields change hands.
 
+use std::collections::BTreeSet;
+
 use gco_k8s::{ADOPTED_ANNOTATION, Object, ObjectSet, Provenance, Takeover};
 use gco_release::ReleaseId;
 
 use super::{Holder, Mode, Project, ProjectCustodian};
 use crate::phase::Phase;
-use crate::{Error, installed, names};
+use crate::{Error, installed, names, release};
 
 const TAKE_OWNERSHIP_ANNOTATION: &str = "gco.io/take-ownership";
 const CDK_LABEL_PREFIX: &str = "aws.cdk.eks/prune-";
@@ -95,7 +97,7 @@ impl ProjectCustodian {
     }
 
     fn takes_ownership(&self, desired: &Object) -> bool {
-        let entry = self.project.desired.as_ref().and_then(|all| all.plan().entry(self.holder.name()));
+        let entry = self.project.desired.as_ref().and_then(|all| all.plan().entry(self.holder_name()));
         desired.annotation(TAKE_OWNERSHIP_ANNOTATION) == Some("true")
             || entry.is_some_and(|entry| entry.take_ownership)
     }
@@ -121,21 +123,26 @@ impl ProjectCustodian {
     async fn ownership_by_release(&self, id: &ReleaseId, live: &Object) -> Result<Ownership, Error> {
         let Project { engine, desired, head, mode, .. } = &self.project;
         let store = engine.store();
-        let mut recorded = None;
-        for key in [id.name.clone(), installed::moved_key(id)] {
+        let entry = desired.as_ref().and_then(|desired| release::entry_for(desired.plan(), id));
+        let (mut recorded, moved) = (None, installed::moved_key(id));
+        let known = head.release(id).map(|(key, _)| key);
+        for key in BTreeSet::from_iter(known.into_iter().chain([self.project.entry_name(id), &moved])) {
             let release = match mode {
-                Mode::Plan(_) => head.releases.get(&key).cloned(),
-                _ => store.release(head, &key).await?,
+                Mode::Plan(_) => head.releases.get(key).cloned(),
+                _ => store.release(head, key).await?,
             };
-            recorded = recorded.or(release.filter(|release| release.namespace == id.namespace));
+            let release = release.filter(|release| release.is(key, id));
+            recorded = recorded.or(release.map(|release| (release.entry_name(key).to_owned(), release)));
         }
-        let (Some(recorded), Some(desired)) = (recorded, desired) else { return Ok(Ownership::Foreign) };
-        let entry = desired.plan().entry(&id.name).filter(|entry| entry.enabled);
-        let Some(entry) = entry.filter(|entry| entry.namespace == id.namespace) else {
+        let (Some((name, recorded)), Some(desired)) = (recorded, desired) else {
+            return Ok(Ownership::Foreign);
+        };
+        let Some(entry) = entry.filter(|entry| entry.enabled) else {
+            let has_moved = desired.plan().entry(&name).is_some_and(|entry| entry.enabled);
             let stays = head.leaves_installed(&recorded) || !store.sharers(id).await?.is_empty();
             return Ok(match mode {
                 _ if stays => Ownership::Foreign,
-                Mode::Direct if entry.is_none() => Ownership::Standing,
+                Mode::Direct if !has_moved => Ownership::Standing,
                 _ => Ownership::GivenUp,
             });
         };

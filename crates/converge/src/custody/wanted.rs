@@ -47,7 +47,11 @@ impl Project {
     /// Whether `uninstall_first` clears a wanted object, because its new chart differs in a field that cannot change.
     pub(super) async fn must_be_recreated(&self, holder: &Holder, live: &Object) -> Result<bool, Error> {
         let (Some(desired), Holder::Release(id)) = (&self.desired, holder) else { return Ok(false) };
-        if !desired.plan().entry(&id.name).is_some_and(|entry| entry.uninstall_first && !entry.enabled) {
+        if !desired
+            .plan()
+            .entry(self.entry_name(id))
+            .is_some_and(|entry| entry.uninstall_first && !entry.enabled)
+        {
             return Ok(false);
         }
         let (key, options) =
@@ -82,7 +86,7 @@ impl Project {
         }
         let mut unknown = None;
         for entry in desired.plan().enabled() {
-            let id = ReleaseId::new(&entry.name, &entry.namespace);
+            let id = release::id(entry);
             let is_own_chart = matches!(holder, Holder::Release(own) | Holder::Drain(own) if *own == id);
             if is_own_chart && (is_drain || entry.crd_bundles.is_empty()) {
                 continue;
@@ -134,9 +138,7 @@ impl Project {
         objects: &[Object],
     ) -> Result<bool, Error> {
         let Some(desired) = &self.desired else { return Ok(false) };
-        for entry in
-            desired.plan().enabled().filter(|entry| ReleaseId::new(&entry.name, &entry.namespace) != *id)
-        {
+        for entry in desired.plan().enabled().filter(|entry| release::id(entry) != *id) {
             match self.rendered(desired, entry).await {
                 Ok(rendered)
                     if rendered.chart_name == chart_name

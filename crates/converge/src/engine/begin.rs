@@ -15,7 +15,7 @@ use crate::phase::Phase;
 use crate::state::{Attempt, Limits, Redo, State, Step};
 use crate::steps::{prune, webhooks};
 use crate::{Desired, Error, NAMESPACE, PROJECT_LABEL, Resumable, STEP_LABEL};
-use crate::{gateway, names, preflight, recovery, release};
+use crate::{gateway, input, names, preflight, recovery, release};
 
 /// Runs and teardowns begin under the same Lease, so one of them is always clearly first.
 const TAKEOVER: &str = "take_over";
@@ -247,6 +247,7 @@ fn plan_run(
     let is_retry = state.open_change(&desired.digest, &request.redo)?;
     state.update_inventory(desired.plan());
     state.stack.clone_from(&request.stack);
+    state.environment = desired.environment().map(str::to_owned);
     remember_endpoint(state, desired);
     if let Scope::Everything = request.scope {
         remember_manifests(state, desired);
@@ -267,7 +268,7 @@ fn remember_endpoint(state: &mut State, desired: &Desired) {
 
 /// Records what the next run will compare its placeholders with.
 fn remember_manifests(state: &mut State, desired: &Desired) {
-    state.supplied = desired.input.placeholders().collect();
+    state.supplied = input::placeholders(&desired.replacements).collect();
     state.files.clear();
     for phase in Phase::BOTH {
         let pass = phase.pass(desired.manifests());

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::cloud::{self, ExecutionInput, Machine, Parameters, Records, Verdict, parameter};
 use crate::status::RunInfo;
-use crate::{Desired, Error, Input, desired, input, operator, text};
+use crate::{Desired, Error, Input, desired, input, operator, preflight, text};
 
 /// With this little of the request left, another poll may not come.
 const LAST_POLL: Duration = POLL_INTERVAL.saturating_mul(2);
@@ -105,6 +105,10 @@ impl Trigger {
         let undoing = !is_create
             && Direction::or_rollback(&self.aws, &call.request.stack_id).await == Direction::RollingBack;
         let (mut input, desired) = self.complete(call.properties.clone(), undoing).await?;
+        if !undoing {
+            let earlier = call.old_properties.as_ref().and_then(|old| old.environment.as_deref());
+            preflight::check_environment(&desired, earlier)?;
+        }
         let input_ref = store(&records, &mut input, &desired).await?;
         let request = cloud::Request {
             resource: &stack_resource(&call.request),
@@ -200,10 +204,11 @@ impl Trigger {
             input.enabled_charts.get_or_insert_default();
         }
         let desired = Desired::load(&self.aws, &input).await?;
+        desired.warnings().iter().for_each(|warning| tracing::warn!(warning, "the input may have a mistake"));
         if !undoing {
             desired.bundle().catalog().check_complete()?;
         }
-        Ok((input, desired))
+        Ok((Input::clone(&desired.input), desired))
     }
 
     async fn launch(

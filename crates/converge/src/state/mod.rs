@@ -96,6 +96,9 @@ pub(crate) struct State {
     /// The sets that should have an inventory, so that a lost one is noticed.
     #[serde(default)]
     pub inventories: BTreeSet<String>,
+    /// The last input's environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
 }
 
 impl State {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::store::{CONFLICT_TIMEOUT, FENCED_LABEL};
 use super::{Attempt, State, Step, StepState, Store};
-use crate::installed::{self, Installed};
+use crate::installed::Installed;
 use crate::version::Version;
 use crate::{Error, NAMESPACE, PROJECT_LABEL, STEP_LABEL};
 
@@ -269,29 +269,29 @@ impl Store {
     ///
     /// A project whose state cannot be read might be one, and is given as an error.
     pub async fn sharers(&self, id: &ReleaseId) -> Result<Vec<Result<(String, Arc<State>), Error>>, Error> {
-        let keys = [id.name.clone(), installed::moved_key(id)];
+        let live = Selector::labels(format!("{FENCED_LABEL}=false")).metadata_only();
+        if self.list(&live).await?.iter().all(|state| state.name() == self.reference().name) {
+            return Ok(Vec::new());
+        }
         // List the records first. If they are compacted in between, the state that is read next has their content.
-        let records = self
-            .list(&Selector::labels(format!("{ROUND_LABEL},{STEP_LABEL} in ({})", keys.join(","))))
-            .await?;
-        let states = self.list(&Selector::labels(format!("{FENCED_LABEL}=false")).metadata_only()).await?;
+        let records =
+            self.list(&Selector::labels(format!("{ROUND_LABEL},{PROJECT_LABEL}!={}", self.project))).await?;
+        let states = self.list(&live).await?;
         let mut sharers = Vec::new();
         for metadata in &states {
             let project = metadata.name().strip_prefix("gco.").and_then(|name| name.strip_suffix(".state"));
             let Some(project) = project.filter(|project| *project != self.project) else { continue };
             let store = Self::new(&self.cluster, project, self.cache.clone());
             let shares = |head: Arc<State>| {
-                for key in &keys {
-                    let name = store.record_reference(head.round, key).name;
-                    let record =
-                        records.iter().find(|live| live.name() == name).map(Record::decode).transpose()?;
-                    let stored = head.releases.get(key);
-                    let release = record.map_or(stored.cloned(), |record| record.release(stored));
-                    if release.is_some_and(|release| release.namespace == id.namespace) {
-                        return Ok(Some((project.to_owned(), head.clone())));
-                    }
-                }
-                Ok(None)
+                let is_current = |live: &&Object| {
+                    let step = live.label(STEP_LABEL).unwrap_or_default();
+                    live.name() == store.record_reference(head.round, step).name
+                };
+                let mut state = State::clone(&head);
+                state.absorb(
+                    records.iter().filter(is_current).map(Record::decode).collect::<Result<Vec<_>, _>>()?,
+                );
+                Ok(state.release(id).map(|_| (project.to_owned(), head.clone())))
             };
             sharers.extend(store.head_at(metadata).await.and_then(shares).transpose());
         }

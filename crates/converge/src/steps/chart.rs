@@ -5,7 +5,7 @@ use std::time::Duration;
 use gco_aws::Redactor;
 use gco_catalog::Entry;
 use gco_k8s::Cluster;
-use gco_release::{Action, Comparison, Outcome, ReleaseId, ReleaseSpec, TestSpec};
+use gco_release::{Action, Comparison, Outcome, ReleaseSpec, TestSpec};
 use gco_resume::{Pending, Progress};
 
 use super::job::{Context, Finished, Job};
@@ -74,17 +74,11 @@ async fn record(context: &Context, entry: &Entry, spec: &mut ReleaseSpec) -> Res
     let (engine, head) = (&context.engine, &context.project.head);
     let (store, name) = (engine.store(), &entry.name);
     let mut earlier = store.release(head, name).await?;
-    // The entry has changed namespace. A run moves the old release to its own key as it begins; a single action has
-    // not.
-    if let Some(moved) = earlier.take_if(|earlier| earlier.namespace != entry.namespace) {
+    // The entry has turned to another release. A run moves the old one to its own key as it begins; a single action
+    // has not.
+    if let Some(moved) = earlier.take_if(|earlier| !earlier.is(name, &spec.id)) {
         let key = installed::moved_key(&moved.id(name));
-        store
-            .set_release(
-                context.attempt.as_ref(),
-                &key,
-                Some(Installed { name: Some(name.clone()), ..moved }),
-            )
-            .await?;
+        store.set_release(context.attempt.as_ref(), &key, Some(moved.rekeyed(name, &key))).await?;
     }
     let found = admit(&context.project, entry, spec, earlier.as_ref()).await?;
     let adopted = found.is_some();
@@ -129,11 +123,15 @@ pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) 
         return Err(Error::permanent(failure).about("CRD bundles").into());
     }
     drop(pinned);
+    // The entry was renamed, and its bundles have just passed to the new key's inventory.
+    if let Some(former) = recorded.former_key.as_ref().filter(|key| desired.plan().entry(key).is_none()) {
+        project.pinned(former).forget().await?;
+    }
 
     let cluster = project.cluster_for(Holder::Release(spec.id.clone()), entry.delete_data);
     let cluster = cluster.with_secrets(redactor.secrets());
     let progress = match desired.plan().settings.suspend_unavailable_webhooks {
-        true => upgrade_past_dead_webhooks(&context, &cluster, &spec).await,
+        true => upgrade_past_dead_webhooks(&context, &cluster, &entry.name, &spec).await,
         false => gco_release::upgrade_install(&cluster, &spec, context.deadline).await.map_err(Error::from),
     };
     let progress = match progress.map_err(|error| error.redacted(&redactor)) {
@@ -144,8 +142,8 @@ pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) 
         progress => progress?,
     };
     let outcome = progress.done().map_err(|Pending(awaited)| Pending(redactor.redact(&awaited)))?;
-    if recorded.provisional {
-        let ours = Installed { provisional: false, ..recorded };
+    if recorded.provisional || recorded.former_key.is_some() {
+        let ours = Installed { provisional: false, former_key: None, ..recorded };
         engine.store().set_release(context.attempt.as_ref(), &entry.name, Some(ours)).await?;
     }
     let mut finished = finished(&outcome, &redactor);
@@ -179,7 +177,7 @@ async fn run_tests(
     outcome: &Outcome,
     redactor: &Redactor,
 ) -> Resumable<usize> {
-    let mut spec = TestSpec::new(ReleaseId::new(&entry.name, &entry.namespace));
+    let mut spec = TestSpec::new(release::id(entry));
     (spec.timeout, spec.take_ownership) = (entry.wait_timeout, entry.take_ownership);
     spec.skip_if_passed = outcome.action == Action::Unchanged;
     let progress = gco_release::test(cluster, &spec, context.deadline).await;
@@ -198,9 +196,9 @@ async fn run_tests(
 async fn upgrade_past_dead_webhooks(
     context: &Context,
     cluster: &Cluster,
+    step: &str,
     spec: &ReleaseSpec,
 ) -> Result<Progress<Outcome>, Error> {
-    let step = &spec.id.name;
     let mut suspended = Vec::new();
     let result = loop {
         let result = gco_release::upgrade_install(cluster, spec, context.within(WEBHOOK_TIMEOUT)).await;

@@ -172,7 +172,7 @@ async fn remove(context: &Context, id: &ReleaseId, release: &Installed) -> Resum
 /// Refuses to remove the controller of one of the manifests' Gateways or Ingresses.
 async fn refuse_while_it_serves(project: &Project, id: &ReleaseId, objects: &[Object]) -> Result<(), Error> {
     let engine = &project.engine;
-    let pinned = engine.pinned_set(&id.name).members().await?;
+    let pinned = engine.pinned_set(project.entry_name(id)).members().await?;
     let texts = objects.iter().map(|object| object.to_string());
     let texts: Vec<String> = texts.chain(pinned.iter().map(ObjectRef::to_string)).collect();
     for phase in Phase::BOTH {

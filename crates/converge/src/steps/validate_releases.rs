@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use gco_catalog::{Entry, Exemption};
 use gco_k8s::{Level, Object, ObjectRef, Readiness};
-use gco_release::{Expected, ReleaseId};
+use gco_release::Expected;
 use gco_resume::Stop;
 
 use super::job::{Context, Finished, Job};
@@ -97,7 +97,7 @@ pub(crate) async fn look(
 }
 
 async fn examine(context: &Context, entry: &Entry, state: &State) -> Result<Examined, Error> {
-    let (cluster, id) = (&context.engine.cluster, ReleaseId::new(&entry.name, &entry.namespace));
+    let (cluster, id) = (&context.engine.cluster, crate::release::id(entry));
     let mut found = Examined {
         name: entry.name.clone(),
         enabled: entry.enabled,

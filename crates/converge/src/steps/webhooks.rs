@@ -37,13 +37,9 @@ fn has_webhook(configuration: &Object, name: &str) -> bool {
 
 /// Returns false, and changes nothing, if no release in the inventory owns the webhook.
 pub(super) async fn suspend(engine: &Engine, step: &str, webhook: &str) -> Result<bool, Error> {
-    let releases = engine.store().read().await?.releases;
+    let state = engine.store().read().await?;
     let is_ours = |configuration: &Object| {
-        let release =
-            configuration.annotation("meta.helm.sh/release-name").and_then(|name| releases.get(name));
-        release.is_some_and(|release| {
-            configuration.annotation("meta.helm.sh/release-namespace") == Some(&release.namespace)
-        })
+        gco_release::release_of(configuration).is_some_and(|id| state.release(&id).is_some())
     };
     let mut owners = configurations(&engine.cluster, &Selector::default()).await?;
     owners.retain(|configuration| has_webhook(configuration, webhook) && is_ours(configuration));

@@ -1,0 +1,102 @@
+//! Turns an input into the catalog's [`Choice`], and decides which references that lack a value are errors.
+
+use std::collections::BTreeSet;
+
+use gco_aws::Aws;
+use gco_catalog::{Catalog, Choice, Entry, Layer, Reference, Resolved, Unresolved, Variables};
+use serde_json::Value;
+
+use crate::{Error, Input, facts};
+
+pub(crate) fn choice(catalog: &Catalog, input: &Input) -> Result<Choice, Error> {
+    let mut choice = Choice::default();
+    choice.environment.clone_from(&input.environment);
+    choice.enabled.clone_from(&input.enabled_charts);
+    choice.overrides = [vec![overrides(&input.charts)?], input.override_files.clone()].concat();
+    choice.variables = Variables::from_value("Variables", &input.variables)?;
+    choice.variables.extend(&input.variable_flags);
+    choice.facts = match &input.facts {
+        Some(stored) => stored.clone(),
+        None => {
+            let environment =
+                input.environment.as_deref().map(|name| catalog.environment(name)).transpose()?;
+            facts::known(input, environment.as_ref())?
+        }
+    };
+    Ok(choice)
+}
+
+fn overrides(charts: &Value) -> Result<Layer, Error> {
+    match charts {
+        Value::Null => Ok(Layer::default()),
+        Value::Object(overrides) => Ok(Layer::from_map("Charts", overrides)?),
+        Value::String(text) => Ok(Layer::parse("Charts", text.as_bytes())?),
+        _ => Err(Error::permanent(
+            "Charts: give a map of release names, or one JSON or YAML text of such a map",
+        )),
+    }
+}
+
+/// Adds to `choice` what AWS knows of the references that lack a value, and returns the result.
+///
+/// Without `aws`, credentials are loaded only if an output needs them.
+pub(crate) async fn look_up(
+    catalog: &Catalog,
+    choice: &mut Choice,
+    aws: Option<Aws>,
+    cluster: Option<&str>,
+) -> Result<Resolved, Error> {
+    let (mut reader, mut asked) = (aws.map(|aws| facts::Reader::new(aws, cluster)), BTreeSet::new());
+    // One value may be part of another reference, or stand before it in a string.
+    loop {
+        let (resolved, known) = (catalog.resolve(choice)?, choice.facts.len());
+        for Unresolved { reference, optional, error, .. } in &resolved.unresolved {
+            let Some(reference) = reference.as_ref().filter(|it| asked.insert(((*it).clone(), *optional)))
+            else {
+                continue;
+            };
+            let read = async {
+                if reader.is_none() && matches!(reference, Reference::Output { .. }) {
+                    reader = Some(facts::Reader::new(Aws::load(None, None).await?, cluster));
+                }
+                let Some(reader) = &mut reader else { return Ok(None) };
+                reader.read(reference, *optional).await
+            };
+            let line = error.line().map(|line| format!(":{line}")).unwrap_or_default();
+            let about = |cause: Error| cause.about(format_args!("{}{line}: (({reference}))", error.file()));
+            choice
+                .facts
+                .extend(Box::pin(read).await.map_err(about)?.map(|value| (reference.to_string(), value)));
+        }
+        if choice.facts.len() == known {
+            return Ok(resolved);
+        }
+    }
+}
+
+/// Fails for a reference that is wrong, or a variable with no value. Returns the errors for the outputs that have not
+/// been read, which stop a run but not a check.
+pub(crate) fn unread_outputs(resolved: &Resolved) -> Result<Vec<Error>, Error> {
+    let required = resolved.unresolved.iter().filter(|unresolved| !unresolved.optional);
+    let sort = |unresolved: &Unresolved| match unresolved.reference {
+        Some(Reference::Output { .. }) => Ok(unresolved.error.clone().into()),
+        _ => Err(unresolved.error.clone().into()),
+    };
+    required.map(sort).collect()
+}
+
+/// For a run that does not know its cluster's name: a warning if the entry's values have one, and otherwise an error.
+pub(crate) fn without_cluster_name(entry: &Entry) -> Option<Result<String, Error>> {
+    let (first, rest) = entry.cluster_name_value.split_first()?;
+    let value =
+        entry.values.get(first).and_then(|value| rest.iter().try_fold(value, |value, key| value.get(key)));
+    let (name, path) = (&entry.name, entry.cluster_name_value.join("."));
+    Some(match value.filter(|value| !value.is_null() && *value != "") {
+        Some(_) => {
+            Ok(format!("{name}.cluster_name_value: without --cluster NAME, `{path}` stays as in its values"))
+        }
+        None => Err(Error::permanent(format!(
+            "{name}.cluster_name_value: `{path}` needs the cluster's name; pass --cluster NAME"
+        ))),
+    })
+}
