@@ -29,6 +29,9 @@ import sys, yaml
 objects = [found for found in yaml.safe_load_all(sys.stdin) if found]
 for found in objects:
     found["metadata"]["labels"] = {{"team": "shop", **{labels}}}
+    # As Kustomize does.
+    if not found["metadata"].get("annotations"):
+        found["metadata"].pop("annotations", None)
     if found["kind"] == "Deployment":
         containers = found["spec"]["template"]["spec"]["containers"]
         containers[0]["image"] = "mirror.example.test/app:1"
@@ -152,6 +155,7 @@ def test_values_and_charts_of_both_helms_in_two_namespaces(site, helm, helm3, ku
 
 def test_a_post_rendered_release_keeps_its_changes(site, any_helm):
     maps = config_map("dropped"), config_map("renamed"), config_map("one"), config_map("two")
+    maps[-1]["metadata"]["annotations"] = None
     chart = site.chart(GENERATED, deployment("web"), hook(config_map("note"), "pre-upgrade"), *maps)
     flag, env = site.post_renderer(any_helm)
     site.install(any_helm, "web", chart, flag, "--wait", env=env)

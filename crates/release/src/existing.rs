@@ -10,9 +10,9 @@ use jiff::Timestamp;
 
 use crate::record::Record;
 use crate::render::{self, Lookups};
-use crate::same_release::renders_alike;
+use crate::same_release::{objects, renders_alike};
 use crate::store::{self, Store};
-use crate::{CrdPolicy, Error, ReleaseId, ReleaseSpec, Revision, Status, apply, manifest};
+use crate::{CrdPolicy, Error, ReleaseId, ReleaseSpec, Revision, Status, apply};
 
 /// A release's last revision that succeeded. It has no `Debug`, because values may be secret.
 #[non_exhaustive]
@@ -158,15 +158,6 @@ impl Existing {
         };
         Ok(Rerender::Other([objects(&first)?, objects(&second)?]))
     }
-}
-
-fn objects(record: &Record) -> Result<Vec<Object>, Error> {
-    let hooks = record.hooks.iter().filter(|hook| hook.events != ["test"]).map(|hook| &hook.manifest);
-    let mut objects = Vec::new();
-    for text in [&record.manifest].into_iter().chain(hooks) {
-        objects.extend(manifest::parse(&manifest::trimmed(text), "the manifest")?);
-    }
-    Ok(objects)
 }
 
 fn decoded(base64: &str) -> Vec<u8> {

@@ -76,13 +76,25 @@ fn templates(record: &Record) -> BTreeMap<&str, &str> {
     record.chart_files("templates").collect()
 }
 
-/// Every object of a record by its reference, except test hooks, whose names are often random.
-fn documents(record: &Record) -> Result<Value, Error> {
+/// Every object of a record, except test hooks, whose names are often random.
+pub fn objects(record: &Record) -> Result<Vec<Object>, Error> {
     let hooks = record.hooks.iter().filter(|hook| hook.events != ["test"]).map(|hook| &hook.manifest);
     let mut objects: Vec<Object> = Vec::new();
     for text in hooks.chain([&record.manifest]) {
         objects.extend(manifest::parse(&manifest::trimmed(text), "the manifest")?);
     }
+    // Kustomize, the usual post-renderer, drops empty annotations. They mean nothing, as the release adds its own.
+    for object in &mut objects {
+        if object["metadata"]["annotations"].as_object().is_none_or(|all| all.is_empty()) {
+            object.remove(&["metadata", "annotations"]);
+        }
+    }
+    Ok(objects)
+}
+
+/// Those objects, by reference.
+fn documents(record: &Record) -> Result<Value, Error> {
+    let mut objects = objects(record)?;
     objects.sort_by_cached_key(Object::reference);
     Ok(objects.into_iter().map(Object::into_value).collect())
 }

@@ -27,8 +27,18 @@ const SECRET_ENDINGS: [&str; 18] = [
     "tlskey",
 ];
 /// Words in a key which show that it names a Secret or a part of one.
-const NAMING_WORDS: [&str; 7] =
-    ["existing", "pullsecret", "tlssecret", "fromsecret", "certsecret", "secretref", "keyref"];
+const NAMING_WORDS: [&str; 10] = [
+    "existing",
+    "pullsecret",
+    "tlssecret",
+    "fromsecret",
+    "certsecret",
+    "certssecret",
+    "passwordsecret",
+    "tokensecret",
+    "secretref",
+    "keyref",
+];
 const REFERENCES: [&str; 3] = ["((ssm:", "((secretsmanager:", "((output:"];
 
 static SECRET_TEXTS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {

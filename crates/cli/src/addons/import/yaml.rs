@@ -30,7 +30,10 @@ const MAX_FLOW_LIST: usize = 80;
 
 /// The project's charts.yaml.
 pub fn catalog(project: &Project) -> Result<String> {
-    let mut text = HEADER.to_owned() + &fields(&project.settings, 0)?;
+    let mut text = HEADER.to_owned();
+    if !project.settings.0.is_empty() {
+        text += &format!("\n{}", fields(&project.settings, 0)?);
+    }
     text += if project.entries.is_empty() { "\ncharts: {}\n" } else { "\ncharts:\n" };
     text += &project.entries.iter().map(|item| entry(item, 2)).collect::<Result<Vec<_>>>()?.join("\n");
     for (index, environment) in project.environments.iter().enumerate() {

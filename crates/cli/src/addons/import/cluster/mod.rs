@@ -44,6 +44,9 @@ pub struct Args {
 pub async fn read(args: &Args, global: &Global) -> Result<Project> {
     let cluster = args.kubeconfig.connect().await?;
     let mut project = Project::default();
+    project.settings.set("restart_on_role_change", json!([])).comment = Some(
+        "Without this, a run restarts some of AWS's own workloads if their pods lack their IAM role.".into(),
+    );
     let mut releases = releases(&cluster, args, &mut project).await?;
     // Records show no dependencies, but this order worked once.
     releases.sort_by_key(|(_, release)| release.first_deployed);

@@ -12,29 +12,28 @@ use super::{Import, some};
 use crate::addons::import::project::{File, Note};
 use crate::addons::import::{secrets, yaml};
 
-/// Returns the patched render, or `None` if that still differs from the stored manifest.
-pub(super) async fn write(
-    from: &Reproduction,
-    cause: &str,
-    import: &mut Import<'_>,
-) -> Result<Option<Reproduction>> {
-    let Difference { changed, removed, added } = &from.difference;
+/// Returns whether a run would now make no revision, or `None` if some objects still differ.
+pub(super) async fn write(from: &Reproduction, cause: &str, import: &mut Import<'_>) -> Result<Option<bool>> {
     let mut patches = patches(&from.difference, import);
     let patched = match try_out(from, &patches, import).await {
         Err(error @ Error::Cluster(_)) => return Err(error.into()),
-        tried => tried.ok().filter(|tried| tried.difference.size() == added.len()),
+        tried => tried.ok().filter(|tried| tried.is_closer_than(from)),
     };
-
-    let objects = some(changed.iter().map(|(object, _)| object).chain(removed).map(shown));
-    if patched.is_none() {
+    let altered = |difference: &Difference| {
+        some(difference.changed.iter().map(|(object, _)| object).chain(&difference.removed).map(shown))
+    };
+    let left = altered(&patched.as_ref().unwrap_or(from).difference);
+    if !left.is_empty() {
         import.warn(format!(
-            "THE FIRST RUN WILL CHANGE {objects}. The deployed manifest is not what the chart renders ({cause}), and \
+            "THE FIRST RUN WILL CHANGE {left}. The deployed manifest is not what the chart renders ({cause}), and \
              no patch was found that reproduces it. Read the plan, and write `patches` for what must stay"
         ));
-    } else if !patches.is_empty() {
+    }
+    if patched.is_some() {
         import.warn(format!(
-            "the deployed manifest is not what the chart renders: {cause}. `patches` now reproduce {objects}; \
-             review them, as they win over values"
+            "the deployed manifest is not what the chart renders: {cause}. `patches` now reproduce {}; review them, \
+             as they win over values",
+            altered(&from.difference)
         ));
         for (index, patch) in patches.iter_mut().enumerate() {
             if patch["target"]["kind"] == "Secret" && writes_data(&patch["patch"]) {
@@ -45,8 +44,8 @@ pub(super) async fn write(
         }
         import.entry.fields.set("patches", patches).comment = Some(format!("As it was deployed: {cause}."));
     }
-    write_added(added, import)?;
-    Ok(patched)
+    write_added(&from.difference.added, import)?;
+    Ok(left.is_empty().then(|| patched.is_some_and(|patched| patched.is_same)))
 }
 
 async fn try_out(from: &Reproduction, patches: &[Value], import: &Import<'_>) -> Result<Reproduction, Error> {

@@ -100,15 +100,14 @@ impl Reproduction {
             false => "a post-renderer changed it, or the chart now finds a different cluster",
         };
         let is_same = match self.difference.is_empty() {
-            true => self.is_same,
-            false => match patches::write(&self, cause, import).await? {
-                Some(patched) => patched.is_same,
-                None => return Ok(()),
-            },
+            true => Some(self.is_same),
+            false => patches::write(&self, cause, import).await?,
         };
-        if !is_same {
-            import
-                .warn("the first run makes a revision with the same objects, which runs any upgrade hooks and generates any random values anew");
+        if is_same == Some(false) {
+            import.warn(
+                "the first run makes a revision with the same objects, which runs any upgrade hooks and generates \
+                 any random values anew",
+            );
         }
         Ok(())
     }
