@@ -179,6 +179,23 @@ def test_what_kubectl_and_helm_made_is_taken_over_and_dropped_fields_go(
     assert [live["data"] for live in after] == [{"a": "1"}, {"colour": "blue"}]
 
 
+def test_a_charts_patches_and_images_make_a_revision_when_they_change(resource, kube, namespace, chart):
+    def patched(patch, name="app"):
+        patches = [{"target": {"kind": "ConfigMap", "name": name}, "patch": patch, "optional": False}]
+        return chart({"image": "web:1"}, Patches=patches, Images="[{name: web, newTag: '2'}]")
+
+    release = resource("Custom::HelmChart")
+    assert release.create(patched("data: {colour: red}"))["Data"]["Revision"] == "1"
+    assert kube.get("Deployment", "app", namespace)["spec"]["template"]["spec"]["containers"][0]["image"] == "web:2"
+    assert release.update(patched({"data": {"colour": "red"}}))["Data"]["Revision"] == "1"
+    release.update(patched("data: {colour: green}", "other"), fails="matches no rendered object")
+    release.update(patched({"immutable": True}), fails="Patches, item 1: `patch` must be text")
+    assert kube.get("ConfigMap", "app", namespace)["data"] == {"colour": "red"}
+    assert release.update(patched("data: {colour: green}"))["Data"]["Revision"] == "2"
+    assert kube.get("ConfigMap", "app", namespace)["data"] == {"colour": "green"}
+    release.delete()
+
+
 def test_skip_validation_drops_unknown_fields_and_the_text_false_is_false(resource, kube, namespace):
     odd = {**config_map("odd", namespace), "colour": "red"}
     resource(MANIFEST).create(manifest(odd, SkipValidation=False), fails="colour")

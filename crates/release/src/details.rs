@@ -11,7 +11,8 @@ use crate::{Error, ReleaseId, Revision};
 pub struct Details {
     /// What a list shows of it.
     pub summary: Revision,
-    /// Helm's release record, with such keys as `info`, `chart`, `config`, `manifest` and `hooks`.
+    /// Helm's release record, with such keys as `info`, `chart`, `config`, `manifest` and `hooks`. A patched
+    /// revision also has `gco_patched: true`.
     pub record: Value,
     /// What its secret references resolved to.
     pub secrets: Vec<String>,
@@ -45,7 +46,7 @@ fn whole(Stored { head, record }: Stored) -> Details {
     let secrets = record.secrets.clone();
     let mut record = json!(record);
     if let Some(fields) = record.as_object_mut() {
-        fields.retain(|key, _| !key.starts_with("gco_"));
+        fields.retain(|key, _| !key.starts_with("gco_") || key == "gco_patched");
     }
     Details { summary, record, secrets }
 }

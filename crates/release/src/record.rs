@@ -45,6 +45,9 @@ pub struct Record {
     /// The texts within `config` that came from secret references. Helm ignores the field.
     #[serde(rename = "gco_secrets", skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
+    /// Whether patches were applied after rendering. Helm ignores the field.
+    #[serde(rename = "gco_patched", skip_serializing_if = "std::ops::Not::not")]
+    pub patched: bool,
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
 }

@@ -162,6 +162,7 @@ pub async fn render(
             chart: gco_chart::record(&spec.chart, &spec.values)?,
             config: gco_chart::values::as_go_writes(&spec.values),
             secrets,
+            patched: spec.chart.is_patched(),
             manifest,
             hooks: hooks.into_iter().map(Hook::from).collect(),
             ..Record::default()

@@ -1,5 +1,6 @@
 //! A Helm release.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use gco_cfn::{Attributes, Direction};
@@ -9,6 +10,7 @@ use gco_source::{Access, ChartSource, Credentials, Fetcher};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::chart_patches::{images, patches};
 use crate::context::Context;
 use crate::handover::{self, Origin};
 use crate::kind::{Kind, Resumable};
@@ -25,6 +27,8 @@ pub struct HelmChart {
     #[serde(rename = "ChartAssetURL")]
     chart_asset_url: Option<String>,
     values: Option<Value>,
+    patches: Option<Value>,
+    images: Option<Value>,
     wait: Option<bool>,
     wait_for_jobs: Option<bool>,
     atomic: Option<bool>,
@@ -56,7 +60,7 @@ impl Kind for HelmChart {
     const PROPERTIES: &'static [&'static str] = &[
         "Release", "Namespace", "Chart", "Repository", "Version", "ChartAssetURL", "Values", "Wait", "WaitForJobs",
         "Atomic", "SkipCrds", "UpgradeCrds", "CreateNamespace", "Overwrite", "TakeOwnership", "Username", "Password",
-        "CaCertificate", "Digest",
+        "CaCertificate", "Digest", "Patches", "Images",
     ];
     type SavedState = SavedState;
 
@@ -69,6 +73,8 @@ impl Kind for HelmChart {
         if self.skip_crds == Some(true) && self.upgrade_crds == Some(true) {
             return Err(Failure::permanent("SkipCrds and UpgradeCrds exclude each other"));
         }
+        patches(self.patches.as_ref())?;
+        images(self.images.as_ref())?;
         Ok(json!([self.values()?, self.username, self.password]))
     }
 
@@ -90,9 +96,13 @@ impl Kind for HelmChart {
         let source = self.source(saved.version.as_deref())?.with_access(self.access(context).await?);
         let fetcher = Fetcher::new(Some(context.aws.clone()), std::env::var("CHART_MIRROR").ok().as_deref())?;
         // The fetcher has retried already. Fail now, so that a wrong address does not hold the stack for an hour.
-        let chart = fetcher.chart(&source).await.map_err(Failure::permanent)?;
+        let mut chart = fetcher.chart(&source).await.map_err(Failure::permanent)?;
         saved.version =
             source.is_floating().then(|| chart.metadata().version.clone()).or(saved.version.take());
+        let (patches, images) = (patches(self.patches.as_ref())?, images(self.images.as_ref())?);
+        if !(patches.is_empty() && images.is_empty()) {
+            chart = Arc::new(Arc::unwrap_or_clone(chart).with_patches(patches, images));
+        }
         let values = gco_chart::values::from_json_value(context.resolve(self.values()?).await?)
             .map_err(Failure::permanent)?;
         let current = gco_release::current(&context.cluster, &self.release_id()).await?;

@@ -1,6 +1,7 @@
 //! The four resources of CDK's kubectl provider, under CDK's type names and under short ones.
 
 mod chart;
+mod chart_patches;
 mod context;
 mod handover;
 mod jsonpath;

@@ -136,7 +136,8 @@ impl Merger<'_> {
         }
     }
 
-    /// The patch's items come first, in its order. In a list with several keys, those that exist keep their places.
+    /// The patch's items come first, in its order. Where items have a second key, those that exist keep their
+    /// places, as in Kustomize.
     fn keyed_list(
         &mut self,
         old: Vec<Value>,
@@ -145,6 +146,8 @@ impl Merger<'_> {
         shape: Shape,
     ) -> Result<Vec<Value>, Error> {
         let key = keys[0];
+        let has_second_key = |item: &Value| keys[1..].iter().any(|key| !item[*key].is_null());
+        let keeps_places = old.iter().chain(patch.iter().copied()).any(has_second_key);
         // Each item with its first key and its rank. One that was merged or deleted is left with the highest rank.
         let ranked = old.into_iter().zip(patch.len()..);
         let mut list: Vec<_> = ranked.map(|(item, rank)| (text(&item[key]), item, rank)).collect();
@@ -175,7 +178,7 @@ impl Merger<'_> {
             let mut current = (Value::Null, position);
             for at in same {
                 let (_, item, rank) = std::mem::take(&mut list[at]);
-                current = (item, if keys.len() == 1 { position } else { rank });
+                current = (item, if keeps_places { rank } else { position });
                 list[at].2 = usize::MAX;
             }
             list.extend(self.value(current.0, new, shape)?.map(|item| (name, item, current.1)));

@@ -107,6 +107,7 @@ fn documents(patch: Option<Value>) -> Result<Vec<Value>, String> {
 }
 
 /// Makes whole numbers integers, as reading text does, so that the parsed form of a patch equals its text.
+/// Refuses what no patch may hold.
 fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
     if depth > gco_yaml::MAX_DEPTH {
         return Err(format!("`patch` nests deeper than the limit of {} levels", gco_yaml::MAX_DEPTH));
@@ -114,6 +115,12 @@ fn normalise(value: &mut Value, depth: usize) -> Result<(), String> {
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(|item| normalise(item, depth + 1))?,
         Value::Object(map) => map.values_mut().try_for_each(|item| normalise(item, depth + 1))?,
+        // Left as it is, it would become the password.
+        Value::String(text) if text.contains("((secretsmanager:") || text.contains("((ssm:") => {
+            return Err("`patch` holds a secret reference, which works only in values; pass it as a value, \
+                        or have the patch name a Secret"
+                .into());
+        }
         Value::Number(number) if number.is_f64() => {
             if let Some(whole) = number.as_f64().filter(|float| *float == (*float as i64) as f64) {
                 *value = (whole as i64).into();

@@ -3,6 +3,7 @@
 mod fuzz;
 #[path = "../../../../tests/fuzz/mutation.rs"]
 mod mutation;
+mod patches;
 
 use std::io::{Cursor, Write};
 use std::path::Path;

@@ -81,7 +81,9 @@ const FLAGS: &[(&str, &str, Answer)] = &[
     (
         RENDER,
         "--post-renderer= --post-renderer-args=",
-        Refuse("gco starts no other program; use `gco helm template` and pipe its output to yours"),
+        Refuse(
+            "gco starts no other program; use --patches FILE, which takes the patches and images of a kustomization.yaml",
+        ),
     ),
     (
         "rollback",

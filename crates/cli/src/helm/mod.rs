@@ -9,6 +9,7 @@ mod left_out;
 mod lint;
 mod list;
 mod package;
+mod patches;
 mod repo;
 pub mod repositories;
 mod reuse;

@@ -1,4 +1,4 @@
-//! What an upgrade does with the values of the revision before it.
+//! What an upgrade does with the values and patches of the revision before it.
 
 use std::sync::Arc;
 
@@ -26,23 +26,35 @@ pub struct ReuseArgs {
 }
 
 impl ReuseArgs {
-    /// If a flag asks for that, adds the earlier values to `spec`, and their secrets to `cluster`. With no flag, returns
-    /// a warning about the values that are dropped.
-    pub async fn apply(&self, cluster: &mut Cluster, spec: &mut ReleaseSpec) -> Result<Option<String>> {
-        if self.reset_values {
-            return Ok(None);
-        }
-        let reuses = self.reuse_values || self.reset_then_reuse_values;
+    /// If a flag asks for that, adds the earlier values to `spec`, and their secrets to `cluster`. Returns warnings
+    /// about the values and patches that are dropped, unless a flag says what they should be.
+    pub async fn apply(
+        &self,
+        cluster: &mut Cluster,
+        spec: &mut ReleaseSpec,
+        names_patches: bool,
+    ) -> Result<Vec<String>> {
+        let reuses = !self.reset_values && (self.reuse_values || self.reset_then_reuse_values);
         let mut earlier = match gco_release::baseline(cluster, &spec.id).await {
             Ok(Some(earlier)) => earlier,
             Err(error) if reuses => return Err(error.into()),
             // A warning is not worth failing for. If the upgrade needs that record, it will say so.
-            Ok(None) | Err(_) => return Ok(None),
+            Ok(None) | Err(_) => return Ok(Vec::new()),
         };
+        let (revision, mut warnings) = (earlier.summary.revision, Vec::new());
+        if earlier.record["gco_patched"] == true && !names_patches {
+            warnings.push(format!(
+                "this upgrade drops the patches that revision {revision} had; pass them again with --patches"
+            ));
+        }
+        if self.reset_values {
+            return Ok(warnings);
+        }
         // Every stored number becomes a float, as it does for Helm.
         let config = values::from_json_value(earlier.record["config"].take())?;
         if !reuses {
-            return Ok(warning(earlier.summary.revision, &config, &spec.values));
+            warnings.extend(warning(revision, &config, &spec.values));
+            return Ok(warnings);
         }
         spec.values = values::reuse(&spec.values, &config)?;
         *cluster = cluster.with_secrets(earlier.secrets);
@@ -53,7 +65,7 @@ impl ReuseArgs {
                 spec.chart = Arc::new(chart);
             }
         }
-        Ok(None)
+        Ok(warnings)
     }
 }
 

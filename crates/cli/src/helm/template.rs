@@ -9,6 +9,7 @@ use gco_release::{CrdPolicy, ReleaseId, ReleaseSpec};
 
 use super::context::{Context, given};
 use super::files;
+use super::patches::PatchArgs;
 use super::source::ChartArgs;
 use super::values::ValueArgs;
 use crate::output;
@@ -63,6 +64,8 @@ pub struct Args {
     #[command(flatten)]
     values: ValueArgs,
     #[command(flatten)]
+    patches: PatchArgs,
+    #[command(flatten)]
     source: ChartArgs,
 }
 
@@ -71,12 +74,13 @@ pub fn run(args: Args, context: &Context) -> Result<()> {
     capabilities.api_versions.extend_from_slice(&args.api_versions);
 
     let id = ReleaseId::new(&args.name, context.offline_namespace());
-    let values = args.values.load()?;
+    let (values, patches) = (args.values.load()?, args.patches.load()?);
+    let chart = patches.onto(args.source.load(&args.chart, args.dependency_update, context)?);
     let spec = ReleaseSpec {
         // `helm template` does not show templates the kinds of the chart's own crds/.
         crds: CrdPolicy::Skip,
         skip_schema_validation: args.skip_schema_validation,
-        ..ReleaseSpec::new(id, args.source.load(&args.chart, args.dependency_update, context)?, values)
+        ..ReleaseSpec::new(id, chart, values)
     };
     let rendered = gco_release::render_offline(&spec, capabilities, args.is_upgrade)?;
     rendered.warnings.iter().for_each(output::warn);

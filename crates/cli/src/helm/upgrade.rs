@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::flags::{RolloutArgs, finish, release_in};
+use super::patches::PatchArgs;
 use super::reuse::ReuseArgs;
 use super::source::ChartArgs;
 use super::status;
@@ -65,6 +66,8 @@ pub struct Args {
     rollout: RolloutArgs,
     #[command(flatten)]
     values: ValueArgs,
+    #[command(flatten)]
+    patches: PatchArgs,
     #[command(flatten)]
     source: ChartArgs,
 }
@@ -127,7 +130,8 @@ pub async fn rollback(args: RollbackArgs, context: &Context<'_>) -> Result<()> {
         rollout: args.rollout.rollout(),
     };
     let outcome = finish(gco_release::rollback(&cluster, &spec, args.rollout.waiting.deadline())).await?;
-    report(&cluster, Outcome { notes: String::new(), ..outcome }, None, &Redactor::default(), context).await
+    report(&cluster, Outcome { notes: String::new(), ..outcome }, Vec::new(), &Redactor::default(), context)
+        .await
 }
 
 fn deploy(
@@ -137,8 +141,8 @@ fn deploy(
     context: &Context,
 ) -> Result<()> {
     let global = context.global;
-    let mut values = args.values.load()?;
-    let chart = args.source.load(&args.chart, args.dependency_update, context)?;
+    let (mut values, patches) = (args.values.load()?, args.patches.load()?);
+    let chart = patches.onto(args.source.load(&args.chart, args.dependency_update, context)?);
     runtime::block_on(async {
         let cluster = context.connect().await?;
         let id = release_in(&cluster, &args.name);
@@ -160,8 +164,8 @@ fn deploy(
         };
         // After the references, so that a stored value is never taken for one.
         let dropped = match reuse {
-            Some(reuse) => reuse.apply(&mut cluster, &mut spec).await?,
-            None => None,
+            Some(reuse) => reuse.apply(&mut cluster, &mut spec, args.patches.are_given()).await?,
+            None => Vec::new(),
         };
         let redactor = Redactor::from_iter(cluster.secrets());
         let redacted = |error: anyhow::Error| anyhow!(redactor.redact(&error.to_string()));
@@ -215,11 +219,11 @@ async fn resolve_references(values: &mut Values, global: &Global) -> Result<Reda
     Ok(redactor)
 }
 
-/// `said` is a warning that was printed already.
+/// `said` are the warnings that were printed already.
 async fn report(
     cluster: &Cluster,
     outcome: Outcome,
-    said: Option<String>,
+    said: Vec<String>,
     redactor: &Redactor,
     context: &Context<'_>,
 ) -> Result<()> {
