@@ -89,6 +89,10 @@ Parameters:
     Default: 10m
     Description: How long each group of objects, and the load balancer, may take to go.
 
+Conditions:
+  HasEnvironment: !Not [!Equals [!Ref Environment, ""]]
+  HasVariables: !Not [!Equals [!Ref Variables, ""]]
+
 # Created in this order and deleted in reverse, so that even a failed create is torn down.
 # Importing the tokens keeps the provider's roles and access entries alive until this stack has gone.
 Resources:
@@ -130,8 +134,8 @@ Resources:
       RegistryRegion: !Ref RegistryRegion
       DeploymentTimestamp: !Ref DeploymentTimestamp
       Bundle: !Ref Bundle
-      Environment: !Ref Environment
-      Variables: !Ref Variables
+      Environment: !If [HasEnvironment, !Ref Environment, !Ref AWS::NoValue]
+      Variables: !If [HasVariables, !Ref Variables, !Ref AWS::NoValue]
       EnabledCharts: !Ref EnabledCharts
       Charts: !Ref Charts
       ImageReplacements: !Ref ImageReplacements

@@ -12,7 +12,7 @@ from bed import paths
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 WALK_THROUGH = "getting-started"
 
-# Shell and JavaScript blocks that tests/e2e/test_examples.py runs: the page, and text that the block contains.
+# Blocks that tests/e2e/test_examples.py or the page's own tests run: the page, and text that the block contains.
 RUN = {
     "local install": ("README", "gco addons install --local"),
     "local plan": ("migrating", "gco addons plan --local"),
@@ -20,6 +20,9 @@ RUN = {
     "own deploy": ("deploying", "export ADDONS_PARAMS"),
     "tarball": ("deploying", "tar xzf"),
     "quoting": ("deploying", "Charts='"),
+    "team catalog": ("environments", "extends: staging"),
+    "team commands": ("environments", "--all-envs"),
+    "team stack": ("environments", "WebRole.Arn"),
     "helm script": ("helm-cli", "gco helm dependency build"),
     "named repository": ("sources", "gco helm repo add"),
     "cdk import": ("kubectl-provider", "fromKubectlProviderAttributes"),

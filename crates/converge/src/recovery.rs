@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use gco_catalog::RESERVED_NAMES;
 use gco_k8s::{Census, Object};
 use gco_release::{ReleaseId, Status};
 
@@ -28,7 +29,7 @@ pub(crate) async fn rebuild_state(engine: &Engine, state: &mut State, was_there:
     for release in labelled.iter().filter(|release| release.status != Status::Uninstalled) {
         tracing::warn!(release = release.name, "the project's state is lost; recording this release again");
         let id = ReleaseId::new(&release.name, &release.namespace);
-        let is_taken = state.releases.contains_key(&id.name);
+        let is_taken = state.releases.contains_key(&id.name) || RESERVED_NAMES.contains(&id.name.as_str());
         let key = if is_taken { installed::moved_key(&id) } else { id.name.clone() };
         state
             .releases

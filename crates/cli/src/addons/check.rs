@@ -104,7 +104,8 @@ fn all_environments(loaded: &Loaded, args: &Args, global: &Global) -> Result<Exi
             // A base may leave variables to those that extend it. They are checked with all of its layers.
             Err(error) if is_base => {
                 let message = format!("incomplete by itself: {}", output::describe(&error));
-                (json!({"valid": true, "message": message}), paint(DIM, "incomplete by itself") + "\n")
+                let text = paint(DIM, wrap(&message, "", terminal::columns()).join("\n")) + "\n";
+                (json!({"valid": true, "message": message}), text)
             }
             Err(error) => {
                 let record = json!({"valid": false, "message": output::describe(&error)});

@@ -5,6 +5,7 @@ use std::time::Duration;
 use gco_aws::Aws;
 use gco_cfn::{Attributes, Call, Direction, Outcome, Request, RequestType, Resource};
 use gco_resume::clock;
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
@@ -202,6 +203,13 @@ impl Trigger {
         if input.bundle.is_none() {
             // Nobody has chosen the shipped catalog's charts, so none is installed unless it is named.
             input.enabled_charts.get_or_insert_default();
+        }
+        // If the update was refused, perhaps for an output that has gone, its rollback must not read outputs again.
+        if undoing
+            && let Ok(stored) = operator::stored_input(&self.aws, &input.deployment()).await
+            && json!(stored) == json!(input)
+        {
+            input = stored;
         }
         let desired = Desired::load(&self.aws, &input).await?;
         desired.warnings().iter().for_each(|warning| tracing::warn!(warning, "the input may have a mistake"));

@@ -1,0 +1,3 @@
+settings:
+  region: ((var:region))
+  logLevel: debug

@@ -1,0 +1,4 @@
+replicas: ((var:replicas))
+roleArn: ((var:web_role))
+settings:
+  host: web.((var:domain))
