@@ -54,7 +54,8 @@ def write(addons: Addons, project: Project) -> None:
     charts = {THEIR_RELEASE.name: {"chart": "./unused", "namespace": THEIR_RELEASE.namespace, "enabled": False}}
     files = {"unused/Chart.yaml": "{apiVersion: v2, name: unused, version: 1.0.0}"}
     for key, entry in project.entries.items():
-        charts[key] = {
+        charts[project.keys.get(key, key)] = {
+            "release": key,
             "chart": f"./{entry.chart}",
             "namespace": entry.namespace,
             "enabled": entry.enabled,

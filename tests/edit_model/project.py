@@ -53,6 +53,8 @@ class Project:
     parallel: bool
     entries: dict[str, Entry] = field(default_factory=dict)
     manifests: dict[str, list[Ref]] = field(default_factory=lambda: {name: [] for name in PASSES})
+    # The catalog's key for each release whose key is not its name.
+    keys: dict[str, str] = field(default_factory=dict)
 
     @property
     def enabled(self) -> dict[str, Entry]:

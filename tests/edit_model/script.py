@@ -43,6 +43,17 @@ class Script:
         for _ in range(dice.randint(3, 4)):
             self.steps.append(self._disturbed(self._next()))
         self.steps.append(self._disturbed(Step("tear down", None)))
+        if seed % 2:
+            self._shuffle_keys()
+
+    def _shuffle_keys(self) -> None:
+        """Each edit also deals the keys out anew, which must change nothing. A rollback shares its project."""
+        for step in self.steps:
+            if step.project and not step.rollback:
+                names = list(step.project.entries)
+                keys = self._dice.sample([*names, "key1", "key2"], len(names))
+                step.project.keys = dict(zip(names, keys, strict=True))
+                step.edit += f"; keys {step.project.keys}"
 
     def _first(self) -> Step:
         dice, project = self._dice, Project(parallel=self._dice.random() < 0.5)

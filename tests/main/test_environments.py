@@ -124,9 +124,17 @@ environments:
     found = folder.values(catalog, "--env=one", "--var=count=5", "--var=debug=False", "--var=zones=[b, c]")
     del found["dropped"], found["flags"]
     assert found == {
-        **{"count": 5, "debug": False, "tag": "1.10", "zones": ["b", "c"], "host": "web.env"},
-        **{"cluster_name": "c1", "region": "cn-north-1", "partition": "aws-cn", "environment": "one"},
-        **{"text": "((var:count))", "big": {"cpu": 1, "memory": 2}},
+        "count": 5,
+        "debug": False,
+        "tag": "1.10",
+        "zones": ["b", "c"],
+        "host": "web.env",
+        "cluster_name": "c1",
+        "region": "cn-north-1",
+        "partition": "aws-cn",
+        "environment": "one",
+        "text": "((var:count))",
+        "big": {"cpu": 1, "memory": 2},
     }
 
 

@@ -107,6 +107,9 @@ impl Bundle {
             if !self.catalog.attached.files.contains_key(&key) {
                 let bytes = read_file(&root.join(mention.path.replace('\\', "/")));
                 let bytes = bytes.map_err(|error| mention.error(error))?;
+                if bytes.trim_ascii().is_empty() {
+                    self.warnings.push(mention.error(format_args!("{} is empty", mention.path)).to_string());
+                }
                 self.catalog.attached.files.insert(key.clone(), bytes.as_slice().into());
                 self.files.add(key, bytes)?;
             }
