@@ -35,7 +35,9 @@ class Scenario:
 
     @property
     def entries(self) -> dict[str, dict]:
-        return yaml.safe_load((self.catalog / "charts.yaml").read_text())["charts"]
+        """Without the optional variables, as a local run has them."""
+        lines = (self.catalog / "charts.yaml").read_text().splitlines()
+        return yaml.safe_load("\n".join(line for line in lines if not line.endswith("?))")))["charts"]
 
 
 SAMPLE = Scenario(SAMPLES, scaled="web", dropped="dashboard", replacements={"{{MAX_PODS}}": "20"})

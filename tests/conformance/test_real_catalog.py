@@ -3,6 +3,7 @@
 from bed import lifecycle
 from bed.audit import AuditLog
 from bed.aws import Aws
+from bed.kube import Kube
 from bed.provider import Provider
 from bed.scenario import REAL, Deployment
 from bed.stacks import Stacks
@@ -23,6 +24,10 @@ def test_the_real_catalog_converges_rests_updates_and_goes(chart_corpus):
         deployment.create()
         assert [release["status"] for release in deployment.releases()] == ["deployed"] * 13
         assert len(audit.writes()) > 300
+        controller = Kube(bed).get("Deployment", "aws-load-balancer-controller", "kube-system")
+        vpc = Aws(bed).client("eks").describe_cluster(name=bed.cluster_name)["cluster"]["resourcesVpcConfig"]["vpcId"]
+        flags = {f"--cluster-name={bed.cluster_name}", f"--aws-region={bed.region}", f"--aws-vpc-id={vpc}"}
+        assert flags <= set(controller["spec"]["template"]["spec"]["containers"][0]["args"])
 
         mark = audit.mark()
         deployment.repeat()
