@@ -43,6 +43,7 @@ LISTED = {
     (WALK_THROUGH, "make demo KEEP=1"): "starts a test bed",
     (WALK_THROUGH, "make tools build"): "builds what the tests run",
     ("import", "-A --repo"): "names an example repository; tests/conformance/test_import_catalog.py runs the same",
+    ("import", "--helmfile"): "needs a helmfile; tests/e2e/test_import_helmfile.py runs the same on the example's",
     ("platform", "templates/platform.yaml"): "needs a release build and the AWS CLI; the platform's tests deploy it",
     ("platform", "port-forward"): "needs a running Grafana, and no container runs on the test bed",
     ("safety", "$ gco addons status"): "shows the output for a project that is not printed",

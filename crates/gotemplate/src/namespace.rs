@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::function::{CallResult, Signature};
 use crate::syntax::{self, Callee, Parsed, Source, Tree};
-use crate::{Args, Fault, Str, functions};
+use crate::{Args, Fault, Str, Value, functions};
 
 /// A function that the caller of this crate added, such as `lookup`.
 pub(crate) struct HostFunction<'host> {
@@ -19,9 +19,21 @@ pub(crate) struct HostFunction<'host> {
 pub(crate) struct Namespace<'host> {
     pub trees: FxHashMap<Str, Rc<Tree>>,
     pub host_functions: Vec<HostFunction<'host>>,
+    /// See [`Templates::strict`](crate::Templates::strict).
+    pub strict: bool,
+    pub watcher: Option<Box<Watcher<'host>>>,
 }
 
+type Watcher<'host> = dyn Fn(&'static str, &[Value]) + 'host;
+
 impl Namespace<'_> {
+    #[inline]
+    pub(crate) fn watch(&self, name: &'static str, arguments: &[Value]) {
+        if let Some(watcher) = &self.watcher {
+            watcher(name, arguments);
+        }
+    }
+
     /// Parses `text` without adding it to the name space. An error comes with its `file:line`.
     pub(crate) fn parse_source(&self, name: &str, text: Str) -> Result<Parsed, (String, Fault)> {
         let source = Rc::new(Source { name: name.to_owned(), text });

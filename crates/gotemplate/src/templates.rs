@@ -23,6 +23,31 @@ impl<'host> Templates<'host> {
         Self::default()
     }
 
+    /// An empty set that reads values as helmfile does: a missing key is an error, and `<no value>` stays in the
+    /// output.
+    pub fn strict() -> Self {
+        let mut templates = Self::default();
+        templates.namespace.strict = true;
+        templates
+    }
+
+    /// Shows `watcher` each function's name and arguments before the call, and each value whose truth is tested,
+    /// under the name `if`.
+    pub fn watch(&mut self, watcher: impl Fn(&'static str, &[Value]) + 'host) {
+        self.namespace.watcher = Some(Box::new(watcher));
+    }
+
+    /// Like [`add_function`](Self::add_function), for one that takes any number of further arguments.
+    pub fn add_variadic(
+        &mut self,
+        name: &'static str,
+        params: &'static [Param],
+        call: impl Fn(Args) -> Result<Value, Fault> + 'host,
+    ) {
+        let signature = Signature { name, params, rest: Some(Param::Any) };
+        self.namespace.host_functions.push(HostFunction { signature, call: Box::new(call) });
+    }
+
     /// Adds a function, or replaces one such as `lookup`, for the templates parsed from now on.
     pub fn add_function(
         &mut self,

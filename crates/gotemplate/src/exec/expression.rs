@@ -104,7 +104,11 @@ impl Executor<'_> {
             Value::Nil if !receiver.boxed => return Ok(Slot::default()),
             Value::Map(map) => {
                 let element = map.go_type().element;
-                Some(Slot::element(map.get(name).unwrap_or_else(|| element.zero()), element))
+                let value = map.get(name);
+                if value.is_none() && self.namespace.strict {
+                    return Err(frame.error(format!("map has no entry for key {:?}", text::lossy(name))));
+                }
+                Some(Slot::element(value.unwrap_or_else(|| element.zero()), element))
             }
             Value::Object(object) => {
                 let mut exported = object.fields().iter().filter(|field| field.is_exported());
@@ -146,6 +150,7 @@ impl Executor<'_> {
         let mut last = Value::Nil;
         for operand in inputs.operands {
             last = self.argument(frame, dot, operand, Param::Any)?;
+            self.namespace.watch("if", std::slice::from_ref(&last));
             if last.is_true() == decisive {
                 return Ok(last);
             }
@@ -165,6 +170,7 @@ impl Executor<'_> {
         let (place, base) = (inputs.place, self.arguments.len());
         self.push_arguments(frame, dot, signature, inputs)?;
         let values = &self.arguments[base..];
+        self.namespace.watch(signature.name, values);
         let result = call(Args { receiver, values }).and_then(|result| Ok(charge_call(values, result)?));
         self.arguments.truncate(base);
         result.map_err(|fault| failed_call(frame, place, signature, Trace::new(fault)))

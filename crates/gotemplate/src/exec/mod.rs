@@ -117,7 +117,7 @@ impl<'a> Executor<'a> {
     pub(crate) fn run(mut self, name: &[u8], dot: Value) -> Exec<Vec<u8>> {
         let tree = self.require(name)?;
         limits::with_stack(0, || self.template(&tree, dot))?;
-        Ok(nested::erase_no_value(&self.out)?.unwrap_or(self.out))
+        Ok(self.erase_no_value(&self.out)?.unwrap_or(self.out))
     }
 
     fn template(&mut self, tree: &Tree, dot: Value) -> Exec<()> {
@@ -173,6 +173,7 @@ impl<'a> Executor<'a> {
             Node::Conditional { sets_dot, branches, otherwise } => {
                 for Branch { pipeline, body } in branches {
                     let condition = Slot::from(self.pipeline(frame, dot, pipeline)?);
+                    self.namespace.watch("if", std::slice::from_ref(&condition.value));
                     if condition.value.is_true() {
                         return self.block(frame, if *sets_dot { &condition } else { dot }, body);
                     }

@@ -66,7 +66,7 @@ impl Executor<'_> {
             output = self.capture(&parsed.root, data)?;
             self.overlays.truncate(outer);
         }
-        Ok(erase_no_value(&output)?.map_or(output, Str::from).into())
+        Ok(self.erase_no_value(&output)?.map_or(output, Str::from).into())
     }
 
     fn parse_tpl(&mut self, source: &Str) -> Result<Rc<Parsed>, Fault> {
@@ -100,9 +100,12 @@ impl Executor<'_> {
         self.out.truncate(start);
         Ok(output)
     }
-}
 
-/// `None` if there is nothing to erase.
-pub(super) fn erase_no_value(output: &[u8]) -> Exec<Option<Vec<u8>>> {
-    text::replace(output, b"<no value>", b"").map_err(Trace::new)
+    /// `None` if there is nothing to erase.
+    pub(super) fn erase_no_value(&self, output: &[u8]) -> Exec<Option<Vec<u8>>> {
+        if self.namespace.strict {
+            return Ok(None);
+        }
+        text::replace(output, b"<no value>", b"").map_err(Trace::new)
+    }
 }

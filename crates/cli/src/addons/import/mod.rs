@@ -1,9 +1,9 @@
 //! `gco addons import`: a project from a cluster's Helm releases, or from a helmfile.
 //!
 //! A source returns a [`project::Project`] and writes nothing itself.
-#![allow(dead_code)]
 
 mod cluster;
+mod helmfile;
 mod project;
 mod secrets;
 mod write;
@@ -12,7 +12,7 @@ mod yaml;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use self::project::Project;
 use crate::{Global, runtime};
@@ -24,10 +24,13 @@ pub struct Args {
     /// The folder to write to; no file in it is replaced
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Read this helmfile instead of a cluster
+    /// Read this helmfile, or the output of `helmfile build`, instead of a cluster; - is standard input
     #[arg(long, value_name = "FILE")]
     #[arg(conflicts_with_all = ["namespace", "all_namespaces", "repo", "chart", "kubeconfig", "context"])]
     helmfile: Option<PathBuf>,
+    /// Only these of the helmfile's environments [default: all]
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',', requires = "helmfile")]
+    env: Vec<String>,
     #[command(flatten)]
     cluster: cluster::Args,
 }
@@ -41,7 +44,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 
 fn read(args: &Args, global: &Global) -> Result<Project> {
     match &args.helmfile {
-        Some(_) => bail!("this build cannot read a helmfile"),
+        Some(file) => helmfile::read(file, &args.env, &args.dir),
         None => runtime::block_on(cluster::read(&args.cluster, global)),
     }
 }

@@ -10,6 +10,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 const MAX_KEY_LENGTH: usize = 53;
+/// With a private-use character, which no chart's own `((var:` has.
+const OWN_REFERENCE: &str = "((\u{e000}var:";
 
 /// What `gco addons check` refuses, with its line, as a `repo_url`. A run is refused too, so nothing is harmed.
 pub const FILL_IN: &str = "FILL-IN";
@@ -152,6 +154,16 @@ pub fn check_path(path: &str) -> Result<()> {
         bail!("{path:?} is not a path inside the project's folder");
     }
     Ok(())
+}
+
+/// A reference to a variable, for a source's values or patches. [`escape`] makes it a real one.
+pub fn variable(name: &str) -> String {
+    format!("{OWN_REFERENCE}{name}))")
+}
+
+/// `text` as it is written in values and patches.
+pub fn escape(text: &str) -> String {
+    text.replace("((var:", "((var::").replace(OWN_REFERENCE, "((var:")
 }
 
 /// A valid and unique key for each `(namespace, release)`: the release's name, or else `NAMESPACE-NAME`.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::project::{Entry, File, Note, Project};
+use super::project::{Entry, File, Note, Project, escape};
 use super::{secrets, yaml};
 use crate::addons::view::counted;
 use crate::output::{self, BOLD, Format, RED, YELLOW};
@@ -129,6 +129,7 @@ fn prepare_entry(entry: &mut Entry, parent: &str, report: &mut Report) {
                         secrets::find(parsed.as_ref().unwrap_or(patch), &format!("{at}[{index}].patch"));
                     report.add_secrets(CATALOG, found);
                 }
+                patches.iter_mut().for_each(escape_all);
             }
             (name, value) => {
                 report.add_secrets(CATALOG, secrets::find(&serde_json::json!({name: value}), &path))
@@ -154,10 +155,6 @@ fn escape_all(value: &mut Value) {
         Value::Object(fields) => fields.values_mut().for_each(escape_all),
         _ => {}
     }
-}
-
-fn escape(text: &str) -> String {
-    text.replace("((var:", "((var::")
 }
 
 /// Fails if `path` exists, or if a link or a file stands where one of its folders should.

@@ -1,0 +1,3 @@
+timeout: 600
+database: {size: 100Gi}
+mailcatcher: {enabled: false}

@@ -1,0 +1,1 @@
+replicas: 4 # One for each zone, and a spare.

@@ -1,0 +1,2 @@
+replicas: 6
+resources: null # The namespace's LimitRange decides.
