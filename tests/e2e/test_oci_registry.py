@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import time
 from contextlib import closing
 from urllib.parse import parse_qs, urlsplit
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from bed.sources import BASIC, PASSWORD, USER, Tunnel, certify, package, registry, rendered_version
 from bed.web import Server
+from releases import write_chart
 
 VERSIONS = ["1.2.3", "v1.5.0", "1.9.0", "1.10.0+build.5", "2.0.0-rc.1"]
 CHART = "team/charts/app"
@@ -178,3 +180,19 @@ def test_ecr_public_needs_no_aws_call_in_any_region(storage, ca, ecr_api, pull):
         done = pull(f"oci://public.ecr.aws/{CHART}:1.2.3", "--ca-file", ca, env=proxy.env | ecr_api.env)
     assert rendered_version(done) == "1.2.3", done.stderr
     assert (ecr_api.regions, proxy.hosts) == ([], {"public.ecr.aws:443"})
+
+
+def test_a_local_charts_locked_dependency_comes_from_the_registry(
+    storage, digests, offline_gco, offline_helm, tmp_path
+):
+    (tmp_path / "charts.yaml").write_text("charts: {web: {chart: ./web}}")
+    with registry(storage) as port:
+        wanted = {"name": "app", "version": "^1.2", "repository": f"oci://127.0.0.1:{port}/team/charts"}
+        web = write_chart(tmp_path / "web", dependencies=[wanted])
+        offline_helm("dependency", "update", web, "--plain-http")
+        expected = offline_helm("template", "web", web)
+        shutil.rmtree(web / "charts")
+        offline_gco("addons", "bundle", "--out", "bundle.zip", cwd=tmp_path)
+    shutil.unpack_archive(tmp_path / "bundle.zip", tmp_path / "unpacked")
+    assert offline_helm("template", "web", tmp_path / "unpacked/web").stdout == expected.stdout
+    assert rendered_version(expected) == "1.10.0+build.5"

@@ -60,6 +60,18 @@ def test_a_release_of_helms_is_kept_only_if_the_patches_give_its_objects(release
     assert release.get("ConfigMap", "settings")["data"] == {"colour": "red"}
 
 
+def test_a_catalog_upgrades_a_release_of_helms_only_for_a_patch_that_changes_it(release, helm, gco, name, tmp_path):
+    release.chart(config_map("settings", colour="blue"))
+    helm("install", release.name, release.folder, "-n", release.namespace)
+    for value, revisions in [("blue", [1]), ("red", [1, 2])]:
+        entry = {"chart": "./chart", "namespace": release.namespace, "patches": [colour(value)]}
+        (tmp_path / "charts.yaml").write_text(yaml.safe_dump({"version": 1, "charts": {release.name: entry}}))
+        gco("addons", "install", "--local", "--project", name, cwd=tmp_path)
+        assert list(release.statuses()) == revisions
+        assert release.get("ConfigMap", "settings")["data"] == {"colour": value}
+    gco("addons", "uninstall", "--local", "--project", name, "--yes")
+
+
 def test_the_docs_example_applies_from_a_kustomization_however_it_is_saved(offline_gco, tmp_path):
     web = deployment("web", image="docker.io/library/nginx:1")
     web["metadata"]["labels"] = {"tier": "web"}

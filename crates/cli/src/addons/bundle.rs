@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use gco_aws::{Aws, Bucket, S3Url};
 use gco_catalog::{Bundle, Choice};
+use gco_source::Fetcher;
 use serde_json::json;
 
-use super::files;
+use super::{dependencies, files};
 use crate::{Global, output, runtime};
 
 #[derive(clap::Args)]
@@ -27,6 +28,9 @@ pub struct Args {
     /// Write the zip here. With neither option, only its SHA-256 is printed
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Download the local charts' dependencies from this repository
+    #[arg(long, env = "GCO_MIRROR", value_name = "URL", hide_env_values = true)]
+    mirror: Option<String>,
 }
 
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
@@ -39,7 +43,11 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
         bundle.catalog().resolve(&choice)?;
     }
     bundle.manifests(&Default::default())?;
-    let zip = bundle.to_zip()?;
+    let fetcher = Fetcher::new(None, args.mirror.as_deref())?
+        .with_aws_settings(global.region.as_deref(), global.profile.as_deref());
+    let completed =
+        runtime::block_on(dependencies::complete(&bundle, &bundle.local_charts(), Some(&fetcher)))?;
+    let zip = completed.unwrap_or(bundle).to_zip()?;
     let (sha256, size) = (Bundle::digest(&zip), zip.len());
 
     let location = match (args.upload, args.out) {

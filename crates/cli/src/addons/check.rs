@@ -12,6 +12,7 @@ use gco_k8s::Object;
 use gco_release::{Definitions, ReleaseSpec};
 use serde_json::{Value, json};
 
+use super::dependencies::{self, Offline};
 use super::explain;
 use super::files::{Files, Labels, Loaded};
 use super::local::chosen_aws;
@@ -192,7 +193,14 @@ async fn render_all(
         } else {
             desired.pinned_objects(entry, &fetcher).await.map_err(failed)?
         };
-        Ok((desired.chart(entry, &fetcher).await.map_err(failed)?, pinned))
+        let Some(path) = entry.local_path() else {
+            return Ok((desired.chart(entry, &fetcher).await.map_err(failed)?, pinned));
+        };
+        match dependencies::chart(desired.bundle(), path, (!args.offline).then_some(&fetcher)).await {
+            Ok(chart) => Ok((Arc::new(chart), pinned)),
+            Err(error) if error.is::<Offline>() => Err(Outcome::Skipped("dependencies not downloaded")),
+            Err(error) => Err(Outcome::Failed(output::describe(&error))),
+        }
     };
     let entries = &desired.plan().entries;
     let fetched: Vec<_> = stream::iter(entries).map(fetch).buffered(DOWNLOADS_AT_ONCE).collect().await;

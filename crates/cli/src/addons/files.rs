@@ -9,6 +9,7 @@ use gco_aws::Aws;
 use gco_catalog::{Bundle, Choice, Layer, Plan};
 use gco_converge::{Desired, Input};
 
+use super::dependencies;
 use super::local::chosen_aws;
 use crate::{Global, output};
 
@@ -152,7 +153,10 @@ impl Files {
         let loaded = self.load()?;
         let input = self.local_input(input, &loaded, global)?;
         let aws = chosen_aws(&in_environment(global, &loaded.bundle, self.environment())?).await?;
-        let desired = Desired::with_outputs(aws.as_ref(), loaded.bundle, &input).await?;
+        let mut desired = Desired::with_outputs(aws.as_ref(), loaded.bundle, &input).await?;
+        if let Some(bundle) = Box::pin(dependencies::of_enabled(&desired, aws.clone())).await? {
+            desired = Desired::with_outputs(aws.as_ref(), bundle, &input).await?;
+        }
         desired.warnings().iter().for_each(output::warn);
         Ok((desired, aws))
     }
@@ -170,8 +174,12 @@ impl Files {
             return Ok(Desired::load(aws, &self.over(stored, self.selection.overrides()?)?).await?);
         }
         let Loaded { bundle, overrides } = self.load()?;
-        let desired = Desired::of_stack(aws, bundle, &self.over(stored, overrides)?).await;
-        let desired = desired.context("with the stack's properties (--local leaves them out)")?;
+        let input = self.over(stored, overrides)?;
+        let desired = Desired::of_stack(aws, bundle, &input).await;
+        let mut desired = desired.context("with the stack's properties (--local leaves them out)")?;
+        if let Some(bundle) = Box::pin(dependencies::of_enabled(&desired, Some(aws.clone()))).await? {
+            desired = Desired::of_stack(aws, bundle, &input).await?;
+        }
         desired.warnings().iter().for_each(output::warn);
         Ok(desired)
     }

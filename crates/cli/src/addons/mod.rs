@@ -2,6 +2,7 @@
 
 mod bundle;
 mod check;
+mod dependencies;
 pub mod doctor;
 mod explain;
 mod files;

@@ -17,7 +17,8 @@ use serde_json::json;
 use super::context::Context;
 use super::files;
 use super::repositories::{Repositories, shown};
-use super::source::{LoginArgs, archive_name};
+use super::source::LoginArgs;
+pub use super::source::archive_name;
 use crate::output;
 use crate::runtime::block_on;
 
@@ -129,7 +130,7 @@ impl<'a> Job<'a> {
     fn with_address(&self, entry: &Dependency) -> Result<Dependency> {
         let (mut entry, address) = (entry.clone(), &entry.repository);
         let context = format!("Chart.yaml: the dependency {}", entry.name);
-        if let Some(name) = address.strip_prefix('@').or_else(|| address.strip_prefix("alias:")) {
+        if let Some(name) = repository_name(address) {
             entry.repository = self.repositories.named(name).context(context)?.url();
         } else if !address.is_empty() && !address.contains("://") {
             bail!("{context}: write its repository as a URL, as file://PATH or as \"@NAME\"");
@@ -149,7 +150,7 @@ impl<'a> Job<'a> {
     }
 
     async fn fetch(&self, entry: &Dependency, refresh: bool) -> Result<Option<Fetched>> {
-        let Dependency { name, version, repository, .. } = entry;
+        let Dependency { version, repository, .. } = entry;
         ensure!(
             Constraints::parse(version).is_ok(),
             "its version {version:?} is invalid; write a version (1.2.3) or a range (^1.2) in Chart.yaml"
@@ -170,14 +171,7 @@ impl<'a> Job<'a> {
                 (Chart::from_archive(&archive)?, archive.into())
             }
         };
-        let found = chart.metadata();
-        ensure!(
-            satisfies(&chart, entry),
-            "{} gives {} {}, which does not match {name} {version}; correct Chart.yaml, and update",
-            shown(repository),
-            found.name,
-            found.version
-        );
+        check_found(&chart, entry)?;
         Ok(Some(Fetched { chart, archive }))
     }
 
@@ -233,7 +227,38 @@ fn load(path: &Path) -> Result<Chart> {
     Ok(ChartSource::local(path).load_local().context("the chart is not on this machine")??)
 }
 
-fn satisfies(chart: &Chart, entry: &Dependency) -> bool {
+/// The `NAME` of `@NAME` or `alias:NAME`.
+pub fn repository_name(address: &str) -> Option<&str> {
+    address.strip_prefix('@').or_else(|| address.strip_prefix("alias:"))
+}
+
+/// Where to download a dependency outside `gco helm`: by a fresh index, with any login that `repo add` saved for it.
+pub fn source_of(entry: &Dependency) -> Result<ChartSource> {
+    let repositories = Repositories::of_user()?;
+    let Dependency { name, version, repository, .. } = entry;
+    let (url, known) = match repository_name(repository) {
+        Some(name) => repositories.named(name).map(|known| (known.url(), Some(known)))?,
+        None => (repository.clone(), repositories.at(repository)),
+    };
+    ensure!(url.contains("://"), "write its repository as a URL, as file://PATH or as \"@NAME\"");
+    let access = known.map(|known| known.access(&Access::default())).transpose()?;
+    Ok(ChartSource::new(Some(&url), name, Some(version))?.with_access(access.unwrap_or_default()))
+}
+
+pub fn check_found(chart: &Chart, entry: &Dependency) -> Result<()> {
+    let (found, Dependency { name, version, repository, .. }) = (chart.metadata(), entry);
+    ensure!(
+        satisfies(chart, entry),
+        "{} gives {} {}, which does not match {name} {version}; correct Chart.yaml, and run \
+         `gco helm dependency update`",
+        shown(repository),
+        found.name,
+        found.version
+    );
+    Ok(())
+}
+
+pub fn satisfies(chart: &Chart, entry: &Dependency) -> bool {
     let found = chart.metadata();
     let in_range = Version::parse(&found.version)
         .is_ok_and(|version| Constraints::parse(&entry.version).is_ok_and(|range| range.matches(&version)));

@@ -1,7 +1,7 @@
 //! `gco helm`: Helm's commands on the native engine.
 
 mod context;
-mod dependency;
+pub mod dependency;
 mod files;
 mod flags;
 mod get;

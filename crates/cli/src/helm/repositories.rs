@@ -29,6 +29,18 @@ impl Repositories {
         let path = Self::path(context)?;
         let cache = locate(&context.settings.repository_cache, "CACHE", ".cache", "repository")?;
         context.debug(format_args!("repositories in {}, indexes in {}", path.display(), cache.display()));
+        Self::at_paths(path, cache)
+    }
+
+    /// The file that the environment names, for a command that has none of Helm's flags and reads no saved index.
+    pub fn of_user() -> Result<Self> {
+        let path =
+            locate(&std::env::var("HELM_REPOSITORY_CONFIG").ok(), "CONFIG", ".config", "repositories.yaml");
+        // With no home folder there is no file.
+        Self::at_paths(path.unwrap_or_default(), PathBuf::new())
+    }
+
+    fn at_paths(path: PathBuf, cache: PathBuf) -> Result<Self> {
         Self::read_at(path, cache)
     }
 
@@ -161,7 +173,7 @@ impl Repository {
     }
 
     /// The entry's login and certificates. Those in `extra` win.
-    fn access(&self, extra: &Access) -> Result<Access> {
+    pub fn access(&self, extra: &Access) -> Result<Access> {
         let is_set = |field: &&str| !matches!(self.text(field).as_str(), "" | "false");
         for field in
             ["certFile", "insecure_skip_tls_verify", "pass_credentials_all"].into_iter().filter(is_set)
