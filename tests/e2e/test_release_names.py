@@ -84,6 +84,14 @@ def test_a_run_does_not_lose_or_change_its_environment_unasked(local):
     assert local.get("ConfigMap", "shown")["data"] == {"cluster": "prod"}
 
 
+def test_a_release_is_not_taken_over_without_an_environment(local):
+    local.install_with_helm("web", "web", config_map("web"))
+    local.chart("web", config_map("web"))
+    local.catalog["environments"] = {"prod": None}
+    assert "with none of the catalog's environments" in local.fails()
+    assert local.install("--env=prod")["web"]["status"] == "installed"
+
+
 def test_a_changed_patch_is_a_change(local):
     patch = {"op": "add", "path": "/metadata/labels", "value": {"size": "a"}}
     local.chart("web", config_map("web"), patches=[{"target": {"kind": "ConfigMap"}, "patch": [patch]}])

@@ -6,7 +6,7 @@ use gco_k8s::Object;
 use crate::graph::Scope;
 use crate::phase::Phase;
 use crate::state::State;
-use crate::{Desired, Engine, Error, text};
+use crate::{Desired, Engine, Error, release, text};
 
 const NAMES_SHOWN: usize = 10;
 
@@ -23,6 +23,7 @@ pub(crate) async fn check(
     }
     if !state.undoing {
         check_environment(desired, state.environment.as_deref())?;
+        check_takeovers(engine, desired, state, scope).await?;
     }
     check_removals(engine, desired, state, scope).await?;
     // A rollback returns to an input that did run.
@@ -61,6 +62,28 @@ pub(crate) fn check_environment(desired: &Desired, earlier: Option<&str>) -> Res
         }
         _ => Ok(()),
     }
+}
+
+/// Refuses to take a release over with no environment, if the catalog has some: it may lose that environment's values.
+async fn check_takeovers(
+    engine: &Engine,
+    desired: &Desired,
+    state: &State,
+    scope: Scope<'_>,
+) -> Result<(), Error> {
+    if desired.environment().is_some() || desired.bundle().catalog().environments().is_empty() {
+        return Ok(());
+    }
+    for entry in desired.plan().enabled().filter(|entry| scope.covers(&entry.name)) {
+        if !state.releases.contains_key(&entry.name) && release::is_installed(engine, entry).await? {
+            return Err(Error::permanent(format!(
+                "this run would take over release {} with none of the catalog's environments; choose one with --env \
+                 or Environment, if need be one that changes nothing",
+                release::id(entry)
+            )));
+        }
+    }
+    Ok(())
 }
 
 async fn check_removals(

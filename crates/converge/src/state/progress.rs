@@ -35,7 +35,7 @@ struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum InventoryChange {
-    Recorded(Installed),
+    Recorded(Box<Installed>),
     Forgotten,
 }
 
@@ -50,7 +50,7 @@ impl Record {
     /// The inventory's entry of this name, given the one in the state.
     fn release(&self, stored: Option<&Installed>) -> Option<Installed> {
         match &self.release {
-            Some(InventoryChange::Recorded(release)) => Some(release.clone()),
+            Some(InventoryChange::Recorded(release)) => Some(Installed::clone(release)),
             Some(InventoryChange::Forgotten) => None,
             None => stored.cloned(),
         }
@@ -236,7 +236,7 @@ impl Store {
             self.compact(|_| Ok(())).await?;
             head = self.head().await?;
         }
-        let change = release.map_or(InventoryChange::Forgotten, InventoryChange::Recorded);
+        let change = release.map(Box::new).map_or(InventoryChange::Forgotten, InventoryChange::Recorded);
         self.update_record(&head, key, |record| record.release = Some(change.clone())).await
     }
 
