@@ -176,7 +176,7 @@ def test_a_post_rendered_release_keeps_its_changes(site, any_helm):
 
 
 def test_objects_that_a_post_renderer_added_survive_and_flux_is_named(site, helm3):
-    added = [resource("v1", "ServiceAccount", "extra")]
+    added = [resource("v1", "ServiceAccount", "extra", {"note": "{{NO_PLACEHOLDER}}"})]
     flag, _ = site.post_renderer(helm3, labels={"helm.toolkit.fluxcd.io/name": "web"}, added=added)
     site.install(helm3, "web", site.chart(deployment("web")), flag, "--wait")
     extra, pods = site.kube.get("ServiceAccount", "extra", site.namespace), site.kube.list("Pod", site.namespace)
@@ -186,7 +186,8 @@ def test_objects_that_a_post_renderer_added_survive_and_flux_is_named(site, helm
     assert "Flux manages it" in warnings
     assert site.read()["charts"]["web"]["retain"]
     site.run("install")
-    assert site.kube.get("ServiceAccount", "extra", site.namespace)["metadata"]["uid"] == extra["metadata"]["uid"]
+    after = site.kube.get("ServiceAccount", "extra", site.namespace)["metadata"]
+    assert (after["uid"], after["annotations"]["note"]) == (extra["metadata"]["uid"], "{{NO_PLACEHOLDER}}")
     assert site.kube.list("Pod", site.namespace) == pods
     assert "no changes" in site.run("plan").stdout
 
@@ -247,7 +248,7 @@ def test_a_published_chart_with_other_templates_is_not_taken(site, helm, charts,
 
 
 def test_releases_in_other_states_are_reported(site, helm, kubectl):
-    chart, bad = site.chart(SETTINGS), site.chart(config_map("Not_A_Name"), name="bad")
+    chart, bad = site.chart(SETTINGS), write_chart(site.folder / "bad", config_map("Not_A_Name"))
     site.install(helm, "failed", chart, "--set", "limit=1")
     assert site.install(helm, "failed", bad, "--set", "limit=2", check=False).returncode
     assert site.install(helm, "never", bad, check=False).returncode

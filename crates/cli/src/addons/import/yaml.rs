@@ -57,6 +57,13 @@ pub fn document(value: &Value) -> Result<String> {
     }
 }
 
+/// A [`document`] that has no `{{NAME}}`, which would be a placeholder and have its file skipped.
+pub fn manifest(object: &Value) -> Result<String> {
+    let text = document(object)?;
+    // Indented JSON has two braces in a row only within a string.
+    Ok(if text.contains("{{") { ascii(format!("{object:#}\n")).replace("{{", "\\u007b\\u007b") } else { text })
+}
+
 fn entry(entry: &Entry, column: usize) -> Result<String> {
     Ok(section(&entry.key, entry.comment.as_deref(), &fields(&entry.fields, column + 2)?, column))
 }

@@ -121,7 +121,7 @@ fn write_added(added: &[Object], import: &mut Import<'_>) -> Result<()> {
         if object.namespace().is_none() {
             object.set_namespace(Some(&import.id.namespace));
         }
-        documents.push(yaml::document(&object)?);
+        documents.push(yaml::manifest(&object)?);
     }
     let (path, text) = (format!("manifests/post-helm-{}.yaml", import.entry.key), documents.join("---\n"));
     let is_secret =
