@@ -48,7 +48,7 @@ def test_after_an_import_the_plan_is_empty_and_a_run_restarts_no_pod(chart_corpu
 
         start = time.monotonic()
         found = gco.json("addons", "import", tmp_path / "found", "-A", "--repo", bed.charts_url, "-o", "json")
-        print(f"import: {time.monotonic() - start:.1f} s; {len(before[0])} pods; {found}")
+        print(f"import: {time.monotonic() - start:.1f} s; {len(before[0])} pods")
         assert found["entries"] == unpacked["entries"] == list(entries)
         assert found["to_fill_in"] + found["not_carried_over"] == []
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 import yaml
 
+from bed.sources import registry
 from releases import config_map, decode_record, deployment, hook, resource, widget_crd, write_chart
 
 SETTINGS = """
@@ -37,7 +38,7 @@ for found in objects:
         containers[0]["image"] = "mirror.example.test/app:1"
         containers.insert(0, {{"name": "proxy", "image": "example.test/proxy:1"}})
     if found["kind"] == "Secret":
-        found["stringData"]["injected"] = "hush-injected"
+        found["stringData"]["injected"] = "hush-injected ((var:x))"
     if found["metadata"]["name"] == "renamed":
         found["metadata"]["name"] = "prod-renamed"
 yaml.safe_dump_all([found for found in objects if found["metadata"]["name"] != "dropped"] + {added}, sys.stdout)
@@ -119,7 +120,7 @@ def test_values_and_charts_of_both_helms_in_two_namespaces(site, helm, helm3, ku
     templates = SETTINGS, GENERATED, deployment("web"), hook(config_map("note"), "pre-install,pre-upgrade")
     chart = site.chart(*templates, values={"gone": 1, "unset": None}, files=files, crds=[widget_crd(group)])
     values = {"gone": None, "tag": "1.10", "on": "yes", "limit": 5000000, "ratio": 0.5, "text": "a\n\n  b\n\n"}
-    values |= {"literal": "((var:x)) ((var::y))", "auth": {"password": "hush-1", "existingSecret": "db"}}
+    values |= {"((var:key))": "((output:x)) ((var::y))", "auth": {"password": "hush-1", "existingSecret": "db"}}
     (site.folder / "values.json").write_text(json.dumps(values))
     other = f"{site.namespace}-b"
     try:
@@ -141,7 +142,9 @@ def test_values_and_charts_of_both_helms_in_two_namespaces(site, helm, helm3, ku
             "values": [f"values/{first}.yaml"],
         }
         assert (site.project / "charts/sample/files/blob").read_bytes() == b"\xff\x00"
-        assert site.read(f"values/{first}.yaml") == values | {"literal": "((var::x)) ((var:::y))"}
+        written = {key: value for key, value in values.items() if key != "((var:key))"}
+        written["((var::key))"] = "((output::x)) ((var:::y))"
+        assert site.read(f"values/{first}.yaml") == written
 
         assert f"values/{first}.yaml: auth.password looks like a secret" in done.stdout
         assert "hush-1" not in done.stdout + done.stderr
@@ -238,6 +241,17 @@ def test_a_chart_with_subcharts_is_found(site, umbrella, charts, helm, way):
     assert report["to_fill_in"] + report["warnings"] == []
     assert site.read()["charts"]["web"].get("repo_url") == (None if way == "--chart" else charts.url)
     assert "no changes" in site.run("plan").stdout
+
+
+def test_a_chart_is_found_in_the_registry_that_has_it(site, umbrella, helm, name):
+    helm("package", umbrella, "-d", site.folder)
+    (site.folder / "registry").mkdir()
+    with registry(site.folder / "registry") as port:
+        url = f"oci://127.0.0.1:{port}/team"
+        helm("push", site.folder / f"{name}-1.0.0.tgz", url, "--plain-http")
+        site.imported("--repo", f"{url}/other", "--repo", url)
+        assert site.read()["charts"]["web"]["repo_url"] == url
+        assert "no changes" in site.run("plan").stdout
 
 
 def test_a_published_chart_with_other_templates_is_not_taken(site, helm, charts, name):

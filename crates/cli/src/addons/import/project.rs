@@ -163,7 +163,7 @@ pub fn variable(name: &str) -> String {
 
 /// `text` as it is written in values and patches.
 pub fn escape(text: &str) -> String {
-    text.replace("((var:", "((var::").replace(OWN_REFERENCE, "((var:")
+    text.replace("((var:", "((var::").replace("((output:", "((output::").replace(OWN_REFERENCE, "((var:")
 }
 
 /// A valid and unique key for each `(namespace, release)`: the release's name, or else `NAMESPACE-NAME`.

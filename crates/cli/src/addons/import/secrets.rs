@@ -39,7 +39,7 @@ const NAMING_WORDS: [&str; 10] = [
     "secretref",
     "keyref",
 ];
-const REFERENCES: [&str; 3] = ["((ssm:", "((secretsmanager:", "((output:"];
+const REFERENCES: [&str; 2] = ["((ssm:", "((secretsmanager:"];
 
 static SECRET_TEXTS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
     let patterns = [

@@ -93,7 +93,7 @@ fn contents(mut project: Project, report: &mut Report) -> Result<BTreeMap<String
             }
             File::Bytes(bytes) => {
                 // A chart's own files are full of examples, so only a key in a file of its own counts.
-                let text = String::from_utf8_lossy(&bytes);
+                let text = gco_yaml::decode_text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
                 // After `--reuse-values`, a stored chart's defaults include the user's earlier values.
                 if path.starts_with("charts/") && path.ends_with("/values.yaml") {
                     report.add_secrets(
@@ -152,7 +152,10 @@ fn escape_all(value: &mut Value) {
     match value {
         Value::String(text) => *text = escape(text),
         Value::Array(items) => items.iter_mut().for_each(escape_all),
-        Value::Object(fields) => fields.values_mut().for_each(escape_all),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(escape_all);
+            *fields = std::mem::take(fields).into_iter().map(|(key, field)| (escape(&key), field)).collect();
+        }
         _ => {}
     }
 }

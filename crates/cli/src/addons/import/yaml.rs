@@ -61,7 +61,11 @@ pub fn document(value: &Value) -> Result<String> {
 pub fn manifest(object: &Value) -> Result<String> {
     let text = document(object)?;
     // Indented JSON has two braces in a row only within a string.
-    Ok(if text.contains("{{") { ascii(format!("{object:#}\n")).replace("{{", "\\u007b\\u007b") } else { text })
+    Ok(if text.contains("{{") {
+        ascii(format!("{object:#}\n")).replace("{{", "\\u007b\\u007b")
+    } else {
+        text
+    })
 }
 
 fn entry(entry: &Entry, column: usize) -> Result<String> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::difference::{Difference, HOOK, is_hook};
 use super::reproduce::Reproduction;
 use super::{Import, some};
-use crate::addons::import::project::{File, Note};
+use crate::addons::import::project::{File, Note, escape};
 use crate::addons::import::{secrets, yaml};
 
 /// Returns whether a run would now make no revision, or `None` if some objects still differ.
@@ -38,7 +38,7 @@ pub(super) async fn write(from: &Reproduction, cause: &str, import: &mut Import<
         for (index, patch) in patches.iter_mut().enumerate() {
             if patch["target"]["kind"] == "Secret" && writes_data(&patch["patch"]) {
                 let path = format!("patches/{}-{}.yaml", import.entry.key, index + 1);
-                import.project.add_file(&path, File::Secret(yaml::document(&patch["patch"])?))?;
+                import.project.add_file(&path, File::Secret(escape(&yaml::document(&patch["patch"])?)))?;
                 *patch = json!({"target": patch["target"], "path": path});
             }
         }
