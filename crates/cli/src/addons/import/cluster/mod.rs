@@ -20,9 +20,13 @@ use super::project::{self, Entry, FILL_IN, File, Note, Project};
 use crate::Global;
 use crate::addons::local::Kubeconfig;
 
+const HEADING: &str = "From a cluster";
+
 #[derive(clap::Args)]
 #[group(id = "cluster")]
-#[command(next_help_heading = "From a cluster")]
+#[command(next_help_heading = HEADING)]
+#[command(mut_arg("kubeconfig", |flag| flag.help_heading(HEADING)))]
+#[command(mut_arg("context", |flag| flag.help_heading(HEADING)))]
 pub struct Args {
     /// The releases of this namespace; may be repeated [default: the context's]
     #[arg(short, long, value_delimiter = ',')]
@@ -37,7 +41,6 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     chart: Vec<PathBuf>,
     #[command(flatten)]
-    #[command(next_help_heading = "From a cluster")]
     kubeconfig: Kubeconfig,
 }
 
