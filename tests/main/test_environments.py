@@ -197,7 +197,7 @@ def test_the_new_top_level_names_may_still_hold_anchors(folder, holder):
 
 def test_a_patch_file_takes_variables_and_an_environment_adds_to_the_patches(folder):
     folder.write({"label.yaml": "kind: ConfigMap\napiVersion: v1\nmetadata: {name: web, labels: {at: ((var:at))}}\n"})
-    added = "[{target: {kind: ConfigMap}, patch: [{op: add, path: /data/more, value: ((var:at))}]}]"
+    added = "[{target: {label_selector: at}, patch: [{op: add, path: /data/more, value: ((var:at))}]}]"
     catalog = entry("{}", f"environments:\n  a: {{charts: {{web: {{patches: {added}}}}}}}\n")
     done = folder.check(catalog + "    patches: [{path: label.yaml}]\n", "--show", "--env=a", "--var=at=x: y")
     shown = yaml.safe_load(done.stdout)

@@ -65,13 +65,20 @@ impl Reader<'_> {
         fields: &[Field],
     ) -> Result<(String, Value), Error> {
         let name = key.text();
-        let Some(field) = fields.iter().find(|field| field.name == name) else {
+        // Kustomize's keys are in camelCase, beside ours in snake_case, so they may be written either way.
+        let is_snake_case_of = |known: &str| {
+            known.contains(char::is_uppercase)
+                && name.contains('_')
+                && name.replace('_', "") == known.to_lowercase()
+        };
+        let Some(field) = fields.iter().find(|field| field.name == name || is_snake_case_of(field.name))
+        else {
             let hint = suggest_key(name, fields);
             return Err(self.error(key, path, format!("unknown key `{name}`; {hint}")));
         };
         let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
         let value = if value.is_null() { Value::Null } else { self.value(value, &path, field.kind)? };
-        Ok((name.to_owned(), value))
+        Ok((field.name.to_owned(), value))
     }
 
     /// One chart's fields, which may come as JSON or YAML text.

@@ -132,19 +132,23 @@ async fn local(args: &Args, global: &Global, findings: &mut Findings) -> Result<
 }
 
 async fn stack(args: &Args, global: &Global, findings: &mut Findings) -> Result<Option<Catalog>> {
-    let target = args.project.target(global).await?;
-    let files_alone = || args.files.desired(global).ok().map(|desired| (desired, Some(target.aws.clone())));
+    // A mistake in the files is a finding further on.
+    let chosen = args.files.in_environment(global).ok();
+    let target = args.project.target(chosen.as_ref().unwrap_or(global)).await?;
+    let files_alone = || {
+        args.files
+            .desired(args.files.environment(), global)
+            .ok()
+            .map(|desired| (desired, Some(target.aws.clone())))
+    };
     let fix = "Sign in (`aws login`, `aws sso login`, or AWS_ACCESS_KEY_ID), or choose a --profile. `gco doctor --local` needs no AWS.";
     if findings.note("credentials", fix, identity(&target.aws).await).is_none() {
         findings.skip(&["stack", "last run", "cluster"], "credentials");
         return Ok(files_alone());
     }
     if let Some(cluster) = &args.files.cluster {
-        let desired = if args.files.are_given() {
-            catalog(args.files.desired(global), findings)
-        } else {
-            args.files.desired(global).ok()
-        };
+        let desired = args.files.desired_as_stack(&target.aws, global).await;
+        let desired = if args.files.are_given() { catalog(desired, findings) } else { desired.ok() };
         let provider = Provider::of_cluster(&target.aws, cluster).await.map(Some);
         if let Some(provider) = suitability(&target.aws, provider, cluster, findings).await {
             secrets(&provider, desired.as_ref(), args.files.mirror.as_deref(), findings);

@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use gco_aws::Aws;
-use gco_catalog::{Bundle, Choice, Layer, Plan};
+use gco_catalog::{Bundle, Choice, Environment, Layer, Plan};
 use gco_converge::{Desired, Input};
 
 use super::dependencies;
@@ -31,16 +31,22 @@ pub struct Selection {
     /// Fields to merge over the entries, as Charts does. Repeat it to merge several, in order
     #[arg(long, value_name = "FILE")]
     overrides: Vec<PathBuf>,
+    #[arg(skip)]
+    loaded: OnceLock<Loaded>,
 }
 
 /// A project's files, read once.
-pub struct Loaded {
-    pub bundle: Arc<Bundle>,
+#[derive(Clone)]
+struct Loaded {
+    bundle: Arc<Bundle>,
     overrides: Vec<Layer>,
 }
 
 impl Selection {
     fn load(&self) -> Result<Loaded> {
+        if let Some(loaded) = self.loaded.get() {
+            return Ok(loaded.clone());
+        }
         let default = Path::new(".");
         if self.catalog.is_none()
             && !["yaml", "yml", "json"].iter().any(|e| Path::new("charts").with_extension(e).exists())
@@ -50,7 +56,7 @@ impl Selection {
         let mut bundle = read_bundle(self.catalog.as_deref().unwrap_or(default), self.manifests.as_deref())?;
         let overrides = self.overrides()?;
         overrides.iter().try_for_each(|layer| bundle.add_files_of(layer))?;
-        Ok(Loaded { bundle: Arc::new(bundle), overrides })
+        Ok(self.loaded.get_or_init(|| Loaded { bundle: Arc::new(bundle), overrides }).clone())
     }
 
     fn overrides(&self) -> Result<Vec<Layer>> {
@@ -131,29 +137,42 @@ impl Files {
         self.selection.env.as_deref()
     }
 
-    pub fn load(&self) -> Result<Loaded> {
-        self.selection.load()
+    pub fn environments(&self) -> Result<Vec<Environment>> {
+        Ok(self.selection.load()?.bundle.catalog().environments())
     }
 
-    /// What the files alone ask for. Other stacks' outputs are not read.
-    pub fn desired(&self, global: &Global) -> Result<Desired> {
-        self.desired_in(&self.load()?, self.environment(), global)
+    /// The global options, with the region and profile of the files' environment where they give none.
+    pub fn in_environment(&self, global: &Global) -> Result<Global> {
+        let chosen = |name| anyhow::Ok(self.selection.load()?.bundle.catalog().environment(name)?);
+        let environment = self.environment().map(chosen).transpose()?;
+        let (region, profile) = environment.map_or((None, None), |it| (it.region, it.profile));
+        Ok(Global {
+            region: global.region.clone().or(region),
+            profile: global.profile.clone().or(profile),
+            ..*global
+        })
     }
 
-    /// As [`Self::desired`], of files that are loaded already, in any of their environments.
-    pub fn desired_in(&self, loaded: &Loaded, environment: Option<&str>, global: &Global) -> Result<Desired> {
-        let mut input = self.local_input(Input::default(), loaded, global)?;
+    /// What the files alone ask for in an environment. Other stacks' outputs are not read.
+    pub fn desired(&self, environment: Option<&str>, global: &Global) -> Result<Desired> {
+        let (bundle, mut input) = self.local_input(Input::default(), global)?;
         input.environment = environment.map(str::to_owned);
-        Ok(Desired::new(loaded.bundle.clone(), &input)?)
+        Ok(Desired::new(bundle, &input)?)
+    }
+
+    /// What a stack with these options as its properties would ask for.
+    pub async fn desired_as_stack(&self, aws: &Aws, global: &Global) -> Result<Desired> {
+        let (bundle, mut input) = self.local_input(Input::default(), global)?;
+        input.region = aws.region().to_owned();
+        Ok(Desired::of_stack(aws, bundle, &input).await?)
     }
 
     /// What a local run wants, with the settings in `input` that these options do not give, and the AWS identity that
     /// the options or the environment choose.
     pub async fn desired_locally(&self, input: Input, global: &Global) -> Result<(Desired, Option<Aws>)> {
-        let loaded = self.load()?;
-        let input = self.local_input(input, &loaded, global)?;
-        let aws = chosen_aws(&in_environment(global, &loaded.bundle, self.environment())?).await?;
-        let mut desired = Desired::with_outputs(aws.as_ref(), loaded.bundle, &input).await?;
+        let (bundle, input) = self.local_input(input, global)?;
+        let aws = chosen_aws(&self.in_environment(global)?).await?;
+        let mut desired = Desired::with_outputs(aws.as_ref(), bundle, &input).await?;
         if let Some(bundle) = Box::pin(dependencies::of_enabled(&desired, aws.clone())).await? {
             desired = Desired::with_outputs(aws.as_ref(), bundle, &input).await?;
         }
@@ -173,7 +192,7 @@ impl Files {
         if !self.names_a_catalog() {
             return Ok(Desired::load(aws, &self.over(stored, self.selection.overrides()?)?).await?);
         }
-        let Loaded { bundle, overrides } = self.load()?;
+        let Loaded { bundle, overrides } = self.selection.load()?;
         let input = self.over(stored, overrides)?;
         let desired = Desired::of_stack(aws, bundle, &input).await;
         let mut desired = desired.context("with the stack's properties (--local leaves them out)")?;
@@ -184,10 +203,11 @@ impl Files {
         Ok(desired)
     }
 
-    fn local_input(&self, mut input: Input, loaded: &Loaded, global: &Global) -> Result<Input> {
+    fn local_input(&self, mut input: Input, global: &Global) -> Result<(Arc<Bundle>, Input)> {
+        let Loaded { bundle, overrides } = self.selection.load()?;
         input.cluster_name = self.cluster.clone().unwrap_or_default();
         input.region = global.region.clone().unwrap_or_default();
-        self.over(input, loaded.overrides.clone())
+        Ok((bundle, self.over(input, overrides)?))
     }
 
     fn over(&self, mut input: Input, overrides: Vec<Layer>) -> Result<Input> {
@@ -216,17 +236,6 @@ impl Files {
         }
         Ok(input)
     }
-}
-
-/// The global options, with the environment's region and profile where they give none.
-fn in_environment(global: &Global, bundle: &Bundle, environment: Option<&str>) -> Result<Global> {
-    let environment = environment.map(|name| bundle.catalog().environment(name)).transpose()?;
-    let (region, profile) = environment.map_or((None, None), |it| (it.region, it.profile));
-    Ok(Global {
-        region: global.region.clone().or(region),
-        profile: global.profile.clone().or(profile),
-        ..*global
-    })
 }
 
 pub fn read_bundle(path: &Path, manifests: Option<&Path>) -> Result<Bundle> {

@@ -4,7 +4,6 @@ mod bundle;
 mod check;
 mod dependencies;
 pub mod doctor;
-mod explain;
 mod files;
 mod graph;
 mod import;

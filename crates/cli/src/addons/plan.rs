@@ -71,7 +71,8 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 
 async fn changes(args: &Args, global: &Global) -> Result<(String, Vec<Explained>)> {
     if !args.local {
-        let target = args.project.target(global).await?;
+        let chosen = args.files.names_a_catalog().then(|| args.files.in_environment(global)).transpose()?;
+        let target = args.project.target(chosen.as_ref().unwrap_or(global)).await?;
         match operator::stored_input(&target.aws, &target.deployment).await {
             Ok(input) => {
                 let cluster_name = input.cluster_name.clone();

@@ -1,23 +1,25 @@
 //! `gco addons check`: everything that can be found wrong without a cluster.
 
+mod explain;
+mod report;
+
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use gco_catalog::{Entry, Environment, Manifests, Pass};
+use gco_catalog::{Entry, Environment, Manifests};
 use gco_chart::{Capabilities, Chart};
 use gco_converge::Desired;
 use gco_k8s::Object;
 use gco_release::{Definitions, ReleaseSpec};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use self::report::{Checked, Outcome, show};
 use super::dependencies::{self, Offline};
-use super::explain;
-use super::files::{Files, Labels, Loaded};
+use super::files::{Files, Labels};
 use super::local::chosen_aws;
-use super::view::counted;
-use crate::output::{self, BOLD, DIM, GREEN, RED, paint};
+use crate::output::{self, BOLD, DIM, RED, paint};
 use crate::terminal::{self, wrap};
 use crate::{Global, runtime};
 
@@ -58,26 +60,15 @@ pub struct Args {
 /// A chart and its pinned CRDs.
 type Fetched = (Arc<Chart>, Vec<Object>);
 
-enum Outcome {
-    /// Not rendered, for this reason.
-    Skipped(&'static str),
-    Rendered {
-        version: String,
-        objects: Vec<Object>,
-    },
-    Failed(String),
-}
-
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let loaded = args.files.load()?;
     if args.all_envs {
-        return all_environments(&loaded, &args, global);
+        return all_environments(&args, global);
     }
-    let desired = args.files.desired_in(&loaded, args.files.environment(), global)?;
+    let desired = args.files.desired(args.files.environment(), global)?;
     if let Some(chart) = &args.explain {
         return explain::print(&desired, chart, global.output);
     }
-    let checked = Checked::new(desired, &args, global)?;
+    let checked = check(desired, &args, global)?;
     if args.show {
         let nothing = Manifests::default();
         show(if args.labels.are_given() { &nothing } else { checked.desired.manifests() }, checked.charts())?;
@@ -88,15 +79,15 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     Ok(output::exit_code(checked.failures().next().is_none()))
 }
 
-fn all_environments(loaded: &Loaded, args: &Args, global: &Global) -> Result<ExitCode> {
-    let environments = loaded.bundle.catalog().environments();
+fn all_environments(args: &Args, global: &Global) -> Result<ExitCode> {
+    let environments = args.files.environments()?;
     ensure!(!environments.is_empty(), "the catalog has no `environments`; leave out --all-envs");
     let (mut records, mut summaries, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for Environment { name, cluster, .. } in &environments {
         let is_base =
             cluster.is_none() && environments.iter().any(|other| other.extends.as_ref() == Some(name));
-        let desired = args.files.desired_in(loaded, Some(name), global);
-        let (mut record, summary) = match desired.and_then(|desired| Checked::new(desired, args, global)) {
+        let desired = args.files.desired(Some(name), global);
+        let (mut record, summary) = match desired.and_then(|desired| check(desired, args, global)) {
             Ok(checked) => {
                 failures
                     .extend(checked.failures().map(|failure| failure.context(format!("environment {name}"))));
@@ -124,44 +115,12 @@ fn all_environments(loaded: &Loaded, args: &Args, global: &Global) -> Result<Exi
     Ok(output::exit_code(failures.is_empty()))
 }
 
-/// One environment, with the outcome of each of its entries.
-struct Checked {
-    desired: Desired,
-    outcomes: Vec<Outcome>,
-}
-
-impl Checked {
-    fn new(desired: Desired, args: &Args, global: &Global) -> Result<Self> {
-        desired.warnings().iter().for_each(output::warn);
-        desired.lacking().iter().for_each(output::warn);
-        let only = args.labels.chosen(&desired)?;
-        let outcomes = runtime::block_on(render_all(&desired, &only, args, global))?;
-        Ok(Self { desired, outcomes })
-    }
-
-    fn charts(&self) -> impl Iterator<Item = (&Entry, &Outcome)> {
-        self.desired.plan().entries.iter().zip(&self.outcomes)
-    }
-
-    fn failures(&self) -> impl Iterator<Item = anyhow::Error> {
-        self.charts().filter_map(|(entry, outcome)| match outcome {
-            Outcome::Failed(cause) => Some(anyhow::anyhow!("{}: {cause}", entry.name)),
-            _ => None,
-        })
-    }
-
-    fn record(&self) -> Value {
-        let Manifests { base, post_helm } = self.desired.manifests();
-        json!({
-            "valid": self.failures().next().is_none(),
-            "charts": self.charts().map(|(entry, outcome)| chart_record(entry, outcome)).collect::<Value>(),
-            "manifests": {"base": pass_record(base), "post_helm": pass_record(post_helm)},
-        })
-    }
-
-    fn summary(&self) -> String {
-        summary(self.desired.manifests(), self.charts())
-    }
+fn check(desired: Desired, args: &Args, global: &Global) -> Result<Checked> {
+    desired.warnings().iter().for_each(output::warn);
+    desired.lacking().iter().for_each(output::warn);
+    let only = args.labels.chosen(&desired)?;
+    let outcomes = runtime::block_on(render_all(&desired, &only, args, global))?;
+    Ok(Checked { desired, outcomes })
 }
 
 async fn render_all(
@@ -233,84 +192,4 @@ fn render(
         output::warn(format_args!("{}: {warning}", entry.name));
     }
     Ok(gco_release::rendered_objects(&rendered)?)
-}
-
-/// A chart's item in `-o json`. It leaves out the values, the credentials and the address, all of which may hold
-/// secrets.
-fn chart_record(entry: &Entry, outcome: &Outcome) -> Value {
-    let (status, message, objects) = match outcome {
-        Outcome::Skipped(reason) => ("skipped", *reason, None),
-        Outcome::Rendered { objects, .. } => ("rendered", "", Some(objects.len())),
-        Outcome::Failed(cause) => ("failed", cause.as_str(), None),
-    };
-    json!({
-        "name": entry.name,
-        "release": entry.release_name(),
-        "labels": entry.labels,
-        "enabled": entry.enabled,
-        "version": entry.version,
-        "namespace": entry.namespace,
-        "create_namespace": entry.create_namespace,
-        "wait": entry.wait,
-        "wait_timeout": entry.wait_timeout.as_secs(),
-        "depends_on": entry.depends_on,
-        "after": entry.after,
-        "status": status,
-        "message": message,
-        "objects": objects,
-    })
-}
-
-fn pass_record(pass: &Pass) -> Value {
-    let objects = pass.objects.iter().map(|manifest| {
-        let (object, metadata) = (&manifest.object, &manifest.object["metadata"]);
-        json!({"file": manifest.file, "kind": object["kind"], "namespace": metadata["namespace"], "name": metadata["name"]})
-    });
-    let skipped = pass
-        .skipped
-        .iter()
-        .map(|skipped| json!({"file": skipped.file, "placeholders": skipped.placeholders}));
-    json!({"objects": objects.collect::<Value>(), "skipped": skipped.collect::<Value>()})
-}
-
-fn summary<'a>(manifests: &Manifests, charts: impl Iterator<Item = (&'a Entry, &'a Outcome)>) -> String {
-    let pass = |name: &str, pass: &Pass| {
-        vec![
-            name.to_owned(),
-            String::new(),
-            String::new(),
-            paint(GREEN, counted(pass.objects.len(), "object")),
-        ]
-    };
-    let chart = |(entry, outcome): (&Entry, &Outcome)| {
-        let (version, result) = match outcome {
-            Outcome::Skipped(reason) => (entry.version.as_ref(), paint(DIM, reason)),
-            Outcome::Rendered { version, objects } => {
-                (Some(version), paint(GREEN, counted(objects.len(), "object")))
-            }
-            Outcome::Failed(_) => (entry.version.as_ref(), paint(RED, "failed")),
-        };
-        vec![entry.name.clone(), version.cloned().unwrap_or_default(), entry.namespace.clone(), result]
-    };
-    let rows = [pass("base-manifests", &manifests.base)].into_iter().chain(charts.map(chart));
-    let rows = rows.chain([pass("post-helm-manifests", &manifests.post_helm)]);
-    let mut text = output::table(&["NAME", "VERSION", "NAMESPACE", "RESULT"], rows);
-    for skipped in manifests.base.skipped.iter().chain(&manifests.post_helm.skipped) {
-        let line =
-            format!("skipped {}: no replacement for {}", skipped.file, skipped.placeholders.join(", "));
-        text += &(wrap(&line, "", terminal::columns()).join("\n") + "\n");
-    }
-    text
-}
-
-fn show<'a>(manifests: &'a Manifests, charts: impl Iterator<Item = (&'a Entry, &'a Outcome)>) -> Result<()> {
-    let pass = |pass: &'a Pass| pass.objects.iter().map(|manifest| (&manifest.file, &manifest.object));
-    let rendered = charts.flat_map(|(entry, outcome)| {
-        let objects = if let Outcome::Rendered { objects, .. } = outcome { objects.as_slice() } else { &[] };
-        objects.iter().map(|object| (&entry.name, &**object))
-    });
-    for (source, object) in pass(&manifests.base).chain(rendered).chain(pass(&manifests.post_helm)) {
-        output::print_raw(format!("---\n# Source: {source}\n{}", gco_yaml::to_string(object)?))?;
-    }
-    Ok(())
 }
