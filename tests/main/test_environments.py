@@ -8,18 +8,11 @@ import pytest
 import yaml
 
 import examples
+from addons import SETTINGS
 from bed import paths
 from releases import write_chart
 
 TEAM = paths.ROOT / "examples/team"
-SHOW_VALUES = """\
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: {{ .Release.Name }}
-data:
-  values: {{ .Values | toJson | quote }}
-"""
 VALUES = 'name: "héllo"\nsize: 1000000\nflags: {a: yes, b: "no"}\nlist: [1, 2]\ndropped: null\nscript: |\n  a\n  b\n'
 SAVED = {
     "clean": VALUES.encode(),
@@ -35,7 +28,7 @@ SAVED = {
 class Folder:
     def __init__(self, gco, path):
         self.gco, self.path = gco, path
-        self.chart = write_chart(path / "app", SHOW_VALUES, values={"dropped": 1, "flags": {"c": True}})
+        self.chart = write_chart(path / "app", SETTINGS, values={"dropped": 1, "flags": {"c": True}})
 
     def write(self, files):
         for name, content in files.items():

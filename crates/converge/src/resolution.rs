@@ -100,3 +100,28 @@ pub(crate) fn without_cluster_name(entry: &Entry) -> Option<Result<String, Error
         ))),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use gco_catalog::Bundle;
+    use serde_json::json;
+
+    use crate::{Desired, Input};
+
+    #[test]
+    fn in_an_input_stored_before_there_were_variables_a_reference_is_text() {
+        let bundle = Arc::new(Bundle::from_dir("../../examples/demo").unwrap());
+        let values = json!({"a": "((var:region))", "b": "((var:other))", "c": "((output:x"});
+        let properties =
+            json!({"ClusterName": "c", "Region": "us-east-1", "Charts": {"web": {"values": values}}});
+        let stored =
+            Input::decode(json!({"Version": 1, "Input": properties}).to_string().as_bytes()).unwrap();
+        let desired = Desired::new(bundle.clone(), &stored).unwrap();
+        let found = &desired.plan().entry("web").unwrap().values;
+        assert!(values.as_object().unwrap().iter().all(|(key, text)| found[key] == *text));
+        let refusal = Desired::new(bundle, &stored.reopened()).err().unwrap();
+        assert!(refusal.to_string().contains("unknown variable `other`"), "{refusal}");
+    }
+}

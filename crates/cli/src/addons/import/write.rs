@@ -49,6 +49,7 @@ pub fn write(mut project: Project, dir: &Path, format: Format) -> Result<()> {
         warnings: std::mem::take(&mut project.warnings),
         ..Report::default()
     };
+    let has_environments = !project.environments.is_empty();
     let files = contents(project, &mut report)?;
     files.keys().try_for_each(|path| check_free(dir, path))?;
 
@@ -62,7 +63,7 @@ pub fn write(mut project: Project, dir: &Path, format: Format) -> Result<()> {
         }
     }
     report.files = files.into_keys().collect();
-    output::emit(format, &report, || report.text(dir))
+    output::emit(format, &report, || report.text(dir, has_environments))
 }
 
 /// Every file's bytes, by path.
@@ -197,7 +198,7 @@ impl Report {
         }
     }
 
-    fn text(&self, dir: &Path) -> String {
+    fn text(&self, dir: &Path, has_environments: bool) -> String {
         let (releases, files) = (counted(self.entries.len(), "release"), counted(self.files.len(), "file"));
         let mut text = format!("Imported {releases} into {} ({files}).\n", dir.join(CATALOG).display());
         let secret = |secret: &Secret| {
@@ -223,7 +224,9 @@ impl Report {
                 text.push('\n');
             }
         }
-        text + "\nNext, in that folder:\n  \
+        let flag = if has_environments { ", each with --env NAME" } else { "" };
+        text + &format!("\nNext, in that folder{flag}:")
+            + "\n  \
             gco addons check          validate and render, without a cluster\n  \
             gco addons plan --local   see what a run would change in your kubeconfig's cluster\n"
     }
