@@ -170,7 +170,7 @@ MISTAKES = [
     (entry("{}") + "  b: {chart: ./app, release: web}\n", [], "charts.yaml:6: b: `web` is the release default/web"),
     (entry("{}") + "    patches: [{target: {kind: A}}]\n", [], "charts.yaml:6: web.patches: give each item"),
     (entry("{}") + "    patches: [{patch: [{op: remove, path: /a}]}]\n", [], "charts.yaml:6: web.patches: "),
-    (entry("{}") + "    patches: [{target: {}, patch: {a: ((ssm:/a))}}]\n", [], "cannot hold a secret reference"),
+    (entry("{}") + "    patches: [{target: {}, patch: {a: ((ssm:/a))}}]\n", [], "holds a secret reference"),
     (entry("{}") + "    labels: {team: a}\n", ["-l", "taem!=a"], "no entry has the label `taem`; did you mean `team`?"),
     (entry("{}") + "    labels: {team: a}\n", ["-l", "team=a,name!=web"], "no entry matches all of it"),
 ]

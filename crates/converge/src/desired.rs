@@ -9,7 +9,7 @@ use gco_chart::{Chart, Values};
 use gco_endpoint::Target;
 use gco_k8s::Object;
 use gco_source::{Access, ChartSource, Credentials, Fetcher};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::input::or_else;
 use crate::wants::Wants;
@@ -261,9 +261,6 @@ pub(crate) fn target(input: &Input) -> Target {
 
 fn check_entry(bundle: &Bundle, entry: &Entry) -> Result<(), Error> {
     secrets::check(&Value::Object(entry.values.clone()))?;
-    if secrets::has_references(&json!([entry.patches, entry.images])) {
-        return Err(Error::permanent("a patch cannot hold a secret reference; pass the secret in `values`"));
-    }
     match entry.local_path() {
         Some(_) => drop(bundle.chart_files(entry)?),
         None => drop(source(entry)?),
