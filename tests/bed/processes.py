@@ -19,8 +19,11 @@ def free_ports(count: int) -> list[int]:
     """Ports below the ephemeral range, so that no outgoing connection takes one before its server binds it."""
     ports: list[int] = []
     for port in random.sample(range(15000, 32000), 1000):
-        with socket.socket() as probe, contextlib.suppress(OSError):
+        with socket.socket() as probe, socket.socket(socket.AF_UNIX) as claim, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
+            # The port is free again until its server starts. This name, held until we exit, keeps other beds off it.
+            claim.bind(f"\0gco-bed-port-{port}")
+            claim.detach()
             ports.append(port)
         if len(ports) == count:
             return ports
