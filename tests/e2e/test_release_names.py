@@ -48,6 +48,42 @@ def test_two_namespaces_hold_one_name_and_neither_entry_speaks_for_the_other(loc
     assert data and live_uid(local.kube, CLAIM, "data", other) == data
 
 
+def test_kept_data_stays_with_its_release_when_keys_are_swapped(local):
+    for name in "one", "two":
+        local.chart(name, config_map(name), claim(name))
+    local.install()
+    for name in "one", "two":
+        local.chart(name, config_map(name))
+    local.install()
+    before, one, two = local.uids((CLAIM, "one"), (CLAIM, "two")), *local.entries.values()
+    local.entries["one"] = {**two, "release": "two", "enabled": False, "delete_data": True}
+    local.entries["two"] = {**one, "release": "one"}
+    local.install()
+    assert (local.releases(), local.uid(CLAIM, "one")) == ({"one"}, before[CLAIM, "one"])
+
+
+def test_a_disabled_entry_deletes_what_was_kept_from_its_release_of_another_name(local):
+    local.chart("key", config_map("web"), claim("data"), release="web")
+    local.install()
+    local.remove("key", "disabled")
+    assert local.uid(CLAIM, "data")
+    local.entries["key"]["delete_data"] = True
+    local.install()
+    assert not local.uid(CLAIM, "data")
+
+
+def test_an_entry_that_took_a_key_never_decides_about_the_data_of_its_last_holder(local):
+    local.chart("db", claim("data"))
+    local.chart("cache", config_map("cache"), delete_data=True, labels={"team": "a"})
+    local.install()
+    before = local.uids((CLAIM, "data"))
+    local.entries["db"] = {**local.entries.pop("cache"), "release": "cache"}
+    local.install("-l", "team=a")
+    assert local.releases() == {"db", "cache"}
+    local.install()
+    assert (local.releases(), local.uids(*before)) == ({"cache"}, before)
+
+
 def test_a_changed_release_name_hands_its_objects_over(local):
     local.chart("web", config_map("fixed"), claim("data"))
     local.install()

@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 
+use gco_catalog::{Entry, Plan};
 use gco_k8s::{Action, Change, Held, Leaving, Object, ObjectRef};
 use tokio::time::Instant;
 
 use super::{Holder, Project, allows_deletion, claims};
 use crate::status::Row;
-use crate::{Engine, Error, Resumable, names, text};
+use crate::{Desired, Engine, Error, Resumable, installed, names, release, text};
 
 /// As many as fit a status row.
 const NAMES_SHOWN: usize = 12;
@@ -37,23 +38,34 @@ pub(crate) async fn report(engine: &Engine) -> Result<(), Error> {
     Ok(())
 }
 
+/// Whether the catalog asks for the deletion of what was kept from a release.
+fn catalog_allows(plan: &Plan, Held { live, from, .. }: &Held) -> bool {
+    let is_origin = |entry: &Entry| {
+        (entry.name == *from && entry.release.as_ref().is_none_or(|name| name == from))
+            || installed::moved_key(&release::id(entry)) == *from
+    };
+    // A plain name has no namespace, so the release may be another entry's by now.
+    let may_be_origin = |entry: &&Entry| {
+        is_origin(entry) || (entry.release_name() == from && live.namespace() == Some(&entry.namespace))
+    };
+    // Only a disabled entry counts: an enabled one's operator may be using a claim that the chart does not name.
+    plan.entries.iter().any(is_origin)
+        && plan.entries.iter().filter(may_be_origin).all(|entry| entry.delete_data && !entry.enabled)
+}
+
 /// Decides again for the members whose deletion was waiting, and for data that `delete_data` has been set on since.
 async fn examine(project: &Project, held: &[Held]) -> Result<Vec<(gco_k8s::Cluster, Vec<Leaving>)>, Error> {
-    // Only a disabled entry counts: an enabled one's operator may be using a claim that the chart does not name.
-    let entry_allows = |from: &str| {
-        let entry = project.desired.as_ref().and_then(|desired| desired.plan().entry(from));
-        entry.is_some_and(|entry| entry.delete_data && !entry.enabled)
-    };
-    let mut groups: BTreeMap<&str, Vec<Leaving>> = BTreeMap::new();
-    for Held { live, from, pending, .. } in held {
-        if *pending || ((allows_deletion(live) || entry_allows(from)) && !project.is_undoing()) {
-            groups.entry(from).or_default().push(Leaving::new(live.clone()));
+    let plan = project.desired.as_ref().map(Desired::plan).filter(|_| !project.is_undoing());
+    let mut groups: BTreeMap<(&str, bool), Vec<Leaving>> = BTreeMap::new();
+    for member @ Held { live, from, pending, .. } in held {
+        let delete_data = plan.is_some_and(|plan| catalog_allows(plan, member));
+        if *pending || delete_data || (allows_deletion(live) && !project.is_undoing()) {
+            groups.entry((from, delete_data)).or_default().push(Leaving::new(live.clone()));
         }
     }
     let mut examined = Vec::new();
-    for (from, mut leaving) in groups {
-        let cluster =
-            project.cluster_for(Holder::Kept(from.to_owned()), entry_allows(from) && !project.is_undoing());
+    for ((from, delete_data), mut leaving) in groups {
+        let cluster = project.cluster_for(Holder::Kept(from.to_owned()), delete_data);
         cluster.examine(&mut leaving).await?;
         examined.push((cluster, leaving));
     }

@@ -27,7 +27,7 @@ pub(crate) use self::log::PlanLog;
 use crate::phase::Phase;
 use crate::state::State;
 use crate::wants::RenderCache;
-use crate::{Desired, Engine, Error, gateway, names, release};
+use crate::{Desired, Engine, Error, gateway, installed, names, release};
 
 const POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
 
@@ -136,6 +136,17 @@ impl ProjectCustodian {
         }
     }
 
+    /// What kept objects are recorded as coming from. A key can pass to another release, so it stands only for the
+    /// release of that very name.
+    fn origin(&self) -> String {
+        match &self.holder {
+            Holder::Release(id) | Holder::Drain(id) if self.holder_name() != id.name => {
+                installed::moved_key(id)
+            }
+            _ => self.holder_name().to_owned(),
+        }
+    }
+
     async fn gather_facts(&self, leaving: &mut [Leaving]) -> Result<(), Error> {
         for Leaving { live, facts, replacing, .. } in leaving.iter_mut() {
             facts.delete_data = self.delete_data || allows_deletion(live);
@@ -191,7 +202,7 @@ impl ProjectCustodian {
     }
 
     async fn hold_what_stays(&self, leaving: &[Leaving]) -> Result<(), Error> {
-        let (cluster, mut held) = (&self.project.engine.cluster, Vec::new());
+        let (cluster, origin, mut held) = (&self.project.engine.cluster, self.origin(), Vec::new());
         for leaving in leaving.iter().filter(|leaving| !leaving.replacing) {
             let (live, fate) = (&leaving.live, leaving.fate());
             // Custom resources that a drain leaves belong to others, so they are not recorded as kept.
@@ -210,7 +221,7 @@ impl ProjectCustodian {
             let mut unwanted = leaving.clone();
             unwanted.facts.wanted = Wanted::No;
             held.push((
-                Held::new(live.clone(), self.holder_name(), unwanted.fate() == Fate::Delete),
+                Held::new(live.clone(), &origin, unwanted.fate() == Fate::Delete),
                 unwanted.facts.provenance,
             ));
         }
@@ -220,9 +231,7 @@ impl ProjectCustodian {
         let unheld = staying
             .map(|data| &data.live)
             .filter(|live| gco_k8s::owner_of(live).is_none() && gco_release::release_of(live).is_none());
-        held.extend(
-            unheld.map(|live| (Held::new(live.clone(), self.holder_name(), false), Provenance::Created)),
-        );
+        held.extend(unheld.map(|live| (Held::new(live.clone(), &origin, false), Provenance::Created)));
         if !held.is_empty() {
             let objects: Vec<_> = held.iter().map(|(held, _)| held.clone()).collect();
             kept::hold(&self.project, &objects).await?;

@@ -32,11 +32,12 @@ impl State {
             release = release.rekeyed(&key, &new_key);
             match entry {
                 Some(entry) if is_wanted => release = release.updated(entry),
-                // An entry that took over another's key and its own earlier release says nothing about this one.
-                Some(entry) if own.is_some() || !self.was_renamed_to(&entry.name) => {
-                    release.follow_removal_settings(entry);
+                // Another entry has taken its key. Forget the key, so that no later run follows that entry either.
+                Some(entry) if own.is_none() && self.was_renamed_to(&entry.name) => {
+                    release.former_key = Some(new_key.clone());
                 }
-                _ => {}
+                Some(entry) => release.follow_removal_settings(entry),
+                None => {}
             }
             // A rollback leaves what the change being undone only took over.
             if is_wanted || !(self.undoing && release.adopted) {
