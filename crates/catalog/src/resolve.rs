@@ -68,7 +68,7 @@ impl Catalog {
             let lacking = self.fill(entry, raw, &mut scope, &mut room)?;
             unresolved.extend(lacking.into_iter().filter(|_| entry.enabled));
         }
-        let replacements = replacements(&chain, &mut scope, &mut unresolved)?;
+        let replacements = replacements(&chain, &mut scope, &mut unresolved);
         let used = std::mem::take(&mut scope.used);
         let facts = used.iter().filter_map(|reference| choice.facts.get_key_value(&reference.to_string()));
         let named = |reference: &Reference| match reference {
@@ -188,7 +188,7 @@ fn replacements(
     chain: &[&RawEnvironment],
     scope: &mut Scope,
     unresolved: &mut Vec<Unresolved>,
-) -> Result<Replacements, Error> {
+) -> Replacements {
     let written = chain.iter().flat_map(|environment| {
         environment.replacements.iter().map(|(name, node)| (name, (&environment.place.file, node)))
     });
@@ -203,7 +203,7 @@ fn replacements(
             _ => replacements.insert(name.clone(), value.to_value().to_string()),
         };
     }
-    Ok(replacements)
+    replacements
 }
 
 /// Warnings for the given variables that nothing uses. One that looks like a misspelling is an error, because the

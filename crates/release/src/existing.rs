@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::record::Record;
 use crate::render::{self, Lookups};
-use crate::same_release::{objects, renders_alike};
+use crate::same_release::{objects, render_again, render_as, renders_alike};
 use crate::store::{self, Store};
 use crate::{CrdPolicy, Error, ReleaseId, ReleaseSpec, Revision, Status, apply};
 
@@ -147,15 +147,8 @@ impl Existing {
         if is_same {
             return Ok(Rerender::Same);
         }
-        let render = |lookups| {
-            render::render(&store.cluster, spec, &crds, record.version, record.version > 1, lookups)
-        };
-        let (first, _) = render(Lookups::Live).await?;
-        // As in `renders_alike`: a chart that finds its password does not generate one.
-        let (second, _) = match render(Lookups::Empty).await {
-            Err(Error::Chart(_)) => render(Lookups::Live).await?,
-            second => second?,
-        };
+        let first = render_as(store, spec, &crds, record, Lookups::Live).await?;
+        let second = render_again(store, spec, &crds, record).await?;
         Ok(Rerender::Other([objects(&first)?, objects(&second)?]))
     }
 }

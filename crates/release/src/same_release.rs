@@ -43,25 +43,41 @@ async fn has_same_output(
     crds: &[Item],
     stored: &Record,
 ) -> Result<bool, Error> {
-    let render =
-        |lookups| render::render(&store.cluster, spec, crds, stored.version, stored.version > 1, lookups);
-    let (first, _) = render(Lookups::Live).await?;
+    let first = render_as(store, spec, crds, stored, Lookups::Live).await?;
     if templates(&first) != templates(stored) {
         return Ok(false);
     }
-    let (stored, first) = (documents(stored)?, documents(&first)?);
-    if stored == first {
+    let (old, first) = (documents(stored)?, documents(&first)?);
+    if old == first {
         return Ok(true);
     }
-    // Render again to learn which fields are random. Hide the cluster, because a chart that looks up its password
-    // generates one only if it finds none. If the chart then fails, as some do on an upgrade, use the cluster after
-    // all.
-    let (second, _) = match render(Lookups::Empty).await {
-        Err(Error::Chart(_)) => render(Lookups::Live).await?,
-        second => second?,
-    };
-    let second = documents(&second)?;
-    Ok(same_but_generated(&stored, &first, &second) || same_but_generated(&stored, &second, &first))
+    let second = documents(&render_again(store, spec, crds, stored).await?)?;
+    Ok(same_but_generated(&old, &first, &second) || same_but_generated(&old, &second, &first))
+}
+
+/// Renders `spec` as the revision of `stored`.
+pub async fn render_as(
+    store: &Store,
+    spec: &ReleaseSpec,
+    crds: &[Item],
+    stored: &Record,
+    lookups: Lookups,
+) -> Result<Record, Error> {
+    Ok(render::render(&store.cluster, spec, crds, stored.version, stored.version > 1, lookups).await?.0)
+}
+
+/// A second render, to learn which fields are random. It hides the cluster, because a chart that looks up its password
+/// generates one only if it finds none. If the chart then fails, as some do on an upgrade, it uses the cluster after all.
+pub async fn render_again(
+    store: &Store,
+    spec: &ReleaseSpec,
+    crds: &[Item],
+    stored: &Record,
+) -> Result<Record, Error> {
+    match render_as(store, spec, crds, stored, Lookups::Empty).await {
+        Err(Error::Chart(_)) => render_as(store, spec, crds, stored, Lookups::Live).await,
+        second => second,
+    }
 }
 
 /// Whether a record has the spec's values, and its chart's name and version.

@@ -29,27 +29,24 @@ impl Repositories {
         let path = Self::path(context)?;
         let cache = locate(&context.settings.repository_cache, "CACHE", ".cache", "repository")?;
         context.debug(format_args!("repositories in {}, indexes in {}", path.display(), cache.display()));
-        Self::at_paths(path, cache)
+        Self::read_at(path, cache)
     }
 
     /// The file that the environment names, for a command that has none of Helm's flags and reads no saved index.
     pub fn of_user() -> Result<Self> {
-        let path =
-            locate(&std::env::var("HELM_REPOSITORY_CONFIG").ok(), "CONFIG", ".config", "repositories.yaml");
         // With no home folder there is no file.
-        Self::at_paths(path.unwrap_or_default(), PathBuf::new())
+        Self::read_at(Self::path_of_user().unwrap_or_default(), PathBuf::new())
     }
 
-    fn at_paths(path: PathBuf, cache: PathBuf) -> Result<Self> {
-        Self::read_at(path, cache)
+    fn path_of_user() -> Result<PathBuf> {
+        locate(&std::env::var("HELM_REPOSITORY_CONFIG").ok(), "CONFIG", ".config", "repositories.yaml")
     }
 
     /// The URL, login and index of each repository that has a saved index, for a command without Helm's flags.
     pub fn saved() -> Result<Vec<(String, Access, Vec<u8>)>> {
-        let variable = |name| std::env::var(name).ok();
         let all = Self::read_at(
-            locate(&variable("HELM_REPOSITORY_CONFIG"), "CONFIG", ".config", "repositories.yaml")?,
-            locate(&variable("HELM_REPOSITORY_CACHE"), "CACHE", ".cache", "repository")?,
+            Self::path_of_user()?,
+            locate(&std::env::var("HELM_REPOSITORY_CACHE").ok(), "CACHE", ".cache", "repository")?,
         )?;
         let mut saved = Vec::new();
         for entry in &all.entries {

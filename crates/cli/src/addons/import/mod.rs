@@ -6,6 +6,7 @@ mod cluster;
 mod helmfile;
 mod project;
 mod secrets;
+mod values;
 mod write;
 mod yaml;
 

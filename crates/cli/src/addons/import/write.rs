@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::project::{Entry, File, Note, Project, escape};
+use super::values::rewrite;
 use super::{secrets, yaml};
 use crate::addons::view::counted;
 use crate::output::{self, BOLD, Format, RED, YELLOW};
@@ -150,15 +151,7 @@ fn prepare_values(values: &mut Value, file: &str, path: &str, report: &mut Repor
 }
 
 fn escape_all(value: &mut Value) {
-    match value {
-        Value::String(text) => *text = escape(text),
-        Value::Array(items) => items.iter_mut().for_each(escape_all),
-        Value::Object(fields) => {
-            fields.values_mut().for_each(escape_all);
-            *fields = std::mem::take(fields).into_iter().map(|(key, field)| (escape(&key), field)).collect();
-        }
-        _ => {}
-    }
+    rewrite(value, &mut |text, _| escape(text));
 }
 
 /// Fails if `path` exists, or if a link or a file stands where one of its folders should.

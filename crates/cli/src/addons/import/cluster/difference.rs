@@ -5,6 +5,8 @@
 use gco_k8s::Object;
 use serde_json::{Value, json};
 
+use crate::addons::import::values::child_pointer;
+
 pub const HOOK: &str = "helm.sh/hook";
 
 #[derive(Default)]
@@ -93,7 +95,7 @@ fn compare(path: &str, stored: &Value, first: &Value, second: &Value, operations
     match (stored, first) {
         _ if stored == first || stored == second => {}
         (Value::Object(old), Value::Object(new)) => {
-            let below = |key: &str| format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
+            let below = |key: &str| child_pointer(path, key);
             for (key, value) in new {
                 match old.get(key) {
                     Some(old) => {

@@ -9,9 +9,8 @@ use serde_json::Value;
 
 use super::difference::Difference;
 use super::{Import, patches, some};
+use crate::addons::import::values::large_integers;
 
-/// From here on, a template prints a float as `1e+06` and an integer in full.
-const SMALLEST_WITH_EXPONENT: u64 = 1_000_000;
 /// Each costs a few renders.
 const MAX_NUMBERS_TRIED: usize = 16;
 
@@ -44,8 +43,7 @@ impl Reproduction {
             }
             tried => tried?,
         };
-        let mut numbers = Vec::new();
-        large_integers(&release.values().clone().into(), "", &mut numbers);
+        let numbers = large_integers(&release.values().clone().into(), "");
         for pointer in numbers.into_iter().take(MAX_NUMBERS_TRIED) {
             if best.difference.is_empty() {
                 break;
@@ -110,24 +108,6 @@ impl Reproduction {
             );
         }
         Ok(())
-    }
-}
-
-fn large_integers(value: &Value, pointer: &str, found: &mut Vec<String>) {
-    match value {
-        Value::Object(fields) => fields.iter().for_each(|(key, field)| {
-            large_integers(field, &format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), found);
-        }),
-        Value::Array(items) => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(at, item)| large_integers(item, &format!("{pointer}/{at}"), found));
-        }
-        _ if value.as_i64().is_some_and(|whole| whole.unsigned_abs() >= SMALLEST_WITH_EXPONENT) => {
-            found.push(pointer.to_owned());
-        }
-        _ => {}
     }
 }
 

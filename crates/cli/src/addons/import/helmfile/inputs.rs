@@ -11,6 +11,7 @@ use regex::{Captures, Match, Regex};
 use serde_json::Value;
 
 use crate::addons::import::project;
+use crate::addons::import::values::rewrite;
 
 /// Only letters and digits, so that a mark is the same in YAML, JSON, quotes and `--set`.
 const PREFIX: &str = "gcoinput";
@@ -215,19 +216,4 @@ fn reference(
 fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-/// Replaces every text in `value`; `with` is told which are keys.
-pub fn rewrite(value: &mut Value, with: &mut dyn FnMut(&str, bool) -> String) {
-    match value {
-        Value::String(text) => *text = with(text, false),
-        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, with)),
-        Value::Object(fields) => {
-            for (key, mut item) in std::mem::take(fields) {
-                rewrite(&mut item, with);
-                fields.insert(with(&key, true), item);
-            }
-        }
-        _ => {}
-    }
 }

@@ -14,9 +14,7 @@ use super::left_out::Losses;
 use super::template::Scope;
 use super::yaml::{self, Object};
 use super::{Reader, files};
-
-/// From here on, a chart prints a number from a values file with an exponent, but not one from `--set`.
-const SMALLEST_WITH_EXPONENT: u64 = 1_000_000;
+use crate::addons::import::values::{large_integers, rewrite};
 
 static VALS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"ref\+[a-z0-9_]+://").expect("the pattern is valid"));
@@ -77,7 +75,7 @@ impl Layers<'_> {
 
     /// Looks for what helmfile would still replace in `values`, and for marks in keys.
     fn check(&mut self, values: &mut Value, place: &str) {
-        inputs::rewrite(values, &mut |text, is_key| {
+        rewrite(values, &mut |text, is_key| {
             if is_key {
                 self.settle(text, &format!("a key in {place}"));
             } else if VALS.is_match(text) {
@@ -172,7 +170,7 @@ impl Layers<'_> {
         }
         let mut layer = Value::Object(assigned);
         self.check(&mut layer, "`set`");
-        if has_large_integer(&layer) {
+        if !large_integers(&layer, "").is_empty() {
             let message = "`set` gives a number of a million or more, which a chart may print as 1e+06 when it comes \
                            from `values`; put it in quotes if the chart uses it as text";
             self.losses.gaps.push(message.to_owned());
@@ -230,13 +228,5 @@ fn complete_lists(layer: &mut Value, result: &Value) {
     match layer {
         Value::Object(fields) => fields.iter_mut().for_each(|(key, item)| complete_lists(item, &result[key])),
         _ => *layer = result.clone(),
-    }
-}
-
-fn has_large_integer(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(has_large_integer),
-        Value::Object(fields) => fields.values().any(has_large_integer),
-        _ => value.as_i64().is_some_and(|number| number.unsigned_abs() >= SMALLEST_WITH_EXPONENT),
     }
 }

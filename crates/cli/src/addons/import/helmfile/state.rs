@@ -6,10 +6,11 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::fields::Fields;
-use super::inputs::{self, Input};
+use super::inputs::Input;
 use super::template::{Environment, Scope};
 use super::yaml::{self, Lists, Object};
 use super::{DEFAULT, Reader, files};
+use crate::addons::import::values::rewrite;
 
 /// A state file, ready for its releases to be read.
 #[derive(Default)]
@@ -244,7 +245,7 @@ impl Load<'_> {
             keys.remove("sops");
             let mark = self.reader.inputs.mark(Input::Unknown(format!("a secret in {name}")));
             let mut keys = Value::Object(keys);
-            inputs::rewrite(&mut keys, &mut |text, is_key| if is_key { text } else { &mark }.to_owned());
+            rewrite(&mut keys, &mut |text, is_key| if is_key { text } else { &mark }.to_owned());
             gco_chart::values::merge(&mut merged, Fields::of(keys, "")?.0);
         }
         Ok(merged)
