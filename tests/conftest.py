@@ -13,6 +13,7 @@ from bed.audit import AuditLog
 from bed.aws import Aws
 from bed.charts import Charts
 from bed.commands import Command
+from bed.fleet import Fleet
 from bed.harsh import Harsh
 from bed.kube import Kube
 from bed.provider import Provider
@@ -93,7 +94,16 @@ def namespace(kube: Kube, name: str) -> Iterator[str]:
 
 
 @pytest.fixture
-def stacks(bed: Bed, aws: Aws) -> Iterator[Stacks]:
+def eks_clusters(bed: Bed, aws: Aws) -> Iterator[Fleet]:
+    with closing(Fleet(bed, aws)) as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def stacks(bed: Bed, aws: Aws, request: pytest.FixtureRequest) -> Iterator[Stacks]:
+    if "eks_clusters" in request.fixturenames:
+        # Set up first, so that the clusters outlive the stacks that clean up in them.
+        request.getfixturevalue("eks_clusters")
     made = Stacks(bed, aws)
     yield made
     made.delete_all()

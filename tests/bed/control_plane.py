@@ -74,7 +74,8 @@ def write_files(bed: Bed) -> None:
         path = bed.kubeconfig if stem == "admin" else bed.pki / f"{stem}.kubeconfig"
         write_kubeconfig(path, bed.api_url, ca.certificate, credentials)
     if bed.aws_url:
-        write_kubeconfig(bed.pki / "token-webhook.kubeconfig", f"{bed.aws_url}/_bed/eks/token-review", None, {})
+        asker = f"/{bed.region}/{bed.cluster_name}" if bed.guest else ""
+        write_kubeconfig(bed.pki / "token-webhook.kubeconfig", f"{bed.aws_url}/_bed/eks/token-review{asker}", None, {})
     (bed.dir / "audit-policy.json").write_text(json.dumps(AUDIT_POLICY))
     (bed.dir / "egress.json").write_text(json.dumps(EGRESS))
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bed import paths
@@ -31,11 +31,14 @@ class BedError(Exception):
 class Supervisor:
     """A bed that stops when this process ends, unless it is kept."""
 
-    def __init__(self, folder: Path, aws: bool, corpus: Path | None, watch_cache: bool = False):
+    def __init__(
+        self, folder: Path, aws: bool, corpus: Path | None, watch_cache: bool = False, guest: Sequence[str] = ()
+    ):
         self._folder = folder
         self._kept = False
         flags = ([] if aws else ["--no-aws"]) + ([f"--corpus={corpus}"] if corpus else [])
         flags += ["--watch-cache"] if watch_cache else []
+        flags += ["--guest", *guest] if guest else []
         with (folder / "bed.log").open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "bed.supervisor", folder, *flags],
@@ -47,9 +50,12 @@ class Supervisor:
             )
 
     def __enter__(self) -> "Supervisor":
-        wait_for(self._ready, "the test bed", timeout=600)
-        self.bed = Bed.load(self._folder)
+        self.bed = self.wait()
         return self
+
+    def wait(self) -> Bed:
+        wait_for(self._ready, "the test bed", timeout=600)
+        return Bed.load(self._folder)
 
     def __exit__(self, *_: object) -> None:
         self._process.stdin.close()
@@ -100,15 +106,19 @@ def stop() -> bool:
     return bool(pid)
 
 
-@contextlib.contextmanager
-def fresh(aws: bool = True, corpus: Path | None = None, watch_cache: bool = False) -> Iterator[Bed]:
-    """A bed of its own. Its logs stay for an hour."""
+def run_folder() -> Path:
+    """A new folder for a bed. Its logs stay for an hour."""
     RUNS.mkdir(parents=True, exist_ok=True)
     for old in RUNS.iterdir():
         if time.time() - old.stat().st_mtime > LOG_RETENTION and not _supervisor_pid(old):
             shutil.rmtree(old, ignore_errors=True)
-    folder = Path(tempfile.mkdtemp(prefix=time.strftime("%H%M%S-"), dir=RUNS))
-    with Supervisor(folder, aws, corpus, watch_cache) as supervisor:
+    return Path(tempfile.mkdtemp(prefix=time.strftime("%H%M%S-"), dir=RUNS))
+
+
+@contextlib.contextmanager
+def fresh(aws: bool = True, corpus: Path | None = None, watch_cache: bool = False) -> Iterator[Bed]:
+    """A bed of its own."""
+    with Supervisor(run_folder(), aws, corpus, watch_cache) as supervisor:
         yield supervisor.bed
 
 

@@ -47,10 +47,12 @@ class Bed:
     aws_url: str | None
     corpus: str | None
     watch_cache: bool = False
+    cluster_name: str = "bed"
+    region: str = "us-east-1"
+    # A further cluster of another bed, whose emulator and chart server it shares.
+    guest: bool = False
 
     account = "000000000000"
-    region = "us-east-1"
-    cluster_name = "bed"
     project = "gco"
     provider_stack = "gco-provider"
     addons_stack = "gco-addons"

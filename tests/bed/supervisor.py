@@ -1,6 +1,7 @@
 """The process that owns a bed. It hosts the chart server and the stand-ins, and ends every child when it ends."""
 
 import argparse
+import dataclasses
 import fcntl
 import json
 import logging
@@ -30,12 +31,13 @@ def boot(bed: Bed, children: Children) -> None:
     (bed.dir / "sam/metadata.json").write_text(json.dumps({"lastVersionCheck": time.time(), "telemetryEnabled": False}))
     control_plane.write_files(bed)
     bed.save()
-    if bed.aws_url:
+    if bed.aws_url and not bed.guest:
         emulator.start(bed, children)
     control_plane.start(bed, children)
-    Server(Charts(bed).respond, int(bed.charts_url.rpartition(":")[2]))
+    if not bed.guest:
+        Server(Charts(bed).respond, int(bed.charts_url.rpartition(":")[2]))
     standins.start(bed)
-    if bed.aws_url:
+    if bed.aws_url and not bed.guest:
         emulator.connect(bed, children)
     kube = Kube(bed, "standins")
     wait_for(lambda: children.check() or kube.get("ServiceAccount", "default", "default"), "the controllers", 300)
@@ -53,6 +55,7 @@ def main() -> None:
     parser.add_argument("--no-aws", action="store_true")
     parser.add_argument("--corpus")
     parser.add_argument("--watch-cache", action="store_true")
+    parser.add_argument("--guest", nargs=3, metavar=("HOST", "CLUSTER", "REGION"))
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s %(message)s")
     # Socket paths are limited to 107 bytes, so they are relative to this folder.
@@ -62,6 +65,10 @@ def main() -> None:
     aws_url = None if options.no_aws else f"http://127.0.0.1:{aws}"
     urls = f"https://127.0.0.1:{api}", f"http://127.0.0.1:{charts}", aws_url
     bed = Bed(options.folder, *urls, options.corpus, options.watch_cache)
+    if options.guest:
+        host, cluster, region = options.guest
+        own = {"dir": bed.dir, "api_url": bed.api_url, "cluster_name": cluster, "region": region}
+        bed = dataclasses.replace(Bed.load(Path(host)), **own, watch_cache=False, guest=True)
     children = Children(bed.dir)
     with (bed.dir / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -79,6 +79,16 @@ def install(emulator: Emulator) -> None:
             root = parent
         return original(stack) + ("" if root is stack else f"<RootId>{root['StackId']}</RootId>")
 
+    # MiniStack keeps the Description of CreateStack for ever, and has none after a change set.
+    @around(handlers, "_page")
+    def describe_from_the_template(original, items, parameters, action, *arguments, **options):
+        for stack in items if action == "DescribeStacks" else ():
+            if template := stack.get("_template"):
+                stack["Description"] = template.get("Description", "")
+        return original(items, parameters, action, *arguments, **options)
+
+    handlers._ACTION_HANDLERS["ListImports"] = _list_imports
+
     # A nested stack's update would forget the attributes of the resources that did not change.
     @around(provisioners, "_update_resource")
     def keep_attributes(original, resource_type, physical_id, old, new, stack, logical_id=None, attributes=None):
@@ -91,6 +101,21 @@ def _status(request: Request) -> Answer:
     wanted = request.json()
     found = (stack["StackStatus"] for _, stack in list(_stacks.all_items()) if stack["StackId"] == wanted)
     return 200, next(found, "DELETE_COMPLETE")
+
+
+def _list_imports(parameters: dict) -> tuple:
+    """MiniStack would leave out a stack that is busy or has failed, which still holds its imports."""
+    export = handlers._p(parameters, "ExportName")
+    members = "".join(
+        f"<member>{name}</member>"
+        for name, stack in list(_stacks.items())
+        if stack["StackStatus"] not in ("DELETE_COMPLETE", "ROLLBACK_COMPLETE")
+        and export in handlers._imported_export_names(stack, name)
+    )
+    if not members:
+        return handlers._error("ValidationError", f"Export '{export}' is not imported by any stack.")
+    result = f"<ListImportsResult><Imports>{members}</Imports></ListImportsResult>"
+    return handlers._xml(200, "ListImportsResponse", result)
 
 
 def _delete_nested(original, physical_id: str, properties: dict) -> None:

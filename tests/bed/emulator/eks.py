@@ -1,7 +1,8 @@
-"""Every EKS cluster record leads to the bed's API server, whose tokens are verified against access entries."""
+"""An EKS cluster record leads to the bed's API server, or to a guest's. Tokens are verified against access entries."""
 
 import contextlib
 import json
+from pathlib import Path
 
 from ministack.core.responses import set_request_account_id, set_request_region
 from ministack.services import eks, iam
@@ -9,6 +10,7 @@ from ministack.services import eks, iam
 from bed.control_plane import encoded
 from bed.emulator.plugins import Answer, Emulator, Request, around
 from bed.kube import ApiError, Kube
+from bed.state import Bed
 
 CLUSTER_TRUST = json.dumps(
     {"Statement": [{"Effect": "Allow", "Principal": {"Service": "eks.amazonaws.com"}, "Action": "sts:AssumeRole"}]}
@@ -22,11 +24,12 @@ ROLES = {
     "AmazonEKSViewPolicy": "view",
 }
 RBAC = "rbac.authorization.k8s.io"
+REVIEW = "/_bed/eks/token-review"
 
 
 def install(emulator: Emulator) -> None:
     bed = emulator.bed
-    access = Access(emulator)
+    clusters = Clusters(bed)
 
     @around(eks, "_create_cluster")
     def create_cluster(original, body, *args, **kwargs):
@@ -38,41 +41,69 @@ def install(emulator: Emulator) -> None:
 
     # MiniStack would write RBAC into a k3s container.
     eks._schedule_access_policy_reconcile = lambda *_: None
-    emulator.route(lambda request: request.path == "/_bed/eks/clusters", access.register)
-    emulator.route(lambda request: request.path == "/_bed/eks/token-review", access.review)
+    emulator.route(lambda request: request.path == "/_bed/eks/clusters", clusters.register)
+    emulator.route(lambda request: request.path == "/_bed/eks/join", clusters.join)
+    emulator.route(lambda request: request.path == "/_bed/eks/leave", clusters.leave)
+    emulator.route(lambda request: request.path.startswith(REVIEW), clusters.review)
     emulator.resource("AWS::EKS::AccessEntry", create=_create_entry, update=_update_entry, delete=_delete_entry)
 
 
-class Access:
-    def __init__(self, emulator: Emulator):
-        self._bed = emulator.bed
-        self._kube = Kube(emulator.bed, "standins")
-        self._bound: set[str] = set()
+class Clusters:
+    def __init__(self, bed: Bed):
+        self._bed = bed
+        self._own = Rbac(bed)
+        self._guests: dict[tuple[str, ...], Rbac] = {}
 
     def register(self, request: Request) -> Answer:
         """Records cluster `name`, with any `fields` overridden. With `aliasOf`, it uses that one's access entries."""
         wanted = request.json()
         name = wanted["name"]
-        set_request_region(wanted.get("region", self._bed.region))
+        self._record(wanted.get("region", self._bed.region), name)
+        eks._clusters[name].update(wanted.get("fields", {}), _alias_of=wanted.get("aliasOf"))
+        return 200, eks._sanitize(eks._clusters[name])
+
+    def join(self, request: Request) -> Answer:
+        """Records the guest bed in the given folder as a cluster of its own."""
+        guest = Bed.load(Path(request.json()))
+        set_request_region(guest.region)
+        if guest.cluster_name in eks._clusters:
+            return 409, f"there is a cluster {guest.cluster_name} in {guest.region} already"
+        self._guests[guest.region, guest.cluster_name] = Rbac(guest)
+        self._record(guest.region, guest.cluster_name)
+        authority = {"data": encoded(guest.pki / "ca.crt")}
+        eks._clusters[guest.cluster_name].update(endpoint=guest.api_url, certificateAuthority=authority)
+        return 200, {}
+
+    def leave(self, request: Request) -> Answer:
+        region, name = request.json()
+        set_request_region(region)
+        eks._delete_cluster(name)
+        del self._guests[region, name]
+        return 200, {}
+
+    def _record(self, region: str, name: str) -> None:
+        set_request_region(region)
         if name not in eks._clusters:
             iam._create_role({"RoleName": ["eks-role"], "AssumeRolePolicyDocument": [CLUSTER_TRUST]})
             body = {"name": name, "version": "1.34", "accessConfig": {"authenticationMode": "API"}}
             _checked(eks._create_cluster(body, f"arn:aws:iam::{self._bed.account}:root"))
-        eks._clusters[name].update(wanted.get("fields", {}), _alias_of=wanted.get("aliasOf"))
-        return 200, eks._sanitize(eks._clusters[name])
 
     def review(self, request: Request) -> Answer:
         review = request.json()
-        user = self._user(review["spec"]["token"])
+        # A guest's API server adds /REGION/NAME to the path.
+        asker = tuple(request.path.removeprefix(REVIEW).split("/")[1:])
+        user = self._user(review["spec"]["token"], self._guests.get(asker) if asker else self._own)
         status = {"authenticated": True, "user": user} if user else {"authenticated": False}
         return 200, {"apiVersion": review["apiVersion"], "kind": "TokenReview", "status": status}
 
-    def _user(self, token: str) -> dict | None:
+    def _user(self, token: str, server: "Rbac | None") -> dict | None:
         # A token names its cluster only through its signature.
         for (account, region, name), cluster in list(eks._clusters.all_items()):
             set_request_account_id(account)
             set_request_region(region)
             owner = cluster.get("_alias_of") or name
+            if self._guests.get((region, owner), self._own) is not server:
+                continue
             credential = eks._verify_eks_token(token, name)
             if entry := credential and eks._access_entry_for_principal(
                 owner, account, region, credential.principal_arn
@@ -81,13 +112,21 @@ class Access:
                     group
                     for principal, policy, association in eks._access_policy_associations(owner, account, region)
                     if principal == entry["principalArn"]
-                    for group in self._groups(policy.rpartition("/")[2], association["accessScope"])
+                    for group in server.groups(policy.rpartition("/")[2], association["accessScope"])
                 ]
                 groups = ["system:authenticated", *entry["kubernetesGroups"], *granted]
                 return {"username": entry["username"] or credential.principal_arn, "groups": groups}
         return None
 
-    def _groups(self, policy: str, scope: dict) -> list[str]:
+
+class Rbac:
+    """The bindings on one API server."""
+
+    def __init__(self, bed: Bed):
+        self._kube = Kube(bed, "standins")
+        self._bound: set[str] = set()
+
+    def groups(self, policy: str, scope: dict) -> list[str]:
         """The groups that stand for a policy in a scope, bound in RBAC."""
         if policy not in ROLES:
             return []

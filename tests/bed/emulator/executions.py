@@ -48,6 +48,7 @@ def install(emulator: Emulator) -> None:
 def _run(arn: str) -> None:
     execution = sfn._executions[arn]
     EXECUTION.set(execution)
+    timer = None
     try:
         if "_progress" not in execution:
             # An execution keeps the definition and the role that it started with.
@@ -55,6 +56,11 @@ def _run(arn: str) -> None:
             definition = json.loads(machine["definition"])
             progress = Progress(definition["StartAt"], json.loads(execution["input"]), {})
             execution.update(_definition=definition, _role=machine["roleArn"], _progress=progress)
+        # A redrive starts the clock again.
+        if seconds := execution["_definition"].get("TimeoutSeconds"):
+            timer = threading.Timer(seconds, contextvars.copy_context().run, (_time_out, execution))
+            timer.daemon = True
+            timer.start()
         output = _walk(execution["_definition"]["States"], execution["_progress"], execution, _context(execution))
         _check_running(execution)
     except _Ended:
@@ -69,6 +75,16 @@ def _run(arn: str) -> None:
             execution, "ExecutionSucceeded", {"executionSucceededEventDetails": {"output": json.dumps(output)}}
         )
         execution.update(output=json.dumps(output), stopDate=now_iso(), status="SUCCEEDED")
+        sfn._emit_execution_status_event(execution)
+    finally:
+        if timer:
+            timer.cancel()
+
+
+def _time_out(execution: dict) -> None:
+    if execution["status"] == "RUNNING":
+        execution.update(status="TIMED_OUT", stopDate=now_iso())
+        sfn._add_event(execution, "ExecutionTimedOut", {"executionTimedOutEventDetails": {"error": "States.Timeout"}})
         sfn._emit_execution_status_event(execution)
 
 

@@ -15,6 +15,7 @@ from bed.emulator import (
     functions,
     harsh,
     limits,
+    logs,
     roles,
     step_functions,
     throttle,
@@ -24,7 +25,7 @@ from bed.state import Bed
 
 emulator = Emulator(Bed.load(Path.cwd()))
 plugins = [importlib.import_module(f"bed.fakes.{module.name}") for module in pkgutil.iter_modules(fakes.__path__)]
-corrections = (cloudformation, custom_resources, eks, functions, limits, step_functions, roles, executions)
+corrections = (cloudformation, custom_resources, eks, functions, limits, logs, step_functions, roles, executions)
 for part in (throttle, *corrections, harsh, *plugins):
     part.install(emulator)
 app.main()
