@@ -24,19 +24,12 @@ jobs:
           - {name: tests, run: .ci/run}
           - {name: audit, run: make audit}
           - {name: x86_64, run: make dist ARCH=x86_64}
-          - {name: arm64, run: rustup target add aarch64-unknown-linux-gnu && make dist ARCH=arm64}
+          - {name: arm64, run: make dist ARCH=arm64}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Install the oldest supported Rust
-        run: |
-          version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-          rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
-          rustup default "$version"
-      - uses: mamba-org/setup-micromamba@v2
-        with:
-          init-shell: none
+      - uses: ./.github/actions/toolchain
       - uses: Swatinem/rust-cache@v2
         with:
           key: ${{ matrix.name }}
