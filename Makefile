@@ -46,6 +46,7 @@ demo: tools build ## Deploy, update and delete add-ons on the test bed (CHARTS=D
 	@$(PYTHON) -m bed.demo $(if $(filter-out 0 no false,$(KEEP)),--keep)
 
 test: tools build ## Run the unit tests and the main end-to-end paths
+	@scripts/install-tools workflows
 	cargo test --workspace --locked --no-run
 	scripts/bed run -- cargo test --workspace --locked --no-fail-fast
 	$(PYTEST) --numprocesses $(WORKERS) --dist loadfile tests/main
@@ -79,6 +80,7 @@ lint: tools ## Run the linters
 	$(BIN)/mypy
 	$(BIN)/shellcheck $(SHELL_SCRIPTS)
 	scripts/lint-aws
+	scripts/lint-workflows
 	$(PYTEST) tests/lint
 	scripts/lint-security
 	cargo clippy --workspace --all-targets --locked -- -D warnings

@@ -107,9 +107,9 @@ Parameters:
 
 Rules:
   SubnetsNeedASecurityGroup:
-    RuleCondition: !Not [!EachMemberEquals [!Ref SubnetIds, ""]]
+    RuleCondition: !Not [Fn::EachMemberEquals: [!Ref SubnetIds, ""]]
     Assertions:
-      - Assert: !Not [!EachMemberEquals [!Ref SecurityGroupIds, ""]]
+      - Assert: !Not [Fn::EachMemberEquals: [!Ref SecurityGroupIds, ""]]
         AssertDescription: SubnetIds needs SecurityGroupIds; name a group that may reach the cluster's API on port 443.
 
 Conditions:
@@ -290,6 +290,16 @@ Resources:
               - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub "${StateBucket.Arn}/addons/*"
+              # To expire old runs.
+              - Effect: Allow
+                Action: s3:DeleteObject
+                Resource:
+                  - !Sub "${StateBucket.Arn}/addons/*/history/*"
+                  - !Sub "${StateBucket.Arn}/addons/*/inputs/*"
+                  - !Sub "${StateBucket.Arn}/addons/*/bundles/*"
+              - Effect: Allow
+                Action: events:PutEvents
+                Resource: !Sub "arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/default"
               - Effect: Allow
                 Action: ssm:GetParametersByPath
                 Resource: !Sub "arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/*/addons/*"
@@ -334,6 +344,27 @@ Resources:
             - arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${Prefix}-converge
             - Prefix: !If [HasPrefix, !Ref NamePrefix, !Ref AWS::StackName]
           TEARDOWN_STATE_MACHINE_ARN: !Ref HelmTeardownStateMachine
+
+  # Such an execution never reaches the task that records and publishes a run's end.
+  StoppedRuns:
+    Type: AWS::Events::Rule
+    Properties:
+      EventPattern:
+        source: [aws.states]
+        detail-type: [Step Functions Execution Status Change]
+        detail:
+          stateMachineArn: [!Ref HelmInstallStateMachine]
+          status: [ABORTED, TIMED_OUT]
+      Targets:
+        - {Id: orchestrator, Arn: !GetAtt Orchestrator.Arn}
+
+  StoppedRunsPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref Orchestrator
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt StoppedRuns.Arn
 
   KubectlApplierRole:
     Type: AWS::IAM::Role
@@ -391,6 +422,10 @@ Resources:
               - Effect: Allow
                 Action: ssm:GetParameter
                 Resource: !Sub "arn:${AWS::Partition}:ssm:*:${AWS::AccountId}:parameter/${SecretPrefix}*"
+              # For the planner, which reads ((output:STACK#KEY)) as the orchestrator would.
+              - Effect: Allow
+                Action: cloudformation:DescribeStacks
+                Resource: !Sub "arn:${AWS::Partition}:cloudformation:*:${AWS::AccountId}:stack/*"
               - Effect: Allow
                 Action: [ecr:BatchGetImage, ecr:GetDownloadUrlForLayer, ecr:ListImages]
                 Resource: !Sub "arn:${AWS::Partition}:ecr:*:*:repository/*"
@@ -415,6 +450,44 @@ Resources:
       MemorySize: !Ref WorkerMemory
       LoggingConfig: {LogGroup: !Ref FunctionLogs}
       VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+
+  # It has helm-installer's role, so that a plan sees what a run would. The right to invoke it allows no change.
+  Planner:
+    Type: AWS::Serverless::Function
+    Metadata:
+      checkov:
+        skip:
+          - {id: CKV_AWS_115, comment: "Reserving concurrency fails in an account with a low quota."}
+          - {id: CKV_AWS_116, comment: "Its caller waits for the answer."}
+          - {id: CKV_AWS_173, comment: "The variables hold no secret."}
+    Properties:
+      FunctionName: !Sub ["${Prefix}-planner", Prefix: !If [HasPrefix, !Ref NamePrefix, !Ref AWS::StackName]]
+      Description: Makes plans for callers that cannot reach the cluster
+      CodeUri: ../target/functions/planner.zip
+      Role: !GetAtt HelmInstallerRole.Arn
+      MemorySize: !Ref WorkerMemory
+      LoggingConfig: {LogGroup: !Ref FunctionLogs}
+      VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
+
+  # Attached to nothing here. docs/security.md says what its holder can read.
+  PlanPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt Planner.Arn
+          - Effect: Allow
+            Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+            Resource: !Sub "${StateBucket.Arn}/pending/plans/*"
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub "${StateBucket.Arn}/addons/*/inputs/*"
+          - Effect: Allow
+            Action: [ssm:GetParameter, ssm:GetParametersByPath]
+            Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/*/addons/*"
 
   GaRegistrationRole:
     Type: AWS::IAM::Role
@@ -820,6 +893,9 @@ Resources:
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
 Outputs:
+  Version:
+    Description: The release, and in a tarball its commit's time. `gco deploy` leaves a provider that is newer than itself.
+    Value: "0.1.0"
   AddonsServiceToken:
     Description: ServiceToken of Custom::HelmInstallCharts
     Value: !GetAtt Orchestrator.Arn
@@ -849,6 +925,9 @@ Outputs:
   WorkerRoleArns:
     Description: Roles that need an access entry on any cluster other than ClusterName
     Value: !Join [",", [!GetAtt KubectlApplierRole.Arn, !GetAtt HelmInstallerRole.Arn, !GetAtt GaRegistrationRole.Arn]]
+  PlanPolicyArn:
+    Description: Lets its holder run `gco addons plan` through the planner function
+    Value: !Ref PlanPolicy
   LogGroup:
     Value: !Ref FunctionLogs
   KubectlServiceToken:

@@ -123,14 +123,14 @@ class Account:
             if subprocess.run(command, env=self._env, check=False).returncode:
                 raise Failure(f"sam deploy failed for the stack {stack}")
 
-    def gco(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+    def gco(self, *arguments: str, check: bool = True, capture: bool = True) -> subprocess.CompletedProcess[str]:
         # gco cannot ask for an MFA code, so it gets this session's keys.
         keys = self.session.get_credentials().get_frozen_credentials()
         env = {**self._env, "AWS_ACCESS_KEY_ID": keys.access_key, "AWS_SECRET_ACCESS_KEY": keys.secret_key}
         env.pop("AWS_SESSION_TOKEN", None)
         env |= {"AWS_SESSION_TOKEN": keys.token} if keys.token else {}
         command = [*_gco_command(), *arguments, "--region", self.region]
-        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+        done = subprocess.run(command, env=env, capture_output=capture, text=True, check=False)
         if check and done.returncode:
             raise Failure(f"gco {' '.join(arguments[:2])} failed:\n{done.stdout}{done.stderr}".rstrip())
         return done

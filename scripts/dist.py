@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tarfile
 import tomllib
@@ -14,7 +15,7 @@ DIST = ROOT / "dist"
 # What provided.al2023 has.
 NEWEST_GLIBC = (2, 34)
 ELF_MACHINES = {"x86_64": 62, "arm64": 183}
-SHIPPED = ("LICENSE", "README.md", "charts.yaml", "docs", "manifests", "sam", "templates")
+SHIPPED = ("LICENSE", "README.md", "charts.yaml", "docs", "examples/github", "manifests", "sam", "templates")
 
 
 def checked(binary: Path, architecture: str) -> bytes:
@@ -33,8 +34,19 @@ def dotted(version: tuple[int, int]) -> str:
     return ".".join(map(str, version))
 
 
+def version() -> str:
+    return str(tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"])
+
+
+def build_suffix() -> str:
+    """The commit's time, by which `gco deploy` orders two builds of one version. Empty outside a Git checkout."""
+    if not (ROOT / ".git").exists():
+        return ""
+    return "+" + subprocess.check_output(["git", "log", "-1", "--format=%ct"], cwd=ROOT, text=True).strip()
+
+
 def stage(release: Path, architecture: str) -> None:
-    """Lays out what the tarball holds, with templates that name its zips and its architecture."""
+    """Lays out what the tarball holds, with templates that name its zips, its architecture and its build."""
     for name in SHIPPED:
         source = ROOT / name
         if source.is_dir():
@@ -44,6 +56,8 @@ def stage(release: Path, architecture: str) -> None:
     for template in [*release.glob("sam/*.yaml"), *release.glob("templates/**/*.yaml")]:
         text = template.read_text().replace("../target/functions/", "../functions/")
         template.write_text(text.replace("Default: x86_64", f"Default: {architecture}"))
+    provider = release / "sam/template.yaml"
+    provider.write_text(provider.read_text().replace(f'Value: "{version()}"', f'Value: "{version()}{build_suffix()}"'))
     (release / "ARCHITECTURE").write_text(f"{architecture}\n")
 
 
@@ -70,8 +84,7 @@ def main(architecture: str) -> None:
     shutil.copy(release / "gco", DIST)
     stage(release, architecture)
 
-    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
-    name = f"gco-{version}-{architecture}"
+    name = f"gco-{version()}-{architecture}"
     with tarfile.open(DIST / f"{name}.tar.gz", "w:gz", compresslevel=6) as tarball:
         tarball.add(release, name, filter=anonymous)
     print(f"\nWrote dist/gco, dist/<function>.zip and dist/{name}.tar.gz")

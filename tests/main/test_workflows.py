@@ -31,7 +31,7 @@ if "--jq" in words:
     items = state[words[2].rpartition("/")[2]]
     # One item to a page.
     for item in items if "--paginate" in words else items[:1]:
-        subprocess.run(["jq", "-r", after("--jq")], input=json.dumps([item]).encode(), check=True)
+        subprocess.run([os.environ["JQ"], "-r", after("--jq")], input=json.dumps([item]).encode(), check=True)
 elif words[0] == "api":
     body = pathlib.Path(after("--field").removeprefix("body=@")).read_text()
     if after("--method") == "POST":
@@ -62,8 +62,6 @@ sys.stdout.write(os.environ["PLAN"])
 sys.exit(int(os.environ["STATUS"]))
 """
 
-needs_jq = pytest.mark.skipif(not shutil.which("jq"), reason="the fake gh needs jq on PATH")
-
 
 def jobs(workflow: Path) -> dict:
     return yaml.safe_load(workflow.read_text())["jobs"]
@@ -90,6 +88,7 @@ class Runner:
         env = {
             "PATH": f"{self.fakes}:{os.environ['PATH']}",
             "FAKES": str(self.fakes),
+            "JQ": str(paths.tool("jq")),
             "RUNNER_TEMP": str(self.temp),
             "GITHUB_PATH": str(self.temp / "path"),
             "GITHUB_REPOSITORY": "team/addons",
@@ -146,7 +145,6 @@ def test_a_release_needs_both_tarballs(runner):
     assert not runner.passes(RELEASE, "publish", "Write the checksums", TAG="v1.2.3")
 
 
-@needs_jq
 def test_publishing_again_finishes_a_draft_and_spares_a_published_release(runner):
     runner.build()
     older = {"tag_name": "v1.2.2", "draft": False, "files": []}
@@ -180,7 +178,6 @@ def test_a_changed_or_unlisted_tarball_is_refused(runner):
     assert not list(runner.temp.rglob("gco")) and not (runner.temp / "path").exists()
 
 
-@needs_jq
 @pytest.mark.parametrize(
     ("text", "status", "passes"),
     # A usage error also exits with 2, but writes no plan.
@@ -199,7 +196,6 @@ def test_only_an_error_fails_a_plan_and_each_result_is_posted(runner, text, stat
     assert (text or "could not begin") in comment["body"]
 
 
-@needs_jq
 def test_each_environment_has_one_comment_that_holds_its_latest_plan_unchanged(runner):
     quoted = {"id": 0, "user": {"login": "someone"}, "body": "<!-- gco plan: dev -->\n\nA copy"}
     runner.given(comments=[quoted])

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use aws_sdk_s3::Client;
 use aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder;
@@ -149,12 +149,19 @@ impl Bucket {
 
     /// Every key that starts with `prefix`, sorted.
     pub async fn list(&self, prefix: &str) -> Result<Vec<String>, Error> {
+        Ok(self.list_dated(prefix).await?.into_iter().map(|(key, _)| key).collect())
+    }
+
+    /// As [`Bucket::list`], with when each object was last written.
+    pub async fn list_dated(&self, prefix: &str) -> Result<Vec<(String, Option<SystemTime>)>, Error> {
         let mut pages =
             self.client.list_objects_v2().bucket(&self.name).prefix(prefix).into_paginator().send();
         let mut keys = Vec::new();
         while let Some(page) = pages.next().await {
             let page = page.during("s3:ListBucket").map_err(|error| error.about(self.url(prefix)))?;
-            keys.extend(page.contents.into_iter().flatten().filter_map(|object| object.key));
+            keys.extend(page.contents.into_iter().flatten().filter_map(|object| {
+                Some((object.key?, object.last_modified.and_then(|time| time.try_into().ok())))
+            }));
         }
         Ok(keys)
     }

@@ -2,11 +2,13 @@
 
 mod arn;
 mod bucket;
+mod ec2;
 mod error;
 mod partition;
 pub mod secrets;
 pub mod security_groups;
 mod session;
+pub mod subnets;
 mod token;
 
 pub use arn::Arn;

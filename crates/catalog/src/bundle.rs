@@ -47,9 +47,7 @@ impl Bundle {
 
     /// As [`Bundle::from_dir`], from a catalog file or its folder. `manifests` defaults to the folder beside it.
     pub fn from_paths(catalog: &Path, manifests: Option<&Path>) -> Result<Self, Error> {
-        let spellings = [CATALOG, "charts.yml", "charts.json"].map(|name| catalog.join(name));
-        let in_folder = spellings.iter().find(|path| path.exists()).unwrap_or(&spellings[0]);
-        let catalog_file = if catalog.is_dir() { in_folder } else { catalog };
+        let catalog_file = &Self::catalog_file(catalog);
         let bytes = read_file(catalog_file)?;
         let catalog = Catalog::parse(&shown(catalog_file), &bytes)?;
         let root = catalog_file.parent().unwrap_or(Path::new(""));
@@ -66,6 +64,19 @@ impl Bundle {
             bundle.add_named_by(&entries, root)?;
         }
         Ok(bundle)
+    }
+
+    /// Reads only the catalog of [`Bundle::from_paths`], so that a mistake in another file does not matter.
+    pub fn catalog_at(catalog: &Path) -> Result<Catalog, Error> {
+        let file = &Self::catalog_file(catalog);
+        Catalog::parse(&shown(file), &read_file(file)?)
+    }
+
+    /// `catalog` itself, or for a folder the file that it has or lacks.
+    pub fn catalog_file(catalog: &Path) -> PathBuf {
+        let spellings = [CATALOG, "charts.yml", "charts.json"].map(|name| catalog.join(name));
+        let in_folder = spellings.iter().find(|path| path.exists()).unwrap_or(&spellings[0]);
+        if catalog.is_dir() { in_folder } else { catalog }.to_owned()
     }
 
     fn new(mut catalog: Catalog, files: Files, folder: Option<PathBuf>) -> Self {

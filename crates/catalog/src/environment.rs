@@ -31,6 +31,8 @@ pub struct Environment {
     pub profile: Option<String>,
     /// Its place in the order of deployment, which may be inherited.
     pub wave: Option<u64>,
+    /// Its stack's `ProjectName`, if it chooses one. It is never inherited.
+    pub project: Option<String>,
 }
 
 #[derive(Clone)]
@@ -120,6 +122,7 @@ impl Environments {
             region: text("region"),
             profile: text("profile"),
             wave: inherited("wave").and_then(Value::as_u64),
+            project: own("project"),
         })
     }
 }

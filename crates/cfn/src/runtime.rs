@@ -53,6 +53,7 @@ fn run(build: Box<dyn FnOnce(Aws) -> Provider + '_>) -> Result<(), lambda_runtim
             xrayTraceId = context.xray_trace_id,
             stack = field::Empty,
             resource = field::Empty,
+            run = field::Empty,
         );
         let handled = async { dispatcher.handle(salvage(&payload)?, &invocation).await };
         handled.instrument(span).await.map_err(|error| Diagnostic {

@@ -9,15 +9,17 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
+use crate::addons::Command::Plan;
 use crate::output::Format;
 
 const EXAMPLES: &str = "Examples:
   gco init demo && cd demo       # a small project
-  gco addons install --local     # install it in your kubeconfig's cluster
+  gco deploy --cluster NAME      # deploy it to EKS
+  gco addons install --local     # or install it in your kubeconfig's cluster
   gco addons status --watch      # follow a stack's run
   gco addons plan --catalog .    # what would deploying these files change?";
 
@@ -32,7 +34,7 @@ struct Cli {
 }
 
 /// The options that every command takes.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// Output format
@@ -51,6 +53,10 @@ pub struct Global {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Deploy a project to one EKS cluster, or to its environments' clusters
+    Deploy(addons::deploy::Args),
+    /// Remove what `deploy` made
+    Destroy(addons::deploy::destroy::Args),
     /// Check, plan, install and follow a catalog of charts and manifests
     #[command(subcommand)]
     Addons(addons::Command),
@@ -111,7 +117,13 @@ fn run() -> Result<ExitCode> {
             return Ok(output::exit_code(!error.use_stderr()));
         }
     };
+    let is_plan = matches!(command, Command::Addons(Plan(_)) | Command::Stacks(Stacks::Addons(Plan(_))));
+    if global.output == Format::Markdown && !is_plan {
+        bail!("only `gco addons plan` writes Markdown; use -o table, json or yaml");
+    }
     match command {
+        Command::Deploy(args) => addons::deploy::run(args, &global),
+        Command::Destroy(args) => addons::deploy::destroy::run(args, &global),
         Command::Addons(command) | Command::Stacks(Stacks::Addons(command)) => addons::run(command, &global),
         Command::Init(args) => addons::init::run(args, &global),
         Command::Doctor(args) => runtime::block_on(addons::doctor::run(args, &global)),

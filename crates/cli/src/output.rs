@@ -27,6 +27,8 @@ pub enum Format {
     Table,
     Json,
     Yaml,
+    // Only for a plan. A doc comment would turn the help into a list.
+    Markdown,
 }
 
 /// Goes before and after each style from [`paint`]. It is random, so other text cannot pass for one of our styles.
@@ -104,7 +106,7 @@ fn write(mut stream: impl Write, bytes: &[u8]) -> Result<()> {
 /// Prints `data` as JSON or YAML, or else the text that `table` makes.
 pub fn emit(format: Format, data: &impl Serialize, table: impl FnOnce() -> String) -> Result<()> {
     match format {
-        Format::Table => print(&table()),
+        Format::Table | Format::Markdown => print(&table()),
         Format::Json => print_raw(serde_json::to_string_pretty(data)? + "\n"),
         Format::Yaml => print_raw(gco_yaml::to_string(&serde_json::to_value(data)?)?),
     }

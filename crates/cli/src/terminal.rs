@@ -18,6 +18,11 @@ pub fn columns() -> Option<usize> {
     size().map(|(columns, _)| columns)
 }
 
+/// The terminal's width, or in a pipe that of a narrow one.
+pub fn page_columns() -> usize {
+    columns().unwrap_or(80)
+}
+
 /// The first line of `text`, cut to `columns`.
 pub fn cut(text: &str, columns: usize) -> String {
     let line = printable(text.lines().next().unwrap_or_default());
@@ -99,10 +104,19 @@ pub struct Consent {
 impl Consent {
     /// Says what is about to happen, and fails unless the user agrees.
     pub fn ask(&self, consequence: &str) -> Result<()> {
+        self.insist(consequence, "cancelled; nothing was changed")
+    }
+
+    /// As [`Self::ask`], for a command that may have changed something already, after an earlier question.
+    pub fn ask_midway(&self, consequence: &str) -> Result<()> {
+        self.insist(consequence, "cancelled")
+    }
+
+    fn insist(&self, consequence: &str, refusal: &'static str) -> Result<()> {
         if self.yes {
             return Ok(());
         }
-        output::note(wrap(consequence, "", columns()).join("\n"));
+        output::note(wrap(consequence, "", Some(page_columns())).join("\n"));
         if !io::stdin().is_terminal() {
             bail!("there is no terminal to ask on, so nothing was changed; pass --yes to go ahead");
         }
@@ -110,7 +124,7 @@ impl Consent {
         let mut answer = String::new();
         io::stdin().read_line(&mut answer).context("cannot read the answer")?;
         if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-            bail!("cancelled; nothing was changed");
+            bail!(refusal);
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! What each of the add-ons' five Lambda functions serves.
+//! What each of the add-ons' six Lambda functions serves.
 //!
 //! They are assembled here, and not in each `main`, because a future is compiled in the crate that boxes it. So the
-//! engine is compiled once and not five times, and the linker still drops what a binary does not use.
+//! engine is compiled once and not six times, and the linker still drops what a binary does not use.
 
 use gco_aws::Aws;
 use gco_cfn::{EmptyBucket, Provider};
@@ -39,6 +39,11 @@ pub fn ga_registration(aws: Aws) -> Provider {
             provider.resource(&["Custom::GaDeregistration"], guard).any_resource(standalone::Endpoint { aws })
         }
     }
+}
+
+/// Makes plans, and serves nothing else.
+pub fn planner(aws: Aws) -> Provider {
+    Provider::new().tasks(move |task| crate::planner::serve(aws.clone(), task))
 }
 
 fn worker(worker: Worker, aws: Aws) -> Provider {

@@ -84,7 +84,7 @@ fn as_seconds<S: Serializer>(timeout: &Option<Timeout>, serializer: S) -> Result
 
 impl Input {
     /// Reads the fields that it knows out of an event that has others too.
-    pub(crate) fn from_event(event: &Map<String, Value>) -> Result<Self, Error> {
+    pub fn from_event(event: &Map<String, Value>) -> Result<Self, Error> {
         let known = json!(Self::default());
         let fields = event.iter().filter(|(key, value)| known.get(key).is_some() && !value.is_null());
         Ok(properties::from_value(fields.map(|(key, value)| (key.clone(), value.clone())).collect())?)
@@ -94,6 +94,13 @@ impl Input {
     #[must_use]
     pub fn reopened(self) -> Self {
         Self { facts: None, ..self }
+    }
+
+    /// Refuses a `ClusterName`, `ProjectName` or `Region` that a stack would.
+    pub fn check_names(&self) -> Result<(), Error> {
+        check_cluster_name(&self.cluster_name)?;
+        check_project_name(&self.project_name)?;
+        check_region("Region", &self.region)
     }
 
     pub(crate) fn deployment(&self) -> Deployment {

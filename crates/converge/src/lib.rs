@@ -1,7 +1,7 @@
 //! Converges a catalog of charts and manifests on a cluster, and tears it down again.
 //!
 //! One [`Engine`] does the work for three kinds of caller: the state machines' [`tasks`], custom resources ([`stack`]
-//! and [`standalone`]), and the CLI ([`local`], [`plan`], [`operator`], [`status`]).
+//! and [`standalone`]), and the CLI ([`local`], [`plan`], [`operator`], [`status`], [`history`]).
 //!
 //! To follow a run, read `steps/mod.rs` for the order of the steps, `engine/begin.rs` for how a run starts, and
 //! `engine/execute.rs` for how one step is run. `docs/glossary.md` defines run, attempt, lane, fence and ledger.
@@ -17,6 +17,7 @@ mod facts;
 pub mod functions;
 mod gateway;
 mod graph;
+pub mod history;
 mod input;
 mod installed;
 pub mod local;
@@ -26,6 +27,7 @@ mod names;
 pub mod operator;
 mod phase;
 pub mod plan;
+pub mod planner;
 mod preflight;
 mod recovery;
 mod release;

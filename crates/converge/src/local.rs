@@ -37,7 +37,9 @@ pub async fn install(engine: &Engine, desired: &Desired, only: &[String]) -> Res
     let begun = || begin(engine, &attempt, desired, (scope, false), deadline).map_err(into_error);
     outlast(deadline, begun).await?;
     walk(engine, &attempt, Some(desired), deadline).await.map_err(into_error)?;
-    check_causes(outlast(deadline, || engine.end_run(&attempt, only.is_empty().then_some(desired))).await?)
+    check_causes(
+        outlast(deadline, || engine.end_run(&attempt, only.is_empty().then_some(desired))).await?.causes(),
+    )
 }
 
 /// Removes everything in the project's inventory, in the order that a stack delete would.

@@ -1,6 +1,6 @@
 //! What an operator does to a deployed stack's add-ons. None of it needs access to the cluster.
 
-use gco_aws::Aws;
+use gco_aws::{Aws, Bucket, S3Url};
 use gco_resume::clock;
 
 use crate::cloud::{Deployment, ExecutionInput, Machine, Parameters, Records, parameter};
@@ -27,6 +27,31 @@ pub async fn replay(aws: &Aws, deployment: &Deployment, only: &[String]) -> Resu
 pub async fn stored_input(aws: &Aws, deployment: &Deployment) -> Result<Input, Error> {
     let input = ExecutionInput::load(&Parameters::new(aws, deployment)).await?;
     Records::load_input(aws, &input.input_ref.unwrap_or_default()).await
+}
+
+/// The provider's bucket, which has the deployment's records.
+pub async fn bucket(aws: &Aws, deployment: &Deployment) -> Result<String, Error> {
+    let input = ExecutionInput::load(&Parameters::new(aws, deployment)).await?;
+    Ok(input.input_ref.unwrap_or_default().parse::<S3Url>()?.bucket)
+}
+
+/// The id of the stack that has the deployment. `None` once that has let go of it.
+pub async fn owner(aws: &Aws, deployment: &Deployment) -> Result<Option<String>, Error> {
+    let ledger = Records::in_bucket(aws, bucket(aws, deployment).await?, deployment).ledger().await?;
+    Ok(ledger.owning_stack().filter(|_| ledger.is_claimed()).map(str::to_owned))
+}
+
+/// The deployments that a provider's bucket has records of, those that a deleted stack has retained included.
+pub async fn deployments(aws: &Aws, bucket: &str) -> Result<Vec<Deployment>, Error> {
+    let mut found = Vec::new();
+    for key in Bucket::new(aws, bucket).list("addons/").await? {
+        let [_, project, region, "ledger.json"] = key.split('/').collect::<Vec<_>>()[..] else { continue };
+        let deployment = Deployment { project: project.to_owned(), region: region.to_owned() };
+        if Records::in_bucket(aws, bucket.to_owned(), &deployment).ledger().await?.has_owner() {
+            found.push(deployment);
+        }
+    }
+    Ok(found)
 }
 
 /// Has a worker lift the fence of a teardown that will not be finished, and returns the execution's ARN.

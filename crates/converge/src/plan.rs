@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gco_catalog::Entry;
 use gco_k8s::{Action, Census, Change, Leaving, Object, ObjectRef, Removal};
 use gco_release::Definitions;
+use serde::{Deserialize, Serialize};
 
 use crate::custody::{Holder, Mode, PlanLog, Project, kept};
 use crate::graph::{self, Scope};
@@ -16,7 +17,7 @@ use crate::steps::{chart, drain, manifests, prune};
 use crate::{Desired, Engine, Error, desired, names, preflight, release};
 
 /// One step that would change something, or that could not be planned.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StepPlan {
     /// The entry's name, or a step such as `base-manifests`.
     pub step: String,
@@ -35,7 +36,7 @@ impl StepPlan {
 }
 
 /// A step's plan, with what else a reader should know of it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Explained {
     /// What it would change.

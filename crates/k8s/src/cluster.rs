@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::resource::Cache;
-use crate::{Custodian, Error, KubeconfigOptions, kubeconfig};
+use crate::{Custodian, Error, Estimates, KubeconfigOptions, kubeconfig};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a call is retried when the caller has set no deadline.
@@ -42,6 +42,7 @@ pub struct Cluster {
     pub(crate) shared: Arc<Shared>,
     pub(crate) gates: Vec<Arc<dyn WriteGate>>,
     pub(crate) custodian: Option<Arc<dyn Custodian>>,
+    pub(crate) estimates: Option<Estimates>,
     deadline: Option<Instant>,
     namespace: String,
     secrets: Arc<[String]>,
@@ -92,6 +93,7 @@ impl Cluster {
             shared,
             gates: Vec::new(),
             custodian: None,
+            estimates: None,
             deadline: None,
             namespace,
             secrets: Arc::default(),
@@ -117,6 +119,12 @@ impl Cluster {
     #[must_use]
     pub fn with_custodian(&self, custodian: Arc<dyn Custodian>) -> Self {
         Self { custodian: Some(custodian), ..self.clone() }
+    }
+
+    /// A handle whose plans compare on the client where its identity may not write, and note that in `estimates`.
+    #[must_use]
+    pub fn with_estimates(&self, estimates: &Estimates) -> Self {
+        Self { estimates: Some(estimates.clone()), ..self.clone() }
     }
 
     /// Whether [`Self::with_custodian`] gave this handle one.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Object;
@@ -10,7 +10,7 @@ use crate::annotations::{CREATED_ANNOTATION, DIGEST_ANNOTATION};
 use crate::json::{child_path, entries, items};
 
 /// One field that differs. A side that lacks the field is `None`.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FieldChange {
     /// Such as `spec.containers[name=app].image`.
     pub path: String,

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::apply::body::{normalized, with_nulls};
@@ -42,7 +42,7 @@ impl LastApplied<'_> {
 }
 
 /// A field of ours that someone changed or removed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Drift {
     /// Such as `spec.template.spec.containers[name=app].image`.
     pub path: String,

@@ -35,7 +35,7 @@ mod verbs;
 mod watch;
 
 pub use annotations::{ADOPTED_ANNOTATION, DELETE_DATA_ANNOTATION, RECREATE_ANNOTATION};
-pub use apply::{Action, Applied, ApplyOptions, Batch, Change};
+pub use apply::{Action, Applied, ApplyOptions, Batch, Change, Estimates};
 pub use async_trait::async_trait;
 pub use census::{Census, Listing};
 pub use cluster::{Cluster, TokenSource, WriteGate};

@@ -1,15 +1,17 @@
 //! `gco addons bundle`: pack a project for the `Bundle` property.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use gco_aws::{Aws, Bucket, S3Url};
 use gco_catalog::{Bundle, Choice};
+use gco_converge::history::{self, Origin};
 use gco_source::Fetcher;
 use serde_json::json;
 
+use super::deploy::{origin, site};
 use super::{dependencies, files};
 use crate::{Global, output, runtime};
 
@@ -43,15 +45,11 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
         bundle.catalog().resolve(&choice)?;
     }
     bundle.manifests(&Default::default())?;
-    let fetcher = Fetcher::new(None, args.mirror.as_deref())?
-        .with_aws_settings(global.region.as_deref(), global.profile.as_deref());
-    let completed =
-        runtime::block_on(dependencies::complete(&bundle, &bundle.local_charts(), Some(&fetcher)))?;
-    let zip = completed.unwrap_or(bundle).to_zip()?;
+    let zip = runtime::block_on(complete(bundle, args.mirror.as_deref(), global))?.to_zip()?;
     let (sha256, size) = (Bundle::digest(&zip), zip.len());
 
     let location = match (args.upload, args.out) {
-        (Some(url), _) => Some(runtime::block_on(upload(zip, url, global))?),
+        (Some(url), _) => Some(runtime::block_on(upload(zip, url, &args.dir, global))?),
         (None, Some(path)) => {
             fs::write(&path, zip).with_context(|| format!("cannot write {}", path.display()))?;
             Some(path.display().to_string())
@@ -63,7 +61,14 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn upload(zip: Vec<u8>, url: S3Url, global: &Global) -> Result<String> {
+/// The bundle with its local charts' dependencies, as a stack needs it.
+pub async fn complete(bundle: Bundle, mirror: Option<&str>, global: &Global) -> Result<Bundle> {
+    let fetcher =
+        Fetcher::new(None, mirror)?.with_aws_settings(global.region.as_deref(), global.profile.as_deref());
+    Ok(dependencies::complete(&bundle, &bundle.local_charts(), Some(&fetcher)).await?.unwrap_or(bundle))
+}
+
+async fn upload(zip: Vec<u8>, url: S3Url, project: &Path, global: &Global) -> Result<String> {
     let aws = Aws::load(global.region.as_deref(), global.profile.as_deref()).await?;
     let folder = url.key.trim_matches('/');
     // The functions' IAM policies allow reading a bundle only under `bundles/`.
@@ -74,5 +79,10 @@ async fn upload(zip: Vec<u8>, url: S3Url, global: &Global) -> Result<String> {
     };
     let bucket = Bucket::new(&aws, url.bucket);
     bucket.put(&key, zip).await?;
-    Ok(bucket.url(&key).to_string())
+    let (address, mut origin) = (bucket.url(&key).to_string(), Origin::default());
+    (origin.by, origin.commit) =
+        (site::identity(&aws).await.ok().map(|(_, arn)| arn), origin::commit_of(project));
+    // An identity may have the right to upload bundles and no other. Its runs then have no name or commit.
+    let _ = history::announce(&bucket, &address, &origin).await;
+    Ok(address)
 }

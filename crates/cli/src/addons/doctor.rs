@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, stream};
-use gco_aws::{Aws, During};
+use gco_aws::Aws;
 use gco_catalog::Entry;
 use gco_converge::{Desired, Input, operator, status};
 use gco_k8s::{Cluster, ObjectRef};
@@ -14,6 +14,7 @@ use serde::Serialize;
 use tokio::time::{Instant, timeout};
 
 use super::check::DOWNLOADS_AT_ONCE;
+use super::deploy::site;
 use super::files::Files;
 use super::local::{CONNECT_TIMEOUT, Kubeconfig};
 use super::provider::Provider;
@@ -134,7 +135,10 @@ async fn local(args: &Args, global: &Global, findings: &mut Findings) -> Result<
 async fn stack(args: &Args, global: &Global, findings: &mut Findings) -> Result<Option<Catalog>> {
     // A mistake in the files is a finding further on.
     let chosen = args.files.in_environment(global).ok();
-    let target = args.project.target(chosen.as_ref().unwrap_or(global)).await?;
+    let target = match args.files.target(&args.project, global).await {
+        Ok(target) => target,
+        Err(_) => args.project.target(chosen.as_ref().unwrap_or(global)).await?,
+    };
     let files_alone = || {
         args.files
             .desired(args.files.environment(), global)
@@ -155,7 +159,7 @@ async fn stack(args: &Args, global: &Global, findings: &mut Findings) -> Result<
         }
         return Ok(desired.map(|desired| (desired, Some(target.aws))));
     }
-    let fix = "Check --project and --region against the stack's ProjectName, or deploy templates/addons.yaml. \
+    let fix = "Check --project and --region against the stack's ProjectName, or run `gco deploy`. \
                Before the first deployment, use `gco doctor --cluster NAME`.";
     let Some(input) = findings.note("stack", fix, stored_input(&target).await) else {
         findings.skip(&["last run", "cluster"], "the stack");
@@ -237,8 +241,7 @@ fn secrets(provider: &Provider, desired: Option<&Desired>, mirror: Option<&str>,
 }
 
 async fn identity(aws: &Aws) -> Result<(String, ())> {
-    let call = aws_sdk_sts::Client::new(aws.config()).get_caller_identity().send();
-    Ok((Box::pin(call).await.during("sts:GetCallerIdentity")?.arn.unwrap_or_default(), ()))
+    Ok((site::identity(aws).await?.1, ()))
 }
 
 async fn stored_input(target: &Target) -> Result<(String, Input)> {

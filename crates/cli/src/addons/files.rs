@@ -7,10 +7,14 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, bail};
 use gco_aws::Aws;
 use gco_catalog::{Bundle, Choice, Environment, Layer, Plan};
+use gco_converge::planner::{Answer, Request};
 use gco_converge::{Desired, Input};
 
-use super::dependencies;
+use super::fleet::Clusters;
 use super::local::chosen_aws;
+use super::plan::worker::Planner;
+use super::target::{Project, Target};
+use super::{bundle, dependencies};
 use crate::{Global, output};
 
 #[derive(clap::Args)]
@@ -47,13 +51,9 @@ impl Selection {
         if let Some(loaded) = self.loaded.get() {
             return Ok(loaded.clone());
         }
-        let default = Path::new(".");
-        if self.catalog.is_none()
-            && !["yaml", "yml", "json"].iter().any(|e| Path::new("charts").with_extension(e).exists())
-        {
-            bail!("there is no charts.yaml here; pass --catalog FILE, or start a project with `gco init`");
-        }
-        let mut bundle = read_bundle(self.catalog.as_deref().unwrap_or(default), self.manifests.as_deref())?;
+        check_has_catalog(self.catalog.as_deref())?;
+        let mut bundle =
+            read_bundle(self.catalog.as_deref().unwrap_or(Path::new(".")), self.manifests.as_deref())?;
         let overrides = self.overrides()?;
         overrides.iter().try_for_each(|layer| bundle.add_files_of(layer))?;
         Ok(self.loaded.get_or_init(|| Loaded { bundle: Arc::new(bundle), overrides }).clone())
@@ -123,9 +123,13 @@ impl Files {
 
     /// Whether any option but `--cluster` asks for something other than what a stack has stored.
     pub fn are_given(&self) -> bool {
-        let Selection { env, enabled_charts, overrides, .. } = &self.selection;
+        self.selection.env.is_some() || self.change_the_input()
+    }
+
+    /// As [`Self::are_given`], but `--env` only chooses the stack.
+    pub fn change_the_input(&self) -> bool {
+        let Selection { enabled_charts, overrides, .. } = &self.selection;
         self.names_a_catalog()
-            || env.is_some()
             || enabled_charts.is_some()
             || !overrides.is_empty()
             || !self.var.is_empty()
@@ -135,6 +139,21 @@ impl Files {
 
     pub fn environment(&self) -> Option<&str> {
         self.selection.env.as_deref()
+    }
+
+    /// The options that choose among a fleet's stacks. Without the catalog at hand, `--env` chooses none.
+    pub fn clusters(&self) -> Clusters {
+        let Selection { env, catalog, .. } = &self.selection;
+        let env = env.iter().filter(|_| check_has_catalog(catalog.as_deref()).is_ok()).cloned().collect();
+        Clusters { env, cluster: self.cluster.clone(), catalog: catalog.clone() }
+    }
+
+    /// The stack that `--env` or `--cluster` leads to, or else the project's.
+    pub async fn target(&self, project: &Project, global: &Global) -> Result<Target> {
+        match self.clusters() {
+            Clusters { env, cluster: None, .. } if env.is_empty() => project.target(global).await,
+            clusters => clusters.target(project, global).await,
+        }
     }
 
     pub fn environments(&self) -> Result<Vec<Environment>> {
@@ -182,13 +201,7 @@ impl Files {
 
     /// What a stack asks for, with these options in place of its properties.
     pub async fn desired_over(&self, aws: &Aws, stored: Input) -> Result<Desired> {
-        if let Some(cluster) = self.cluster.as_ref().filter(|cluster| **cluster != stored.cluster_name) {
-            bail!(
-                "the stack's cluster is {}, not {cluster}; check --project and --region",
-                stored.cluster_name
-            );
-        }
-        let stored = if self.are_given() { stored.reopened() } else { stored };
+        let stored = self.to_plan_from(stored)?;
         if !self.names_a_catalog() {
             return Ok(Desired::load(aws, &self.over(stored, self.selection.overrides()?)?).await?);
         }
@@ -201,6 +214,48 @@ impl Files {
         }
         desired.warnings().iter().for_each(output::warn);
         Ok(desired)
+    }
+
+    /// As [`Self::desired_over`], but the provider's function does the work, and needs none of the caller's rights.
+    pub async fn plan_with(
+        &self,
+        planner: &Planner,
+        stored: Input,
+        labels: &Labels,
+        global: &Global,
+    ) -> Result<Answer> {
+        let mut zip = None;
+        if self.names_a_catalog() {
+            let bundle = Bundle::clone(&self.selection.load()?.bundle);
+            zip = Some(bundle::complete(bundle, self.mirror.as_deref(), global).await?.to_zip()?.into());
+        }
+        let input = self.over(self.to_plan_from(stored)?, self.selection.overrides()?)?;
+        let request = |input: &Input| {
+            let mut request = Request::new(input);
+            for path in &self.selection.overrides {
+                request
+                    .overrides
+                    .push((path.display().to_string(), gco_yaml::decode_text(&read(path)?)?.into()));
+            }
+            let pairs = self.var.iter().filter_map(|pair| pair.split_once('='));
+            request.variables = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+            request.selectors.clone_from(&labels.selector);
+            Ok(request)
+        };
+        planner.plan(input, zip, request).await
+    }
+
+    /// The stored input, with its outputs to be read again if the options make it a new one.
+    fn to_plan_from(&self, stored: Input) -> Result<Input> {
+        if let Some(cluster) = self.cluster.as_ref().filter(|cluster| **cluster != stored.cluster_name) {
+            bail!(
+                "the stack's cluster is {}, not {cluster}; check --project and --region",
+                stored.cluster_name
+            );
+        }
+        let is_new = self.change_the_input()
+            || self.environment().is_some_and(|it| Some(it) != stored.environment.as_deref());
+        Ok(if is_new { stored.reopened() } else { stored })
     }
 
     fn local_input(&self, mut input: Input, global: &Global) -> Result<(Arc<Bundle>, Input)> {
@@ -238,8 +293,19 @@ impl Files {
     }
 }
 
+pub fn check_has_catalog(given: Option<&Path>) -> Result<()> {
+    if given.is_none() && !Bundle::catalog_file(Path::new(".")).exists() {
+        bail!("there is no charts.yaml here; pass --catalog FILE, or start a project with `gco init`");
+    }
+    Ok(())
+}
+
+pub fn is_zip(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "zip")
+}
+
 pub fn read_bundle(path: &Path, manifests: Option<&Path>) -> Result<Bundle> {
-    let bundle = if path.extension().is_some_and(|extension| extension == "zip") {
+    let bundle = if is_zip(path) {
         if manifests.is_some() {
             bail!("a bundle's zip has its own manifests; leave out --manifests");
         }

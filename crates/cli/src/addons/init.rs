@@ -53,7 +53,8 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
         }
         list + "\nNext, in that folder:\n  \
             gco addons check             validate and render, without a cluster\n  \
-            gco addons plan --local      see what would change in your kubeconfig's cluster\n  \
+            gco deploy --cluster NAME    deploy it to an EKS cluster\n  \
+            gco addons plan --local      or see what it changes in your kubeconfig's one\n  \
             gco addons install --local   make those changes\n"
     })?;
     Ok(ExitCode::SUCCESS)

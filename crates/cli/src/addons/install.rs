@@ -25,7 +25,7 @@ pub struct Args {
     #[command(flatten)]
     project: Project,
     /// Every region in cdk.json
-    #[arg(short = 'A', long, conflicts_with = "local")]
+    #[arg(short = 'A', long, conflicts_with_all = ["local", "env", "cluster"])]
     all_regions: bool,
     /// Follow the run, and fail if it does. --local always does
     #[arg(long)]
@@ -60,12 +60,17 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         let run = local::Run::connect(&args.project, &args.kubeconfig, aws, global).await?;
         return run.install(&desired, &only, &args.permission).await;
     }
-    if args.files.are_given() || args.files.cluster.is_some() || args.kubeconfig.is_given() {
+    if args.files.change_the_input() || args.kubeconfig.is_given() {
         bail!(
             "a replay uses the stack's own input and cluster; add --local to use these options, or deploy the stack"
         );
     }
-    let targets = args.project.targets(global, args.all_regions).await?;
+    let mut clusters = args.files.clusters();
+    clusters.env = args.files.environment().into_iter().map(str::to_owned).collect();
+    let targets = match clusters.are_given() {
+        true => vec![clusters.target(&args.project, global).await?],
+        false => args.project.targets(global, args.all_regions).await?,
+    };
     let start = async |target| Execution::start(target, &args).await;
     let mut executions = join_all(targets.iter().map(start)).await;
     if args.wait && executions.iter().any(|execution| execution.arn.is_some()) {
@@ -107,7 +112,7 @@ impl<'a> Execution<'a> {
     const MOST_MISSES: usize = 15;
 
     async fn start(target: &'a Target, args: &Args) -> Self {
-        let Target { aws, deployment } = target;
+        let Target { aws, deployment, .. } = target;
         let started = async {
             let mut only = args.only.clone();
             if args.labels.are_given() {

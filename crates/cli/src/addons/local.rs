@@ -123,7 +123,11 @@ impl Run {
         aws: Option<Aws>,
         global: &Global,
     ) -> Result<Self> {
-        let (project, cluster) = (project.name()?, kubeconfig.connect().await?);
+        Self::on(project, kubeconfig.connect().await?, aws, global)
+    }
+
+    pub fn on(project: &Project, cluster: Cluster, aws: Option<Aws>, global: &Global) -> Result<Self> {
+        let project = project.name()?;
         let title = format!("{project} on {}", cluster.endpoint().trim_end_matches('/'));
         let rows = Arc::new(Rows::default());
         let engine = Engine::new(&project, cluster, aws, rows.clone())?;
@@ -206,7 +210,7 @@ impl Run {
             let rows: Vec<_> =
                 self.rows.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
             let report = (!rows.is_empty()).then_some(Report { rows, run: None })?;
-            Some([Section { title: self.title.clone(), region: None, report: Ok(report) }])
+            Some([Section { title: self.title.clone(), region: None, place: None, report: Ok(report) }])
         };
         let mut view = LiveView::new(self.format, false);
         let mut work = Box::pin(runtime::until_interrupted(work));

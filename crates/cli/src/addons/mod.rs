@@ -3,15 +3,21 @@
 mod bundle;
 mod check;
 mod dependencies;
+pub mod deploy;
 pub mod doctor;
 mod files;
+mod fleet;
 mod graph;
+mod history;
 mod import;
 pub mod init;
 mod install;
 mod local;
+mod logs;
+mod naming;
 mod plan;
 mod provider;
+mod stacks;
 mod status;
 mod target;
 mod teardown;
@@ -34,6 +40,12 @@ pub enum Command {
     Plan(plan::Args),
     /// Run a stack's stored input again, or install from this machine
     Install(install::Args),
+    /// List a stack's runs: who, when, which commit, and what each changed
+    History(history::Args),
+    /// Show what the functions logged during a run
+    Logs(logs::Args),
+    /// Deploy an earlier run's input again, by default the last that succeeded
+    Rollback(deploy::rollback::Args),
     /// Remove what `install --local` installed
     Uninstall(local::UninstallArgs),
     /// Validate a catalog and its manifests, and render the charts, without a cluster
@@ -59,6 +71,9 @@ pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Status(args) => block_on(status::run(args, global)),
         Command::Plan(args) => plan::run(args, global),
         Command::Install(args) => block_on(install::run(args, global)),
+        Command::History(args) => block_on(history::run(args, global)),
+        Command::Logs(args) => block_on(logs::run(args, global)),
+        Command::Rollback(args) => deploy::rollback::run(args, global),
         Command::Uninstall(args) => block_on(local::uninstall(args, global)),
         Command::Check(args) => check::run(args, global),
         Command::Graph(args) => graph::run(args, global),

@@ -1,58 +1,47 @@
 //! A provider stack's settings, and whether its functions can reach a cluster and read a project's secrets.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, bail};
-use aws_sdk_cloudformation::types::Stack;
 use aws_sdk_eks::types::{AuthenticationMode, Cluster};
-use gco_aws::{Aws, During, secrets};
+use gco_aws::{Aws, secrets};
 use gco_converge::Desired;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
+use super::stacks::{Parameters, Stack, Stacks};
+
 /// An output that every provider stack has, and no other.
-const MACHINE_OUTPUT: &str = "ConvergenceStateMachineArn";
+pub const MACHINE_OUTPUT: &str = "ConvergenceStateMachineArn";
 const DEFAULT_SECRET_PREFIX: &str = "gco/";
 
 pub struct Provider {
     /// `None` for one that is yet to be deployed.
     pub stack: Option<String>,
-    parameters: BTreeMap<String, String>,
+    parameters: Parameters,
 }
 
 impl Provider {
     /// The stack that has this convergence machine.
     pub async fn of_machine(aws: &Aws, arn: &str) -> Result<Option<Self>, gco_aws::Error> {
-        Self::find(aws, |_, machine| machine == arn).await
+        Self::find(aws, |stack| stack.output(MACHINE_OUTPUT) == arn).await
     }
 
     /// A stack that has access entries on the cluster, or else one as the template's defaults would make it.
     pub async fn of_cluster(aws: &Aws, cluster: &str) -> Result<Self, gco_aws::Error> {
-        let found = Self::find(aws, |provider, _| provider.parameter("ClusterName") == cluster).await?;
+        let found = Self::find(aws, |stack| stack.parameter("ClusterName") == cluster).await?;
         let defaults = [("ClusterName", cluster), ("SecretPrefix", DEFAULT_SECRET_PREFIX)];
         let parameters = defaults.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-        Ok(found.unwrap_or(Self { stack: None, parameters }))
+        Ok(found.unwrap_or(Self::with(parameters)))
     }
 
-    async fn find(aws: &Aws, wanted: impl Fn(&Self, &str) -> bool) -> Result<Option<Self>, gco_aws::Error> {
-        let call = aws_sdk_cloudformation::Client::new(aws.config()).describe_stacks();
-        let mut stacks = call.into_paginator().items().send();
-        while let Some(stack) = Box::pin(stacks.next()).await {
-            let stack = stack.during("cloudformation:DescribeStacks")?;
-            let output = stack.outputs().iter().find(|output| output.output_key() == Some(MACHINE_OUTPUT));
-            let provider = Self::new(&stack);
-            if output.and_then(|output| output.output_value()).is_some_and(|arn| wanted(&provider, arn)) {
-                return Ok(Some(provider));
-            }
-        }
-        Ok(None)
+    /// One that has, or would have, these parameters.
+    pub fn with(parameters: Parameters) -> Self {
+        Self { stack: None, parameters }
     }
 
-    fn new(stack: &Stack) -> Self {
-        let parameters = stack.parameters().iter().filter_map(|parameter| {
-            Some((parameter.parameter_key.clone()?, parameter.parameter_value.clone()?))
-        });
-        Self { stack: stack.stack_name.clone(), parameters: parameters.collect() }
+    async fn find(aws: &Aws, wanted: impl Fn(&Stack) -> bool) -> Result<Option<Self>, gco_aws::Error> {
+        let mut stacks = Stacks::new(aws).all().await?.into_iter();
+        let found = stacks.find(|stack| !stack.output(MACHINE_OUTPUT).is_empty() && wanted(stack));
+        Ok(found.map(|stack| Self { stack: Some(stack.name), parameters: stack.parameters }))
     }
 
     fn parameter(&self, name: &str) -> &str {

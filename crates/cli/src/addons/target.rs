@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::Global;
 
-const DEFAULT_PROJECT: &str = "gco";
+pub const DEFAULT_PROJECT: &str = "gco";
 const DEFAULT_REGION: &str = "us-east-1";
 
 #[derive(clap::Args)]
@@ -21,14 +21,41 @@ pub struct Project {
 }
 
 /// One region's deployment, with credentials for that region.
+#[derive(Clone)]
 pub struct Target {
     pub aws: Aws,
     pub deployment: Deployment,
+    /// `None` unless an environment names its cluster.
+    pub place: Option<Place>,
+}
+
+/// A deployment's place in the fleet.
+#[derive(Clone, Default)]
+pub struct Place {
+    pub environment: String,
+    pub cluster: String,
+    pub wave: u64,
 }
 
 impl Target {
     pub fn title(&self) -> String {
         format!("{} in {}", self.deployment.project, self.deployment.region)
+    }
+
+    /// The options that lead another command to it, each after a space.
+    pub fn options(&self) -> String {
+        match &self.place {
+            Some(place) => format!(" --env {}", place.environment),
+            None => format!(" --project {} -r {}", self.deployment.project, self.deployment.region),
+        }
+    }
+
+    /// Names the environment in an error, if there is one.
+    pub fn about(&self, error: anyhow::Error) -> anyhow::Error {
+        match &self.place {
+            Some(place) => anyhow::anyhow!("{}: {}", place.environment, crate::output::describe(&error)),
+            None => error,
+        }
     }
 }
 
@@ -63,6 +90,7 @@ impl Project {
         let target = |aws: Aws| Target {
             deployment: Deployment { project: project.clone(), region: aws.region().to_owned() },
             aws,
+            place: None,
         };
         let mut targets = Vec::new();
         for region in &regions {

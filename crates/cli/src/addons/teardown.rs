@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use gco_converge::operator::{self, Verdict};
 use serde_json::json;
 
+use super::fleet::Clusters;
 use super::install::Execution;
 use super::status::POLL_INTERVAL;
 use super::target::Project;
@@ -20,11 +21,13 @@ pub struct Args {
     #[command(flatten)]
     project: Project,
     #[command(flatten)]
+    clusters: Clusters,
+    #[command(flatten)]
     consent: Consent,
 }
 
 pub async fn unfence(args: Args, global: &Global) -> Result<ExitCode> {
-    let target = args.project.target(global).await?;
+    let target = args.clusters.target(&args.project, global).await?;
     args.consent.ask(&format!(
         "This lifts the teardown fence of {}. Installs can then run again, and will put back what the \
              teardown removed.",
@@ -44,7 +47,7 @@ pub async fn unfence(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 pub async fn abandon(args: Args, global: &Global) -> Result<ExitCode> {
-    let target = args.project.target(global).await?;
+    let target = args.clusters.target(&args.project, global).await?;
     args.consent.ask(&format!(
         "This abandons the teardown of {}. The stack's delete will succeed and leave behind whatever is \
              still there: releases, volumes, nodes and load balancers, which keep costing money.",

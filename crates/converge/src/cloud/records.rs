@@ -1,4 +1,4 @@
-//! A deployment's objects in the provider's bucket: the ledger, and the stored inputs and bundles.
+//! A deployment's objects in the provider's bucket: the ledger, the stored inputs and bundles, and the history.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::{Error, Input, backoff, text};
 
 /// A deployment's folder in the provider's bucket.
 pub(crate) struct Records {
-    bucket: Bucket,
+    pub bucket: Bucket,
     prefix: String,
 }
 
@@ -21,17 +21,24 @@ impl Records {
     }
 
     pub fn in_bucket(aws: &Aws, bucket: String, deployment: &Deployment) -> Self {
-        let prefix = format!("addons/{}/{}/", deployment.project, deployment.region);
-        Self { bucket: Bucket::new(aws, bucket), prefix }
+        Self { bucket: Bucket::new(aws, bucket), prefix: Self::prefix_of(deployment) }
+    }
+
+    pub fn prefix_of(deployment: &Deployment) -> String {
+        format!("addons/{}/{}/", deployment.project, deployment.region)
+    }
+
+    pub fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
     }
 
     pub fn ledger_url(&self) -> S3Url {
         self.bucket.url(&self.ledger_key())
     }
 
-    /// Whether an address is one of this deployment's stored inputs or bundles.
+    /// Whether an address is one of this deployment's stored inputs, or its copy of the shipped files.
     pub fn holds(&self, address: &str) -> bool {
-        address.starts_with(&self.bucket.url(&self.prefix).to_string())
+        address.starts_with(&self.bucket.url(&self.key("inputs/")).to_string())
     }
 
     /// Rebuilds a lost ledger from the last execution input in SSM. False if it is lost and its stack is unknown.
@@ -61,7 +68,7 @@ impl Records {
     }
 
     fn ledger_key(&self) -> String {
-        format!("{}ledger.json", self.prefix)
+        self.key("ledger.json")
     }
 
     async fn ledger_and_etag(&self) -> Result<(Ledger, Option<String>), Error> {
@@ -131,7 +138,9 @@ impl Records {
             return Ok(());
         }
         others.await?;
-        while self.bucket.purge_some(&format!("{}inputs/", self.prefix)).await? > 0 {}
+        for folder in ["history/", "inputs/", "bundles/"] {
+            while self.bucket.purge_some(&self.key(folder)).await? > 0 {}
+        }
         match self.ledger_and_etag().await? {
             (ledger, Some(etag)) if ledger.is_being_cleared() => {
                 Ok(self.bucket.delete_if(&self.ledger_key(), &etag).await?)

@@ -151,7 +151,7 @@ impl Charts {
             local::begin(engine, &attempt, desired, (Scope::Charts(&[]), undoing), call.deadline).await?;
         }
         local::walk(engine, &attempt, Some(desired), call.deadline).await?;
-        let causes = engine.end_run(&attempt, Some(desired)).await?;
+        let causes = engine.end_run(&attempt, Some(desired)).await?.causes();
         let mut state = engine.store().read().await?;
         state.steps.retain(Step::is_chart);
         match causes {

@@ -194,14 +194,10 @@ impl Engine {
         Ok(())
     }
 
-    /// Moves the steps' records into the state, and returns why the run did not succeed, if it did not.
+    /// Moves the steps' records into the state, and returns that.
     ///
     /// With `desired`, a success puts its limits in force.
-    pub(crate) async fn end_run(
-        &self,
-        attempt: &Attempt,
-        desired: Option<&Desired>,
-    ) -> Result<Option<String>, Error> {
+    pub(crate) async fn end_run(&self, attempt: &Attempt, desired: Option<&Desired>) -> Result<State, Error> {
         let inventories = recovery::inventories(self).await?;
         let end = |state: &mut State| {
             state.check_owner(attempt)?;
@@ -212,7 +208,7 @@ impl Engine {
             state.inventories.extend(inventories.iter().cloned());
             Ok(())
         };
-        Ok(self.store().compact(end).await?.causes())
+        self.store().compact(end).await
     }
 
     /// Deletes the project's record if every step succeeded; otherwise returns why not.

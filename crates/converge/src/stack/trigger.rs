@@ -13,7 +13,7 @@ use super::{
 };
 use crate::cloud::{self, ExecutionInput, Machine, Parameters, Records, Verdict, parameter};
 use crate::status::RunInfo;
-use crate::{Desired, Error, Input, desired, input, operator, preflight, text};
+use crate::{Desired, Error, Input, desired, history, input, operator, preflight, text};
 
 /// With this little of the request left, another poll may not come.
 const LAST_POLL: Duration = POLL_INTERVAL.saturating_mul(2);
@@ -130,21 +130,22 @@ impl Trigger {
         let supplied: Vec<_> = input.placeholders().collect();
         let earlier = call.old_properties.iter().flat_map(Input::placeholders);
         let execution_input = ExecutionInput {
-            cluster_name: input.cluster_name,
-            region: input.region,
-            registry_region: input.registry_region,
-            project_name: input.project_name,
+            cluster_name: input.cluster_name.clone(),
+            region: input.region.clone(),
+            registry_region: input.registry_region.clone(),
+            project_name: input.project_name.clone(),
             epoch: run.epoch,
             generation: run.generation,
-            deployment_token: Some(input.deployment_token),
-            endpoint_group_arn: input.endpoint_group_arn,
+            deployment_token: Some(input.deployment_token.clone()),
+            endpoint_group_arn: input.endpoint_group_arn.clone(),
             input_ref: Some(input_ref),
             undoing,
             stack_id: Some(call.request.stack_id.clone()),
             withdrawn: earlier.filter(|name| !supplied.contains(name)).collect(),
             ..ExecutionInput::default()
         };
-        self.launch(&execution_input, &call.request, &parameters).await
+        history::tag_log(&execution_input);
+        self.launch(&execution_input, &input, &call.request, &parameters).await
     }
 
     async fn check_create(
@@ -222,6 +223,7 @@ impl Trigger {
     async fn launch(
         &self,
         execution_input: &ExecutionInput,
+        input: &Input,
         request: &Request,
         parameters: &Parameters,
     ) -> Result<String, Error> {
@@ -241,9 +243,10 @@ impl Trigger {
             generation: execution_input.generation,
             epoch: execution_input.epoch,
         };
-        // Both records come before the start, so there is never a run that readers cannot see.
-        execution_input.store(parameters).await?;
+        // The records come before the start, so there is never a run that readers cannot see.
         let expected = machine.execution_arn(&name);
+        history::recording::started(&self.aws, execution_input, input, &expected).await;
+        execution_input.store(parameters).await?;
         info(expected.clone()).write(parameters).await?;
         let execution = machine.start_or_join(&name, &canonical).await?;
         if execution != expected {

@@ -4,7 +4,7 @@ mod report;
 mod row;
 mod sink;
 
-pub use self::report::{Report, RunInfo, read};
+pub use self::report::{Report, RunInfo, newest_run, read};
 pub use self::row::Row;
 pub(crate) use self::sink::SsmSink;
 #[deprecated = "renamed to `StatusSink`"]

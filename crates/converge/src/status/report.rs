@@ -118,6 +118,11 @@ impl Report {
     }
 }
 
+/// `None` if no stack has started a run.
+pub async fn newest_run(aws: &Aws, deployment: &Deployment) -> Result<Option<RunInfo>, Error> {
+    RunInfo::read(&Parameters::new(aws, deployment)).await
+}
+
 /// Reads a deployment's rows. A row of an earlier run reads `pending`, or `stale` once the run has ended.
 pub async fn read(aws: &Aws, deployment: &Deployment) -> Result<Report, Error> {
     let parameters = Parameters::new(aws, deployment);

@@ -221,8 +221,9 @@ fn finished(outcome: &Outcome, redactor: &Redactor) -> Finished {
     let release = &outcome.release;
     let (action, revision) = (outcome.action.as_str(), release.revision);
     let summary = format!("{action}: {} {}, revision {revision}", release.chart_name, release.chart_version);
+    let change = if outcome.action == Action::Unchanged { String::new() } else { redactor.redact(&summary) };
     let message = redactor.redact(&[&[summary], outcome.warnings.as_slice()].concat().join("; "));
-    let mut finished = Finished::new("installed", message);
+    let mut finished = Finished::new("installed", message).changing(&change);
     finished.success.version = Some(release.chart_version.clone());
     finished.success.revision = Some(revision.into());
     finished

@@ -9,12 +9,15 @@ use tokio::time::Instant;
 
 use crate::custody::Project;
 use crate::state::{Attempt, State, Success};
-use crate::{Desired, Engine, Error, Input, Resumable};
+use crate::{Desired, Engine, Error, Input, Resumable, text};
 
 pub(crate) const APPLY_TIMEOUT: Duration = Duration::from_secs(600);
 pub(crate) const DEFAULT_DELETE_TIMEOUT: Duration = Duration::from_secs(600);
 /// A message names this many failures, and counts the rest.
 pub(crate) const REASONS_SHOWN: usize = 20;
+/// A step's entry in the history names this many objects, and counts the rest.
+pub(crate) const CHANGES_SHOWN: usize = 5;
+const CHANGE_CHARS: usize = 400;
 
 /// What the steps of one attempt work from.
 #[derive(Clone, Copy)]
@@ -106,5 +109,11 @@ pub(crate) struct Finished {
 impl Finished {
     pub fn new(status: &str, message: impl Into<String>) -> Self {
         Self { success: Success { status: status.to_owned(), ..Success::default() }, message: message.into() }
+    }
+
+    /// Notes what the step changed, unless that is empty.
+    pub fn changing(mut self, change: &str) -> Self {
+        self.success.change = (!change.is_empty()).then(|| text::shorten(change, CHANGE_CHARS));
+        self
     }
 }

@@ -1,9 +1,9 @@
 //! Applies one pass of manifests.
 
 use gco_catalog::Pass;
-use gco_k8s::{ObjectRef, Removal, Report, SetOptions};
+use gco_k8s::{Action, ObjectRef, Removal, Report, SetOptions};
 
-use super::job::{APPLY_TIMEOUT, Context, Finished, Job, REASONS_SHOWN};
+use super::job::{APPLY_TIMEOUT, CHANGES_SHOWN, Context, Finished, Job, REASONS_SHOWN};
 use super::restart;
 use crate::phase::Phase;
 use crate::{Desired, Error, Resumable, desired, text};
@@ -17,8 +17,8 @@ pub(crate) struct Applied {
 pub(crate) fn job(desired: &Desired, phase: Phase) -> Job<'_> {
     // A later step prunes, once everything else has succeeded.
     let work = move |context| async move {
-        apply(&context, desired, phase, None).await?;
-        Ok(finished(phase.pass(desired.manifests())))
+        let Applied { report, .. } = apply(&context, desired, phase, None).await?;
+        Ok(finished(phase.pass(desired.manifests())).changing(&changes(&report)))
     };
     Job::new(phase.step(), APPLY_TIMEOUT, work).wanting(Some(desired))
 }
@@ -62,6 +62,14 @@ fn check(pass: &Pass, report: &Report) -> Result<(), Error> {
         failures if failures.is_empty() => Ok(()),
         failures => Err(Error::permanent(failures)),
     }
+}
+
+fn changes(report: &Report) -> String {
+    let changes = report.applied.iter().filter_map(|outcome| {
+        let action = outcome.result.as_ref().ok().filter(|action| **action != Action::Unchanged)?;
+        Some(format!("{} {}", serde_json::json!(action).as_str()?, outcome.object))
+    });
+    text::list(changes, CHANGES_SHOWN, ", ")
 }
 
 pub(crate) fn finished(pass: &Pass) -> Finished {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gco_k8s::{Action, Object, ObjectFilter, ObjectRef, Removal, Selector};
 use gco_resume::Progress;
 
-use super::job::{Context, Finished, Job};
+use super::job::{CHANGES_SHOWN, Context, Finished, Job};
 use super::manifests;
 use crate::custody::kept;
 use crate::phase::Phase;
@@ -57,7 +57,12 @@ async fn delete(
 }
 
 pub(crate) fn deleted(gone: &[String]) -> Finished {
-    Finished::new("deleted", format!("deleted={}", gone.len()))
+    let changes = gone.iter().map(|object| format!("deleted {object}"));
+    Finished::new("deleted", format!("deleted={}", gone.len())).changing(&text::list(
+        changes,
+        CHANGES_SHOWN,
+        ", ",
+    ))
 }
 
 /// A teardown's step for one pass. The base pass, which is the last, also deletes the kept objects that are due.

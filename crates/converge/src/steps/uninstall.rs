@@ -13,6 +13,8 @@ use crate::phase::Phase;
 use crate::release::pinned_removal;
 use crate::{Desired, Error, PROJECT_LABEL, Resumable, gateway};
 
+const ABSENT: &str = "already absent";
+
 /// What becomes of a release that has left the project.
 pub(crate) enum Decision {
     Absent,
@@ -115,7 +117,7 @@ pub(crate) async fn uninstall(
     let engine = &context.engine;
     let message = match release {
         Some(release) => remove(&context, &release.id(key), release).await?,
-        None => "already absent".to_owned(),
+        None => ABSENT.to_owned(),
     };
     let pinned = context.project.pinned(key);
     if release.is_some_and(|release| release.retain) {
@@ -125,7 +127,9 @@ pub(crate) async fn uninstall(
         return Err(Error::permanent(failure).about("CRD bundles").into());
     }
     engine.store().set_release(context.attempt.as_ref(), key, None).await?;
-    Ok(Finished::new("uninstalled", message))
+    // A warning may quote a hook's output, so the history gets only the first part.
+    let change = message.split("; ").next().filter(|first| *first != ABSENT).unwrap_or_default();
+    Ok(Finished::new("uninstalled", &message).changing(change))
 }
 
 async fn remove(context: &Context, id: &ReleaseId, release: &Installed) -> Resumable<String> {
@@ -165,7 +169,7 @@ async fn remove(context: &Context, id: &ReleaseId, release: &Installed) -> Resum
             let kept = (!kept.is_empty()).then(|| format!("kept {}", kept.join(", ")));
             [done].into_iter().chain(kept).chain(warnings).collect::<Vec<_>>().join("; ")
         }
-        UninstallOutcome::Absent | UninstallOutcome::NotOwned => "already absent".to_owned(),
+        UninstallOutcome::Absent | UninstallOutcome::NotOwned => ABSENT.to_owned(),
     })
 }
 

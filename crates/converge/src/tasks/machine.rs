@@ -16,7 +16,7 @@ use crate::state::{Attempt, Kind, Redo, State, Step, StepState};
 use crate::status::{RunInfo, SsmSink};
 use crate::steps::job::{DEFAULT_DELETE_TIMEOUT, Inputs};
 use crate::steps::{self, Action};
-use crate::{Desired, Engine, Error, Input, Resumable, TEARDOWN_LANES, local, operator, text};
+use crate::{Desired, Engine, Error, Input, Resumable, TEARDOWN_LANES, history, local, operator, text};
 
 /// New access entries take some seconds to work, and a new endpoint longer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(75);
@@ -44,6 +44,7 @@ pub(super) async fn work(
     input: ExecutionInput,
     deadline: Instant,
 ) -> Result<Value, Error> {
+    history::tag_log(&input);
     let attempt = Attempt { run: input.run(), execution: execution.to_owned() };
     let task = Task { aws, input, attempt, deadline };
     match request.action {
@@ -148,7 +149,9 @@ impl Task<'_> {
     /// Adds the outcome of the whole run to `result`.
     async fn end_run(&self, mut result: Value) -> Result<Value, Error> {
         let desired = self.desired().await?;
-        let causes = self.engine(CONNECT_TIMEOUT).await?.end_run(&self.attempt, Some(&desired)).await?;
+        let state = self.engine(CONNECT_TIMEOUT).await?.end_run(&self.attempt, Some(&desired)).await?;
+        let (causes, (changes, failed)) = (state.causes(), history::recording::summary(&state));
+        (result["Changes"], result["FailedSteps"]) = (json!(changes), json!(failed));
         result["Complete"] = causes.is_none().into();
         result["Causes"] = causes.into();
         result["DeploymentToken"] = desired.input.deployment_token.as_str().into();

@@ -48,6 +48,9 @@ pub async fn respond(aws: Aws, task: Task) -> Result<Value, gco_cfn::Error> {
         if task.event == json!({}) {
             return Ok(json!({"StoppedExecutions": stack::stop_runs(&aws, None).await?}));
         }
+        if task.event["source"] == "aws.states" {
+            return conclude::conclude_stopped(&aws, &task.event["detail"]).await;
+        }
         let request = TaskRequest::read(&task.event)?;
         match request.action {
             Action::ConcludeRun => conclude::conclude(&aws, task.event, true).await,

@@ -4,6 +4,7 @@
 
 pub(crate) mod body;
 mod defaults;
+mod estimate;
 mod merge;
 pub(crate) mod ownership;
 mod plan;
@@ -13,8 +14,9 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+pub use self::estimate::Estimates;
 use self::write::Write;
 use crate::{
     Cluster, DELETE_DATA_ANNOTATION, Drift, Error, Fate, FieldChange, LastApplied, Leaving, Object,
@@ -64,7 +66,7 @@ impl ApplyOptions {
 }
 
 /// What happened to an object, or in a plan what would.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     /// It already matched.
@@ -97,7 +99,7 @@ pub struct Applied {
 }
 
 /// One entry of a plan.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
     /// The object that would change.
     pub object: ObjectRef,

@@ -56,9 +56,14 @@ impl Batch {
         }
         change.action = if change.drift.is_empty() { Action::Updated } else { Action::Repaired };
         write.cluster = cluster.within(SHORT_RETRY_TIMEOUT);
-        match Box::pin(write.update(&live)).await {
-            Ok(after) => {
-                change.fields = diff(Some(&live), Some(&after));
+        let fields = match Box::pin(write.update(&live)).await {
+            Ok(after) => Ok(diff(Some(&live), Some(&after))),
+            Err(error) if cluster.falls_back(&live, &error).await => Ok(write.estimate(&live)?),
+            Err(error) => Err(error),
+        };
+        match fields {
+            Ok(fields) => {
+                change.fields = fields;
                 if change.fields.is_empty() {
                     change.action = Action::Unchanged;
                 }
@@ -95,6 +100,9 @@ async fn try_new(mut write: Write<'_>) -> Option<String> {
     // No retries: a webhook that is down may be one that the same change repairs.
     write.cluster = write.cluster.within(Duration::ZERO);
     let refusal = write.create().await.err()?;
+    if write.cluster.falls_back(write.body(), &refusal).await {
+        return None;
+    }
     if let Some(namespace) = write.body().namespace().map(str::to_owned)
         && refusal.is_not_found()
     {

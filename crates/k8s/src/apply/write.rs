@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::merge::{self, Sets};
 use super::ownership::Owners;
-use super::{ApplyOptions, Batch, SHORT_RETRY_TIMEOUT};
+use super::{ApplyOptions, Batch, SHORT_RETRY_TIMEOUT, estimate};
 use crate::drift::{HPA_ANNOTATION, Prepared, prepare};
 use crate::fieldset::{self, field};
 use crate::json::items;
 use crate::transport::Call;
 use crate::verbs::{JSON_PATCH, version_guard};
-use crate::{Cluster, Drift, Error, LastApplied, Object, Reason, Selector, managers, status};
+use crate::{Cluster, Drift, Error, FieldChange, LastApplied, Object, Reason, Selector, managers, status};
 
 /// An object that is ready to be sent.
 pub(super) struct Write<'a> {
@@ -214,6 +214,12 @@ impl<'a> Write<'a> {
         // As after any client-side write, so that both Helms know how to continue.
         merged["metadata"]["managedFields"] = owners.into_entries("Update").into();
         merged
+    }
+
+    /// What [`Self::update`] would change, as far as the client can tell.
+    pub fn estimate(&self, live: &Object) -> Result<Vec<FieldChange>, Error> {
+        let merged = Object::new(self.merged(live, &[]))?;
+        Ok(estimate::fields(live, &merged, &self.prepared.last, self.body()))
     }
 
     /// Replaces the object with [`Self::merged`]. It is sent as a patch, which needs no other right than an apply.

@@ -10,8 +10,30 @@ use crate::terminal::wrap;
 
 const CONTEXT_LINES: usize = 2;
 
-/// One object's change. Without `full`, a new, deleted or kept object is only named.
+pub struct Line {
+    pub style: Style,
+    pub indent: usize,
+    pub sign: char,
+    pub text: String,
+}
+
+/// [`lines`], fitted to a terminal.
 pub fn change(change: &Change, full: bool, columns: Option<usize>) -> String {
+    let mut page = String::new();
+    for Line { style, indent, sign, text } in lines(change, full) {
+        let lines = wrap(&text, "", columns.map(|columns| columns - indent - 2));
+        for (index, line) in
+            lines.iter().map(String::as_str).chain(lines.is_empty().then_some("")).enumerate()
+        {
+            let sign = if index == 0 { sign } else { ' ' };
+            page += &format!("{:indent$}{}\n", "", paint(style, format!("{sign} {line}").trim_end()));
+        }
+    }
+    page
+}
+
+/// One object's change. Without `full`, a new, deleted or kept object is only named.
+pub fn lines(change: &Change, full: bool) -> Vec<Line> {
     let (style, sign, remark) = match change.action {
         Action::Created => (GREEN, '+', ""),
         Action::Deleted => (RED, '-', ""),
@@ -20,9 +42,9 @@ pub fn change(change: &Change, full: bool, columns: Option<usize>) -> String {
         Action::Recreated => (RED, '!', " (deleted and created anew)"),
         Action::Kept if !change.fields.is_empty() => (DIM, '=', " (differs, but stays as it is)"),
         Action::Kept => (DIM, '=', " (left in the cluster, no longer managed)"),
-        Action::Unchanged | Action::Absent => return String::new(),
+        Action::Unchanged | Action::Absent => return Vec::new(),
     };
-    let mut page = Page { text: String::new(), columns };
+    let mut page = Page(Vec::new());
     page.line(style, 2, sign, &format!("{}{remark}", change.object));
     if full || !matches!(change.action, Action::Created | Action::Deleted | Action::Kept) {
         change.fields.iter().for_each(|field| page.field(field));
@@ -30,23 +52,14 @@ pub fn change(change: &Change, full: bool, columns: Option<usize>) -> String {
     if let Some(refusal) = &change.refusal {
         page.line(RED, 4, '!', &format!("the server would refuse this: {refusal}"));
     }
-    page.text
+    page.0
 }
 
-struct Page {
-    text: String,
-    columns: Option<usize>,
-}
+struct Page(Vec<Line>);
 
 impl Page {
     fn line(&mut self, style: Style, indent: usize, sign: char, text: &str) {
-        let lines = wrap(text, "", self.columns.map(|columns| columns - indent - 2));
-        for (index, line) in
-            lines.iter().map(String::as_str).chain(lines.is_empty().then_some("")).enumerate()
-        {
-            let sign = if index == 0 { sign } else { ' ' };
-            self.text += &format!("{:indent$}{}\n", "", paint(style, format!("{sign} {line}").trim_end()));
-        }
+        self.0.push(Line { style, indent, sign, text: text.to_owned() });
     }
 
     fn field(&mut self, FieldChange { path, before, after }: &FieldChange) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use gco_converge::status::{Report, Row};
 
-use super::{Section, now, rows, style, timeline};
+use super::{Section, fleet, now, rows, style, timeline, without_status};
 use crate::output::{self, Format, paint};
 use crate::terminal::{self, Canvas, cut};
 
@@ -14,6 +14,8 @@ pub struct LiveView {
     format: Format,
     timeline: bool,
     canvas: Option<Canvas>,
+    /// The width of a logged line, if it has a limit.
+    columns: Option<usize>,
     /// The line last logged for each section and row.
     logged: HashMap<(usize, String), String>,
 }
@@ -21,7 +23,15 @@ pub struct LiveView {
 impl LiveView {
     pub fn new(format: Format, timeline: bool) -> Self {
         let canvas = (format == Format::Table && Canvas::is_possible()).then(Canvas::default);
-        Self { format, timeline, canvas, logged: HashMap::new() }
+        Self { format, timeline, canvas, columns: None, logged: HashMap::new() }
+    }
+
+    pub fn within(self, columns: usize) -> Self {
+        Self { columns: Some(columns), ..self }
+    }
+
+    pub fn clear(&mut self) -> Result<()> {
+        self.canvas.as_mut().map_or(Ok(()), Canvas::clear)
     }
 
     pub fn show(&mut self, sections: &[Section]) -> Result<()> {
@@ -29,6 +39,12 @@ impl LiveView {
             self.log(sections);
             return Ok(());
         };
+        if fleet::is_fleet(sections) && !self.timeline {
+            return self
+                .canvas
+                .as_mut()
+                .map_or(Ok(()), |canvas| canvas.draw(&fleet::table(sections, columns)));
+        }
         let frame = |keep: fn(&Row) -> bool| {
             rows::sections(sections, Some(columns), |report| match self.timeline {
                 true => timeline::chart(&report.rows, Some(columns), now()),
@@ -48,16 +64,17 @@ impl LiveView {
 
     fn log(&mut self, sections: &[Section]) {
         for (index, section) in sections.iter().enumerate() {
-            let region = section.region.as_ref().filter(|_| sections.len() > 1);
-            let prefix = region.map(|region| format!("{region} ")).unwrap_or_default();
+            let name = section.place.as_ref().map(|place| &place.environment).or(section.region.as_ref());
+            let prefix =
+                name.filter(|_| sections.len() > 1).map(|name| format!("{name} ")).unwrap_or_default();
             for row in
                 section.report.iter().flat_map(|report| &report.rows).filter(|row| row.status != "pending")
             {
                 let status = paint(style(row), &row.status);
-                // Many messages begin with their status.
-                let (first, rest) = row.message.split_once(' ').unwrap_or((&row.message, ""));
-                let message = if first.trim_end_matches(':') == row.status { rest } else { &row.message };
-                let line = format!("{prefix}{}: {status} {}", row.name, cut(message, 200));
+                let message = without_status(&row.status, &row.message);
+                let start = format!("{prefix}{}: {status} ", row.name);
+                let room = self.columns.map_or(200, |columns| columns.saturating_sub(output::width(&start)));
+                let line = start + &cut(message, room);
                 if self.logged.insert((index, row.name.clone()), line.clone()).as_ref() != Some(&line) {
                     output::note(line.trim_end());
                 }
@@ -67,7 +84,7 @@ impl LiveView {
 
     /// Prints the final state in full, in place of the last frame.
     pub fn finish(&mut self, sections: &[Section]) -> Result<()> {
-        self.canvas.as_mut().map_or(Ok(()), Canvas::clear)?;
+        self.clear()?;
         let columns = terminal::columns();
         let body = |report: &Report| {
             let mut text = rows::table(&report.rows, columns, now());
@@ -79,6 +96,11 @@ impl LiveView {
             }
             text
         };
-        output::emit(self.format, &rows::records(sections), || rows::sections(sections, columns, body))
+        output::emit(self.format, &rows::records(sections), || {
+            match fleet::is_fleet(sections) && !self.timeline {
+                true => fleet::table(sections, terminal::page_columns()),
+                false => rows::sections(sections, columns, body),
+            }
+        })
     }
 }

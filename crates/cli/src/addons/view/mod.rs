@@ -1,7 +1,10 @@
 //! Turns statuses and plans into text. `columns` is the terminal's width, or `None` in a pipe.
 
 pub mod diff;
+pub mod fleet;
 mod live;
+pub mod markdown;
+pub mod plan;
 pub mod rows;
 pub mod timeline;
 
@@ -9,6 +12,7 @@ use anstyle::Style;
 use gco_converge::status::{Report, Row};
 
 pub use self::live::LiveView;
+use super::target::Place;
 use crate::output::{CYAN, DIM, GREEN, RED, YELLOW};
 
 /// One deployment's status, or why it cannot be read.
@@ -16,6 +20,7 @@ pub struct Section {
     pub title: String,
     /// `None` for a run from this machine.
     pub region: Option<String>,
+    pub place: Option<Place>,
     pub report: Result<Report, String>,
 }
 
@@ -36,8 +41,14 @@ fn style(row: &Row) -> Style {
     }
 }
 
+/// Many messages begin with their status.
+pub fn without_status<'a>(status: &str, message: &'a str) -> &'a str {
+    let (first, rest) = message.split_once(' ').unwrap_or((message, ""));
+    if first.trim_end_matches(':') == status { rest } else { message }
+}
+
 /// `0.4s`, `12s`, `3m05s` or `1h02m`.
-fn duration(seconds: f64) -> String {
+pub fn duration(seconds: f64) -> String {
     let whole = seconds.max(0.0).round() as u64;
     match whole {
         0..10 => format!("{:.1}s", seconds.max(0.0)),

@@ -15,6 +15,7 @@ const MESSAGE_COLUMNS_IN_A_PIPE: usize = 80;
 /// One item of `-o json`. Scripts rely on it: every key is always there, and none may be renamed.
 #[derive(Default, Serialize)]
 pub struct Record<'a> {
+    environment: Option<&'a str>,
     region: Option<&'a str>,
     name: Option<&'a str>,
     status: &'a str,
@@ -32,15 +33,27 @@ pub fn records(sections: &[Section]) -> Vec<Record<'_>> {
     let mut records = Vec::new();
     for section in sections {
         let region = section.region.as_deref();
+        let environment = section.place.as_ref().map(|place| place.environment.as_str());
         let report = match &section.report {
             Ok(report) => report,
             Err(message) => {
-                records.push(Record { region, status: "error", message, ..Record::default() });
+                records.push(Record { environment, region, status: "error", message, ..Record::default() });
                 continue;
             }
         };
+        // Without an item, a script could not tell such an environment from a healthy one.
+        if report.rows.is_empty() && super::fleet::is_fleet(sections) {
+            records.push(Record {
+                environment,
+                region,
+                status: "error",
+                message: "not deployed",
+                ..Record::default()
+            });
+        }
         let critical = timeline::critical_path(&report.rows, super::now());
         records.extend(report.rows.iter().map(|row| Record {
+            environment,
             region,
             name: Some(&row.name),
             status: &row.status,
