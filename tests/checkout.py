@@ -26,8 +26,8 @@ def with_release(root: Path) -> Path:
     for link in (release / "functions", root / "target/functions"):
         link.parent.mkdir(exist_ok=True)
         link.symlink_to(paths.ROOT / "target/functions")
-    for link in (release / "gco", root / "dist/gco"):
-        link.symlink_to(paths.tool("gco"))
+    # Not a link: gco looks for the release beside its real path.
+    (root / "dist/gco").symlink_to(shutil.copy(paths.tool("gco"), release))
     (root / ".tools").symlink_to(paths.TOOLS)
     return root
 

@@ -1,4 +1,4 @@
-"""scripts/deploy with the real SAM CLI, and what it and `gco doctor` find before anything is made."""
+"""scripts/deploy, and what it and `gco doctor` find before anything is made."""
 
 import json
 
@@ -87,14 +87,14 @@ def test_both_stacks_land_in_aws_region_with_whole_values(deploy, aws, bed, gco,
 
         done = deploy(env=settings, timeout=900)
         assert f"region {REGION}" in done.stdout.splitlines()[0]
-        assert f"--project {name} --region {REGION} --watch" in done.stdout.splitlines()[-1]
+        assert f"{name} in {REGION}, run 2" in done.stdout
         assert stack_names(aws, REGION, name) == [f"{name}-addons", f"{name}-provider"]
         assert stack_names(aws, "us-west-2", name) == []
         values = parameters("provider") | parameters("addons")
         wanted = {"WorkerMemory": "384", "EnabledCharts": "one, two", "Charts": charts, "DeploymentTimestamp": "a b"}
         assert {key: values[key] for key in wanted} == wanted
         assert kube.get("ConfigMap", "two", name)["data"] == {"text": text}
-        assert "serves the cluster" in deploy(env=settings | {"CLUSTER": "other"}, check=False).stderr
+        assert "--addons-stack" in deploy(env=settings | {"CLUSTER": "other"}, check=False).stderr
 
         # The doctor finds this provider, though its name is not the default one.
         place = ("--project", name, "--region", REGION)
@@ -133,7 +133,6 @@ def test_an_unsuitable_cluster_is_found_before_anything_is_made(
     done = deploy(check=False)
     assert (done.returncode, cause in done.stderr, remedy in done.stderr) == (1, True, True), done.stderr
     assert stack_names(aws, bed.region, name) == []
-    deploy("--check", env={"PROVIDER_PARAMS": 'SubnetIds=a,b SecurityGroupIds=c ClusterName=""'})
 
     [failed] = [each for each in findings(gco, "--cluster", name, cwd=tmp_path).values() if each["status"] == "failed"]
     assert (failed["check"], cause in failed["message"], remedy in failed["fix"]) == (check, True, True)

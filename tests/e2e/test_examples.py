@@ -8,7 +8,6 @@ import pty
 import re
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -50,7 +49,7 @@ spec:
 PRELUDE = """
 set -eo pipefail
 # The debug build stands in for the release, and is built already.
-make() { [ "$*" = dist ] || command make MAKE=true "$@"; }
+make() { command make MAKE=true "$@"; }
 cargo() { [ "$1" = install ]; }
 """
 
@@ -87,6 +86,8 @@ def shell(bed, region, tmp_path):
     bash.path = Path(shutil.which("bash"))
     settings = dict.fromkeys(["GCO_PROJECT", "CLUSTER", "MAKEFLAGS", "MAKELEVEL"])
     settings |= {"AWS_REGION": REGION, "AWS_DEFAULT_REGION": REGION, "CLUSTER_NAME": CLUSTER}
+
+    settings["PATH"] = f"{root}/dist:{bash.env['PATH']}"
 
     def run(script, **env):
         keyboard, terminal = pty.openpty()
@@ -167,18 +168,24 @@ def test_the_walk_through_prints_what_it_shows(shell, region, kube):
     assert excerpt["charts"].items() <= starter["charts"].items()
 
 
-def test_the_tarball_deploys_and_sam_takes_the_quoting(shell, region, kube):
-    with tarfile.open(shell.root / "gco-0.0.0-x86_64.tar.gz", "w:gz", compresslevel=1) as tarball:
-        tarball.add(shell.root / "dist/release", "gco-0.0.0-x86_64")
-    shell(examples.text_of("tarball") + examples.text_of("quoting") + "./gco addons status --watch")
+def test_the_tarball_deploys_and_sam_goes_on_with_its_stacks(shell, region, kube):
+    shell(f"cd dist/release\n{examples.text_of('tarball')}gco init path/to/my-addons")
+    script = f"cd dist/release\n{examples.text_of('sam')}{examples.text_of('quoting')}gco addons status --watch"
+    shell(script, BUCKET=region.find("gco-provider").outputs["StateBucket"])
     assert parameters(region.find("gco-addons"))["DeploymentTimestamp"] == "second try"
     assert kube.get("ConfigMap", "hello", "hello")["data"] == {"index.html": "Good morning"}
+
+
+@pytest.mark.long
+def test_the_first_commands_deploy_and_destroy(shell, region):
+    assert "8 of 8 healthy" in shell(examples.text_of("deploy and destroy"))
+    assert not region.find("gco-addons") and not region.find("gco-provider")
 
 
 def test_make_deploy_installs_shipped_charts(shell, region, mirror, kube):
     for chart in ("keda", "cert-manager"):
         mirror.add_files(chart, SHIPPED[chart]["version"], STAND_IN)
-    shell(examples.text_of("shipped deploy"), ADDONS_PARAMS=f"Mirror={mirror.url}")
+    shell(examples.text_of("shipped deploy").splitlines()[0], ADDONS_PARAMS=f"Mirror={mirror.url}")
     assert kube.get("ConfigMap", "keda", "keda") and kube.get("ConfigMap", "cert-manager", "cert-manager")
     region.find("gco-addons").delete()
     for chart in ("keda", "cert-manager"):

@@ -4,11 +4,16 @@ use std::fmt;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use aws_config::meta::credentials::CredentialsProviderChain;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::Credentials;
+use aws_credential_types::credential_fn::provide_credentials_fn;
+use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 
 use crate::{Arn, Error, Partition};
@@ -43,15 +48,19 @@ impl Aws {
             .with_initial_backoff(Duration::from_millis(250))
             .with_max_backoff(Duration::from_secs(10));
         // Behaviour versions before August 2025 ignore the proxy variables.
-        let mut loader =
-            aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).retry_config(retries);
+        let mut loader = aws_config::defaults(BehaviorVersion::latest())
+            .timeout_config(timeouts.clone())
+            .retry_config(retries);
         if let Some(region) = region {
             loader = loader.region(Region::new(region.to_owned()));
         }
         if let Some(profile) = profile {
             loader = loader.profile_name(profile);
         }
-        Self::from_config(Box::pin(loader.load()).await)
+        let config = Box::pin(loader.load()).await;
+        let Some(profile) = profile else { return Self::from_config(config) };
+        let credentials = Box::pin(credentials_of(profile, &config, timeouts)).await;
+        Self::from_config(config.into_builder().credentials_provider(credentials).build())
     }
 
     /// Wraps a configuration that the caller has made. It must name a region.
@@ -119,6 +128,39 @@ impl Aws {
     pub fn assumed_role(&self) -> Option<&str> {
         self.role.as_deref()
     }
+}
+
+/// The SDK would prefer keys in the environment, which may be another account's. Here they serve only a profile that
+/// exists and has no credentials. A missing profile fails at the first call, since a command may make none.
+async fn credentials_of(
+    profile: &str,
+    config: &SdkConfig,
+    timeouts: TimeoutConfig,
+) -> SharedCredentialsProvider {
+    let settings =
+        ProviderConfig::default().with_region(config.region().cloned()).with_timeout_config(timeouts);
+    let settings = settings.with_behavior_version(Some(BehaviorVersion::latest()));
+    let own = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(profile).build();
+    let mut chain = CredentialsProviderChain::first_try("profile", own);
+    let files = Box::pin(aws_config::profile::load(
+        &Default::default(),
+        &Default::default(),
+        &Default::default(),
+        None,
+    ))
+    .await;
+    if let Some(usual) = config.credentials_provider()
+        && files.is_ok_and(|files| files.get_profile(profile).is_some())
+    {
+        chain = chain.or_else("usual", usual);
+    } else {
+        let missing =
+            format!("there is no AWS profile {profile}; add it to ~/.aws/config, or choose another");
+        let refuse =
+            move || std::future::ready(Err(CredentialsError::invalid_configuration(missing.clone())));
+        chain = chain.or_else("missing", provide_credentials_fn(refuse));
+    }
+    SharedCredentialsProvider::new(chain)
 }
 
 impl fmt::Debug for Aws {

@@ -55,11 +55,18 @@ impl Cluster {
 /// How `merged` differs from `live`, without what is only the server's defaulting or spelling of a field that is the
 /// same in `last` and `body`. `last` is null if it is unknown.
 pub(super) fn fields(live: &Object, merged: &Object, last: &Value, body: &Object) -> Vec<FieldChange> {
-    let edits = Object::new(last.clone()).map(|last| diff(Some(&last), Some(body))).unwrap_or_default();
+    let edits = Object::new(last.clone()).ok().map(|last| diff(Some(&last), Some(body)));
     let mut fields = diff(Some(live), Some(merged));
     fields.retain(|FieldChange { path, before, after }| {
-        let is_there = |after| covers_quantity(before.as_ref().unwrap_or(&Value::Null), after);
-        !after.as_ref().is_some_and(is_there) || edits.iter().any(|edit| edit.path == *path)
+        let overlaps = |edit: &FieldChange| edit.path.starts_with(path) || path.starts_with(&edit.path);
+        let is_edited = edits.as_ref().map(|edits| edits.iter().any(overlaps));
+        match after {
+            Some(after) => {
+                is_edited == Some(true) || !covers_quantity(before.as_ref().unwrap_or(&Value::Null), after)
+            }
+            // Otherwise it is a default within something that is replaced whole, and the server puts it back.
+            None => is_edited != Some(false),
+        }
     });
     fields
 }

@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use gco_aws::Bucket;
 use gco_converge::operator;
 
 use super::report::{self, Outcome};
 use super::site::{AT_ONCE, Site, StackNames};
-use super::{run_wrapped, say};
+use super::{run_wrapped, say, templates};
 use crate::addons::fleet::Clusters;
 use crate::addons::provider::MACHINE_OUTPUT;
 use crate::addons::stacks::Stack;
@@ -62,6 +62,12 @@ async fn destroy(args: Args, global: &Global) -> Result<ExitCode> {
         );
     }
     say::show(global.output, &sites.iter().map(Site::introduction).collect::<String>())?;
+    for site in &sites {
+        if let Some(stack) = site.addons.live() {
+            let checked = site.stacks.check_is_within(stack, templates::ADDONS).await;
+            checked.map_err(|error| anyhow!("{error}; delete it yourself, or with a newer gco"))?;
+        }
+    }
     let consequences: Vec<_> =
         sites.iter().filter_map(|site| consequence(site, args.keep_provider)).collect();
     if !consequences.is_empty() {
@@ -127,7 +133,10 @@ async fn delete_provider(site: &mut Site) -> Result<bool> {
     site.provider.settle(&site.stacks).await?;
     let Some(stack) = &site.provider.stack else { return Ok(false) };
     let stays = match users(site, stack).await {
-        Ok(users) if users.is_empty() => None,
+        _ if stack.is_empty() => None,
+        Ok(users) if users.is_empty() => {
+            site.stacks.check_is_within(stack, templates::PROVIDER).await.err().map(|error| error.to_string())
+        }
         Ok(users) => Some(format!("it is used by {}", Vec::from_iter(users).join(", "))),
         Err(error) => Some(format!("its users cannot be listed: {error}")),
     };

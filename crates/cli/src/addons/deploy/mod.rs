@@ -15,6 +15,7 @@ pub mod rollback;
 mod rollout;
 mod say;
 pub mod site;
+mod templates;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -84,6 +85,9 @@ pub struct Args {
     /// The unpacked tarball to take the provider from [default: this program's folder]
     #[arg(long, env = "GCO_RELEASE", value_name = "DIR")]
     release: Option<PathBuf>,
+    /// Use the provider's present release, whatever it is
+    #[arg(long, conflicts_with = "allow_downgrade")]
+    keep_provider: bool,
     /// Replace a provider of a newer release
     #[arg(long)]
     allow_downgrade: bool,
@@ -103,7 +107,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 
 async fn deploy(args: Args, global: &Global) -> Result<ExitCode> {
     let wish = Wish {
-        release: Release::find(args.release.as_deref())?,
+        release: if args.keep_provider { None } else { Release::find(args.release.as_deref())? },
         parameters: parameters::from_pairs("--provider-param", &args.provider_param)?,
         allow_downgrade: args.allow_downgrade,
     };
@@ -202,6 +206,7 @@ async fn check(rollout: &mut Rollout, bundle: &Arc<Bundle>, variables: &Paramete
         rollout.parameters.insert("Variables".into(), merged);
     }
     Declared::of_addons()?.check(&rollout.parameters)?;
+    rollout.check_template().await?;
     let (effective, aws) = (rollout.effective()?, &site.target.aws);
     let kept = OVERRIDES.iter().chain(&["Environment"]).copied();
     let kept: Vec<_> =

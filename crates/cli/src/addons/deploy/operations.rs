@@ -177,6 +177,9 @@ impl Stacks {
             {
                 break status(event);
             }
+            if wanted == StackStatus::DeleteComplete && self.get(id).await?.is_none() {
+                return Ok(None);
+            }
             if last_said.elapsed() > SIGN_OF_LIFE {
                 let done = counted(
                     events.iter().filter(|event| status(event).ends_with("_COMPLETE")).count(),

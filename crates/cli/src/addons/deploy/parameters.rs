@@ -7,9 +7,9 @@ use gco_converge::Input;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
+use super::templates;
 use crate::addons::stacks::Parameters;
 
-pub const ADDONS_TEMPLATE: &str = include_str!("../../../../../templates/addons.yaml");
 /// CloudFormation's limit.
 const VALUE_BYTES: usize = 4096;
 /// The parameters besides `Bundle` and `Environment` that decide what is installed.
@@ -31,7 +31,7 @@ impl Declared {
     }
 
     pub fn of_addons() -> Result<Self> {
-        Self::of("--param", ADDONS_TEMPLATE)
+        Self::of("--param", templates::ADDONS)
     }
 
     pub fn has(&self, key: &str) -> bool {

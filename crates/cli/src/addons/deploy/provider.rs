@@ -3,15 +3,18 @@
 //! The functions' code must be in S3 before the stack can name it. So a new stack first holds only its bucket, and an
 //! update then adds the rest. No third stack or bucket is left behind.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use gco_aws::Bucket;
 use gco_eks::describe;
 
 use super::operations::Template;
-use super::release::Release;
+use super::release::{self, Release};
 use super::site::{PROVIDER, Site};
 use super::{network, say};
 use crate::addons::provider::{self, Provider};
 use crate::addons::stacks::{Parameters, Stack};
+
+const OWN_TEMPLATE: &str = "pending/provider.template";
 
 /// What the user asks of every provider.
 pub struct Wish {
@@ -46,10 +49,17 @@ impl Wish {
         let live = site.provider.live();
         if self.release.is_none() && live.is_none_or(|stack| stack.output("Version").is_empty()) {
             bail!(
-                "the stack {} must be created or updated, and there is no release beside this program; run the gco \
-                 of an unpacked tarball, or name its folder with --release",
+                "the stack {} must be created or updated, which needs a release; run the gco of an unpacked \
+                 tarball, or name its folder with --release, and leave out --keep-provider",
                 site.provider.name
             );
+        }
+        if let Some((stack, release)) = live.zip(self.release.as_ref())
+            && !self.spares(stack)
+            && !release.is_older_than(stack.output("Version"))
+        {
+            let checked = site.stacks.check_is_within(stack, release.text()).await;
+            checked.map_err(|error| anyhow!("{error}; update it yourself, and pass --keep-provider"))?;
         }
         let mut parameters = self.parameters.clone();
         let served = live.map_or("", |stack| stack.parameter("ClusterName"));
@@ -185,7 +195,11 @@ impl Change<'_> {
             }
         };
         let Some(release) = self.release else {
-            return stacks.update(&stack, None, |_| true, &self.parameters).await.map(drop);
+            // Sent again, since the "previous template" is the transformed one, with some old parameters fixed in it.
+            let bucket = Bucket::new(&target.aws, stack.output("StateBucket"));
+            bucket.put(OWN_TEMPLATE, stacks.template(&stack).await?).await?;
+            let template = Template::Url(release::url_of(&target.aws, bucket.name(), OWN_TEMPLATE));
+            return stacks.update(&stack, Some(template), |_| true, &self.parameters).await.map(drop);
         };
         let package = release.package(&target.aws, stack.output("StateBucket"));
         package.upload().await?;

@@ -87,12 +87,18 @@ impl Release {
         }
     }
 
+    /// The provider's template, before it is packaged.
+    pub fn text(&self) -> &str {
+        match &self.template {
+            Part::Template(text, _) => text,
+            Part::File { .. } => "",
+        }
+    }
+
     pub fn package(&self, aws: &Aws, bucket: &str) -> Package<'_> {
-        let regional = || format!("https://s3.{}.{}", aws.region(), aws.partition().dns_suffix);
-        let endpoint = aws.config().endpoint_url().map_or_else(regional, str::to_owned);
         let mut package = Package {
             bucket: Bucket::new(aws, bucket),
-            base_url: format!("{}/{bucket}/", endpoint.trim_end_matches('/')),
+            base_url: url_of(aws, bucket, ""),
             uploads: BTreeMap::new(),
             template: String::new(),
             template_url: String::new(),
@@ -100,6 +106,13 @@ impl Release {
         package.template_url = package.add("Location", &self.template);
         package
     }
+}
+
+/// The form in which CloudFormation takes a template's address.
+pub fn url_of(aws: &Aws, bucket: &str, key: &str) -> String {
+    let regional = || format!("https://s3.{}.{}", aws.region(), aws.partition().dns_suffix);
+    let endpoint = aws.config().endpoint_url().map_or_else(regional, str::to_owned);
+    format!("{}/{bucket}/{key}", endpoint.trim_end_matches('/'))
 }
 
 fn text_of(path: &Path) -> Result<String> {
@@ -192,7 +205,7 @@ mod tests {
 
     #[test]
     fn the_template_has_this_version_and_only_a_later_one_is_newer() {
-        let text = include_str!("../../../../../sam/template.yaml");
+        let text = crate::addons::deploy::templates::PROVIDER;
         assert_eq!(
             gco_yaml::from_str(text).unwrap()["Outputs"]["Version"]["Value"],
             env!("CARGO_PKG_VERSION")

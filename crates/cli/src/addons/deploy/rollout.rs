@@ -12,10 +12,10 @@ use gco_converge::planner::Request;
 use gco_converge::status;
 
 use super::operations::Template;
-use super::parameters::{self, ADDONS_TEMPLATE, Declared};
+use super::parameters::{self, Declared};
 use super::report::Outcome;
-use super::say;
 use super::site::{AT_ONCE, Site};
+use super::{say, templates};
 use crate::addons::install::Execution;
 use crate::addons::plan::worker::Planner;
 use crate::addons::provider::MACHINE_OUTPUT;
@@ -86,6 +86,19 @@ impl Rollout {
             || self.parameters.iter().any(|(key, value)| stack.parameter(key) != value)
     }
 
+    /// An older template may lack a parameter that is being set.
+    fn replaces_template(&self, stack: &Stack) -> bool {
+        !self.keeps_template || self.parameters.keys().any(|key| !stack.parameters.contains_key(key))
+    }
+
+    pub async fn check_template(&self) -> Result<()> {
+        let Some(stack) = self.site.addons.live().filter(|stack| self.replaces_template(stack)) else {
+            return Ok(());
+        };
+        let checked = self.site.stacks.check_is_within(stack, templates::ADDONS).await;
+        checked.map_err(|error| anyhow!("{error}; deploy it with its own template, as `sam deploy` does"))
+    }
+
     async fn next(&mut self) -> Result<Next> {
         let Site { stacks, provider, addons, .. } = &mut self.site;
         provider.settle(stacks).await?;
@@ -137,15 +150,20 @@ impl Rollout {
         let stack = match addons.live() {
             None => {
                 say::progress(&format!("{}: creating", addons.name));
-                stacks.create(&addons.name, addons.stack.as_ref(), ADDONS_TEMPLATE, &changes).await?
+                stacks.create(&addons.name, addons.stack.as_ref(), templates::ADDONS, &changes).await?
             }
             Some(stack) => {
                 say::progress(&format!("{}: updating", addons.name));
-                let (declared, template) = (Declared::of_addons()?, Template::Text(ADDONS_TEMPLATE));
-                // An older template may lack a parameter that is being set.
-                let keeps =
-                    self.keeps_template && changes.keys().all(|key| stack.parameters.contains_key(key));
-                stacks.update(stack, (!keeps).then_some(template), |key| declared.has(key), &changes).await?
+                let (declared, template) = (Declared::of_addons()?, Template::Text(templates::ADDONS));
+                self.check_template().await?;
+                stacks
+                    .update(
+                        stack,
+                        self.replaces_template(stack).then_some(template),
+                        |key| declared.has(key),
+                        &changes,
+                    )
+                    .await?
             }
         };
         Ok(stack.output("ExecutionArn").to_owned())
@@ -175,7 +193,7 @@ pub async fn run(wave: &mut [Rollout], review: &Review, format: Format) -> Resul
         return Ok(());
     }
     if !due.is_empty() {
-        let names: Vec<_> = due.iter().map(|&index| wave[index].site.cluster.as_str()).collect();
+        let names: Vec<_> = due.iter().map(|&index| wave[index].site.label()).collect();
         review.consent.ask_midway(&format!("This deploys to {}.", names.join(", ")))?;
     }
     let started: Vec<_> =

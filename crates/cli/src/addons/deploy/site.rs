@@ -50,12 +50,9 @@ impl Slot {
         self.stack.as_ref().filter(|stack| !stack.is_empty())
     }
 
-    /// Refuses somebody else's stack that has the name.
+    /// Refuses somebody else's stack that has the name, unless it holds nothing.
     fn check_is_ours(&self) -> Result<()> {
-        let is_foreign = |it: &&Stack| {
-            !it.description.starts_with(self.kind) && it.status != StackStatus::ReviewInProgress
-        };
-        if let Some(Stack { name, .. }) = self.stack.as_ref().filter(is_foreign) {
+        if let Some(Stack { name, .. }) = self.live().filter(|it| !it.description.starts_with(self.kind)) {
             let flag = if self.kind == PROVIDER { "--provider-stack" } else { "--addons-stack" };
             bail!("the stack {name} was not made from gco's template; choose another name with {flag}");
         }
