@@ -1,8 +1,13 @@
 """The shipped catalog, every chart on, from a stack's create to its delete."""
 
-from bed import lifecycle
+import json
+
+import pytest
+
+from bed import lifecycle, paths
 from bed.audit import AuditLog
 from bed.aws import Aws
+from bed.commands import Command
 from bed.kube import Kube
 from bed.provider import Provider
 from bed.scenario import REAL, Deployment
@@ -35,3 +40,14 @@ def test_the_real_catalog_converges_rests_updates_and_goes(chart_corpus):
 
         deployment.update()
         deployment.delete()
+
+
+@pytest.mark.long
+def test_gco_deploy_finds_no_error_in_its_plans_and_nothing_to_repeat(chart_corpus):
+    with lifecycle.fresh(corpus=chart_corpus) as bed:
+        Provider(Stacks(bed, Aws(bed)))
+        gco, deploy = Command("gco", bed), ("deploy", "--cluster", bed.cluster_name, "--catalog", paths.ROOT)
+        given = {"EnabledCharts": ",".join(REAL.entries), "Charts": json.dumps(REAL.overrides)}
+        given["ImageReplacements"] = json.dumps(REAL.replacements)
+        gco(*deploy, "--yes", *(f"--param={key}={value}" for key, value in given.items()), timeout=900)
+        assert "no changes" in gco(*deploy).stdout

@@ -133,7 +133,7 @@ def test_failed_first_creates_are_replaced_and_a_newer_provider_is_not(team, rec
     team(*deploy, "--allow-downgrade")
     provider = team.stacks()["gco-provider"]
     assert (provider["outputs"]["Version"], provider["parameters"]["WorkerMemory"]) == (version, "640")
-    assert len([key for key in team.bucket_keys() if key.endswith(".template")]) == 4
+    assert len([key for key in team.bucket_keys() if key.startswith("code/") and "." in key]) == 4
 
     # The SAM CLI still works on both stacks, and gco after it.
     settings = {"env": {"AWS_DEFAULT_REGION": team.region}}

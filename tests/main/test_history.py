@@ -161,6 +161,17 @@ def test_a_rollback_restores_files_and_parameters_and_loses_no_data(addons, depl
         )
 
 
+def test_a_rollback_need_not_wait_for_a_run_that_is_stuck(addons, deploy):
+    addons.chart("web", SERVER, values={"image": "example.com/server:1"})
+    deploy()
+    addons.catalog["charts"]["web"]["values"]["image"] = "example.com/does-not-exist:1"
+    addons.update()
+    wait_for(lambda: addons.values("web")["image"].endswith("exist:1"), "the upgrade to begin")
+    assert "+ spec.template.spec.containers[name=server].image" in addons.gco("rollback", "--yes").stdout
+    assert addons.values("web") == {"image": "example.com/server:1"}
+    assert [run["outcome"] for run in history(addons)] == ["succeeded", "superseded", "succeeded"]
+
+
 def test_old_runs_expire_with_their_bundles_but_the_last_good_one_stays(addons, deploy, bed):
     prefix = f"addons/{addons.name}/{bed.region}/"
 

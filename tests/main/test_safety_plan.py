@@ -89,6 +89,11 @@ def test_a_plan_accepts_the_kinds_and_namespaces_that_the_same_change_supplies(l
     local.install()
 
 
+def test_a_hook_may_need_the_namespace_that_its_install_creates(local):
+    local.chart("app", hook(config_map("early"), "pre-install"), namespace=f"{local.name}-new")
+    assert local.run("plan", check=False).returncode == 2
+
+
 def test_a_plan_names_a_crd_that_differs_and_stays(local, group):
     local.chart("operator", config_map("settings"), crds=[widget_crd(group)])
     local.install()

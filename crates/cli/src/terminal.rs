@@ -33,14 +33,17 @@ pub fn cut(text: &str, columns: usize) -> String {
 }
 
 /// `text` as lines that start with `indent`, to fit `columns` if that is given. A line breaks at its last space,
-/// unless that would leave it half empty: then the word is split.
+/// unless that would leave it half empty and the word would not fit the next either: then the word is split.
 pub fn wrap(text: &str, indent: &str, columns: Option<usize>) -> Vec<String> {
     let room = columns.map_or(usize::MAX, |columns| columns.saturating_sub(indent.chars().count()).max(10));
     let mut lines = Vec::new();
     for line in text.lines().map(printable) {
         let mut rest = line.as_str();
         while let Some((limit, _)) = rest.char_indices().nth(room) {
-            let space = rest[..limit].rfind(' ').filter(|space| *space > limit / 2);
+            let fits =
+                |space: usize| rest[space + 1..].split(' ').next().is_some_and(|word| word.len() <= room);
+            let space =
+                rest[..limit].rfind(' ').filter(|&space| space > limit / 2 || (space > 0 && fits(space)));
             let (head, tail) =
                 rest.split_at(space.filter(|_| !rest[limit..].starts_with(' ')).unwrap_or(limit));
             lines.push(format!("{indent}{head}"));
@@ -138,6 +141,7 @@ mod tests {
     fn wrapping_keeps_every_word_within_the_width() {
         assert_eq!(wrap("één two three four", "  ", Some(12)), ["  één two", "  three four"]);
         assert_eq!(wrap(&"x".repeat(15), "", Some(10)), ["x".repeat(10), "x".repeat(5)]);
+        assert_eq!(wrap("a Job/web-1", "", Some(10)), ["a", "Job/web-1"]);
         assert_eq!(wrap("a\x1b[2Jb\nc", "", None), ["a [2Jb", "c"]);
     }
 }

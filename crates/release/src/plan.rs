@@ -141,7 +141,10 @@ async fn revision(
     defined.learn(&crate::rollout::hook_crds(record)?);
     let tasks = due_tasks(record, &journal.goal, spec.rollout.no_hooks)?;
     let batch = Batch::default();
-    changes.extend(hook_changes(store, &batch, spec, &tasks, defined.clone(), &changes).await?);
+    let mut for_hooks = defined.clone();
+    // An install creates it before any hook runs, or fails.
+    for_hooks.learn_changes(&[Change::new(manifest::namespace_of(&spec.id), gco_k8s::Action::Created)]);
+    changes.extend(hook_changes(store, &batch, spec, &tasks, for_hooks, &changes).await?);
     journal.warn(batch.take_warnings());
     Ok(Plan {
         action: journal.goal.action(),

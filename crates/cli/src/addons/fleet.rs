@@ -11,7 +11,7 @@ use gco_converge::status::{self, Deployment};
 use super::files;
 use super::naming::{Known, Naming};
 use super::target::{Place, Project, Target};
-use crate::Global;
+use crate::{Global, output};
 
 #[derive(clap::Args, Default)]
 pub struct Clusters {
@@ -58,7 +58,10 @@ impl Clusters {
     /// As [`Self::read_catalog`], for a command that must work after a bad edit: it fails only if it needs the catalog.
     pub fn catalog_if_readable(&self) -> Result<Option<Catalog>> {
         match self.read_catalog() {
-            Err(_) if self.env.is_empty() && self.catalog.is_none() => Ok(None),
+            Err(_) if self.env.is_empty() && self.catalog.is_none() => {
+                output::warn("the catalog here cannot be read, so its environments are ignored");
+                Ok(None)
+            }
             read => read
                 .context("cannot read the environments; --project and --region choose a stack without them"),
         }

@@ -55,7 +55,7 @@ impl Naming {
             (self.candidates(), |name: &String| known.iter().any(|it| it.project == *name));
         let Some(cluster) = &self.cluster else { return Ok(self.base.clone()) };
         let project = match self.environment {
-            Some(_) if candidates.len() == 1 || is_known(&candidates[0]) => candidates[0].clone(),
+            Some(_) if is_known(&candidates[0]) => candidates[0].clone(),
             _ => match self.predecessor(known, cluster)? {
                 Some(project) => project,
                 None if self.environment.is_some() => candidates[0].clone(),
@@ -91,7 +91,8 @@ impl Naming {
                 continue;
             }
             let is_unclaimed = environment.is_none() && self.neighbours.is_empty();
-            if is_plain && (own.is_none() || environment.as_ref() == own || is_unclaimed) {
+            let names_another = self.environment.as_ref().is_some_and(|own| own.project.is_some());
+            if is_plain && !names_another && (own.is_none() || environment.as_ref() == own || is_unclaimed) {
                 return Ok(Some(project.clone()));
             }
             unclear = Some(project);
@@ -177,6 +178,11 @@ mod tests {
         assert!(prod(two, &["gco a"]).unwrap_err().contains("`project: gco`"));
         assert!(prod(one, &["gco-live a live"]).unwrap_err().contains("`project: gco-live`"));
         assert_eq!(prod("prod: {cluster: a, project: gco-live}", &["gco-live a live"]).unwrap(), "gco-live");
+        assert!(
+            prod("prod: {cluster: a, project: typo}", &["gco a prod"])
+                .unwrap_err()
+                .contains("`project: gco`")
+        );
         assert!(prod(one, &["gco-prod b prod"]).unwrap_err().contains("cannot move"));
     }
 

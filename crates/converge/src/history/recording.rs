@@ -13,6 +13,7 @@ use crate::{Error, Input, status};
 
 /// With their texts' own limits, this keeps a task's result and an event far below 256 KiB.
 const STEPS_RECORDED: usize = 200;
+const ORIGIN_BYTES: usize = 4096;
 /// The orchestrator has two minutes, and other things to do in them.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -68,7 +69,7 @@ pub(crate) async fn started(aws: &Aws, execution_input: &ExecutionInput, input: 
             (Store::new(Records::new(aws, &deployment)?), new_run(execution_input, input, execution));
         let (bucket, key) = (&store.0.bucket, origin_key(input.bundle.as_deref().unwrap_or_default()));
         let announced = if run.undoing { None } else { bucket.get(&key).await? };
-        if let Some(stored) = &announced {
+        if let Some(stored) = announced.as_ref().filter(|stored| stored.body.len() <= ORIGIN_BYTES) {
             run.origin = serde_json::from_slice::<Origin>(&stored.body).unwrap_or_default();
         }
         store.create(&run).await?;

@@ -233,8 +233,12 @@ async fn follow(wave: &mut [Rollout], started: Vec<(usize, String)>, format: For
         .map(|(target, (_, arn))| Execution::new(target, Ok(arn.clone())))
         .collect();
     let mut view = LiveView::new(format, false).within(page_columns());
-    while join_all(executions.iter_mut().map(Execution::refresh)).await.contains(&true) {
+    loop {
+        let is_running = join_all(executions.iter_mut().map(Execution::refresh)).await.contains(&true);
         view.show(&crate::addons::status::read(&targets).await)?;
+        if !is_running {
+            break;
+        }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
     view.clear()?;

@@ -168,17 +168,18 @@ impl Site {
             ));
         }
         let in_use = addons.live().map(|stack| stack.parameter("ProviderStack").to_owned());
-        let name = match (names.provider_stack.clone(), in_use) {
-            (Some(given), Some(in_use)) if given != in_use => {
-                bail!(
-                    "the stack {} uses the provider {in_use}, and cannot move; leave out --provider-stack",
-                    addons.name
-                )
-            }
-            (given, in_use) => {
-                given.or(in_use).unwrap_or_else(|| provider_name(&all, &cluster, target.place.is_none()))
-            }
-        };
+        if let Some((_, in_use)) = names.provider_stack.as_ref().zip(in_use.as_ref()).filter(|(a, b)| a != b)
+        {
+            bail!(
+                "the stack {} uses the provider {in_use}, and cannot move; leave out --provider-stack",
+                addons.name
+            );
+        }
+        // A create that failed may still have named the right one.
+        let tried = addons.stack.as_ref().map(|stack| stack.parameter("ProviderStack"));
+        let tried = all.iter().find(|it| Some(&*it.name) == tried && it.parameter("ClusterName") == cluster);
+        let name = names.provider_stack.clone().or(in_use).or(tried.map(|stack| stack.name.clone()));
+        let name = name.unwrap_or_else(|| provider_name(&all, &cluster, target.place.is_none()));
         let provider = Slot::new(&name, PROVIDER, &all);
         provider.check_is_ours().and(addons.check_is_ours())?;
         target.deployment.project = project;
