@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 LAMBDAS = sorted(manifest.parent.name for manifest in ROOT.glob("lambdas/*/Cargo.toml"))
-WITH_CATALOG = {"drift-detector", "helm-installer", "kubectl-applier", "orchestrator", "planner"}
+WITH_CATALOG = {"drift-detector", "helm-installer", "kubectl-applier", "orchestrator"}
 
 
 def data_files(name: str) -> list[Path]:

@@ -4,10 +4,12 @@
 # Repository variables:
 #   GCO_REPOSITORY   OWNER/NAME of the public repository that has gco's releases
 #   AWS_REGION       The region to sign in to
-#   PLAN_ROLE_ARN    A role that may only plan, and trusts the OIDC subject repo:OWNER/NAME:pull_request
+#   PLAN_ROLE_ARN    A role with each provider's PlanPolicyArn, that trusts the OIDC subject
+#                    repo:OWNER/NAME:pull_request
 #   DEPLOY_ROLE_ARN  A role that may deploy, and trusts only repo:OWNER/NAME:ref:refs/heads/main
 #
-# In the subjects, OWNER/NAME is your repository. Whoever may push a branch to it can use the plan role.
+# In the subjects, OWNER/NAME is your repository. Whoever may push a branch to it can use the plan role, and with it
+# read the clusters' Secrets: see docs/pull-requests.md. An environment's `profile` must be in the runner's AWS config.
 name: Add-ons
 
 on:

@@ -70,7 +70,12 @@ def test_from_init_through_a_bad_edit_and_a_rollback_to_nothing(team, eks_cluste
     ]
     assert "rollback to run 1" in team("addons", "history").stdout
 
+    team.edit("charts: [", "charts:")
     assert "pass --yes" in team("destroy", "--cluster", "main", code=1).words
+    # As a script's unset variable would give them.
+    for option in ("--project", "--cluster", "--env"):
+        team("destroy", option, "", "--yes", code=1)
+    assert team.stacks().keys() == stacks.keys()
     team("destroy", "--cluster", "main", "--yes")
     assert team.in_aws() == before and not kube.get("Namespace", "hello")
     assert len(team.client("eks").list_access_entries(clusterName="main")["accessEntries"]) <= 1
@@ -243,6 +248,8 @@ def test_workers_go_in_the_private_subnets_of_a_private_cluster(team, record):
         (["--provider-param", "Subnets=s3cret"], "no parameter Subnets"),
         (["--enabled-charts", ""], "for no charts write []"),
         (["--enabled-charts", "helo"], "hello"),
+        (["--project", ""], "is empty"),
+        (["--env", ""], "no environment"),
         (["--env", "prod"], "no environment `prod`"),
         (["--release", "."], "not complete"),
         (["--addons-stack", "theirs"], "not made from gco's template"),

@@ -224,7 +224,7 @@ async fn suitability(
     );
     findings.check(AUTHENTICATION, &fix, provider.check_authentication(&record));
     let fix = "Turn on the cluster's private endpoint, and give the provider stack SubnetIds and SecurityGroupIds \
-               in its VPC.";
+               in its VPC. `gco deploy` chooses those itself.";
     findings.check(ENDPOINT, fix, provider.check_endpoint(&record));
     Some(provider)
 }

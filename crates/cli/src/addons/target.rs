@@ -60,6 +60,14 @@ impl Target {
 }
 
 impl Project {
+    /// For a command that must not take a script's unset variable for the default project.
+    pub fn check_not_blank(&self) -> Result<()> {
+        if self.project.as_ref().is_some_and(|name| name.trim().is_empty()) {
+            bail!("--project or GCO_PROJECT is empty; name the project, or leave both out");
+        }
+        Ok(())
+    }
+
     pub fn name(&self) -> Result<String> {
         match self.project.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
             Some(name) => Ok(name.to_owned()),

@@ -153,7 +153,7 @@ pub(crate) fn tag_log(input: &ExecutionInput) {
 /// The deployment's runs, newest first.
 pub async fn list(aws: &Aws, deployment: &Deployment) -> Result<Vec<Run>, Error> {
     let records = Records::in_bucket(aws, operator::bucket(aws, deployment).await?, deployment);
-    let mut runs = Store::new(records).all().await?;
+    let mut runs = Store(records).all().await?;
     // Its end may have gone unrecorded.
     for run in runs.iter_mut().filter(|run| run.outcome == Outcome::Running) {
         if let Ok(verdict) = verdict(aws, &run.execution_arn).await {

@@ -66,7 +66,7 @@ pub(crate) async fn started(aws: &Aws, execution_input: &ExecutionInput, input: 
     }
     let record = async {
         let (store, mut run) =
-            (Store::new(Records::new(aws, &deployment)?), new_run(execution_input, input, execution));
+            (Store(Records::new(aws, &deployment)?), new_run(execution_input, input, execution));
         let (bucket, key) = (&store.0.bucket, origin_key(input.bundle.as_deref().unwrap_or_default()));
         let announced = if run.undoing { None } else { bucket.get(&key).await? };
         if let Some(stored) = announced.as_ref().filter(|stored| stored.body.len() <= ORIGIN_BYTES) {
@@ -86,7 +86,7 @@ pub(crate) async fn started(aws: &Aws, execution_input: &ExecutionInput, input: 
 async fn record_previous(aws: &Aws, deployment: &Deployment) -> Result<(), Error> {
     let previous = ExecutionInput::load(&Parameters::new(aws, deployment)).await?;
     let (store, address) =
-        (Store::new(Records::new(aws, deployment)?), previous.input_ref.clone().unwrap_or_default());
+        (Store(Records::new(aws, deployment)?), previous.input_ref.clone().unwrap_or_default());
     if !store.0.holds(&address) || store.has(previous.run()).await? {
         return Ok(());
     }
@@ -108,7 +108,7 @@ async fn record_previous(aws: &Aws, deployment: &Deployment) -> Result<(), Error
 
 /// Records the attempt's end, publishes it, and expires old runs.
 pub(crate) async fn ended(aws: &Aws, ending: &Ending<'_>) {
-    let store = || Ok::<_, Error>(Store::new(Records::new(aws, &ending.input.deployment())?));
+    let store = || Ok::<_, Error>(Store(Records::new(aws, &ending.input.deployment())?));
     let update = async { store()?.update(ending.input.run(), |run| ending.enter(run)).await };
     let record = or_warn("the run's end is not in the history", update).await.flatten();
     or_warn("the run's end was not published", event::publish(aws, ending, record.as_ref())).await;

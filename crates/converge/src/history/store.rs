@@ -17,10 +17,6 @@ const WRITE_TRIES: usize = 5;
 pub(super) struct Store(pub Records);
 
 impl Store {
-    pub fn new(records: Records) -> Self {
-        Self(records)
-    }
-
     /// Keys sort as runs do.
     fn key(&self, run: RunId) -> String {
         self.0.key(&format!("history/{:014}-{:08}.json", run.epoch, run.generation))

@@ -43,6 +43,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 async fn destroy(args: Args, global: &Global) -> Result<ExitCode> {
+    args.project.check_not_blank()?;
     // A catalog that cannot be read must not turn a fleet's destroy into another stack's.
     let catalog = match args.clusters.cluster {
         Some(_) => args.clusters.catalog_if_readable()?,
@@ -122,8 +123,8 @@ async fn delete_addons(site: &mut Site) -> Result<bool> {
     let agreed = site.addons.stack.as_ref().map(|stack| stack.id.clone());
     site.addons.settle(&site.stacks).await?;
     let Some(stack) = &site.addons.stack else { return Ok(agreed.is_some()) };
-    if Some(&stack.id) != agreed.as_ref() || stack.root.is_some() {
-        bail!("the stack {} is new since the question, or is nested in another, so it stays", stack.name);
+    if Some(&stack.id) != agreed.as_ref() {
+        bail!("the stack {} is new since the question, so it stays", stack.name);
     }
     say::progress(&format!("{}: deleting", stack.name));
     site.stacks.delete(stack).await.map(|()| true)

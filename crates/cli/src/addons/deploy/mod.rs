@@ -67,7 +67,7 @@ pub struct Args {
     commit: Option<String>,
     #[command(flatten)]
     names: StackNames,
-    /// Set a parameter of the add-ons stack. It stays set in later deploys, as do the next four
+    /// Set a parameter of the add-ons stack. It stays set in later deploys, as does what the next four set
     #[arg(long, value_name = "KEY=VALUE")]
     param: Vec<String>,
     /// Add this to the stack's Variables
@@ -106,6 +106,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 async fn deploy(args: Args, global: &Global) -> Result<ExitCode> {
+    args.project.check_not_blank()?;
     let wish = Wish {
         release: if args.keep_provider { None } else { Release::find(args.release.as_deref())? },
         parameters: parameters::from_pairs("--provider-param", &args.provider_param)?,
@@ -220,11 +221,8 @@ async fn check(rollout: &mut Rollout, bundle: &Arc<Bundle>, variables: &Paramete
     }
     let input = parameters::input(&effective, aws.region())?;
     input.check_names().context("check --cluster, --project and the environment's `project`")?;
-    Desired::of_stack(aws, bundle.clone(), &input)
-        .await?
-        .warnings()
-        .iter()
-        .for_each(|warning| say::warn(warning));
+    let desired = Desired::of_stack(aws, bundle.clone(), &input).await?;
+    desired.warnings().iter().for_each(|warning| say::warn(warning));
     Ok(())
 }
 

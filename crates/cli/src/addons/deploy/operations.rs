@@ -195,10 +195,11 @@ impl Stacks {
         if ending != wanted.as_str() {
             bail!("the stack {name} is {ending}: {}", self.causes(id, &events).await.join("; "));
         }
+        // The status and the outputs may lag too. A later update is somebody else's, and is not waited for.
         loop {
-            let ended_at = events.iter().find(|event| is_own(event)).and_then(|event| event.timestamp);
+            let began_at = events.iter().find(|event| is_own(event)).and_then(|event| event.timestamp);
             match self.get(id).await? {
-                Some(stack) if stack.status != wanted && stack.updated <= ended_at => pause(started).await,
+                Some(stack) if stack.status != wanted && stack.updated <= began_at => pause(started).await,
                 stack => return Ok(stack),
             }
         }

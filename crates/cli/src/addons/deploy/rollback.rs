@@ -34,6 +34,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 async fn roll_back(args: Args, global: &Global) -> Result<ExitCode> {
+    args.project.check_not_blank()?;
     let target = args.clusters.target(&args.project, global).await?;
     let runs = history::list(&target.aws, &target.deployment).await?;
     let run = match args.run {

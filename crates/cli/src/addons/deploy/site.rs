@@ -130,58 +130,19 @@ impl Site {
         let (account, caller) =
             identity(&target.aws).await.context("sign in to AWS, or choose a --profile")?;
         let all = stacks.all().await?;
-        let ours = || all.iter().filter(|stack| stack.description.starts_with(ADDONS));
-        let mut known: Vec<_> = ours().filter(|stack| !stack.is_empty()).map(known_of).collect();
-        let named =
-            ours().find(|stack| Some(&stack.name) == names.addons_stack.as_ref() && !stack.is_empty());
-        // SSM also knows the projects of other templates, and those whose stack has retained them.
-        known.extend(member.known().await?);
-        let project = match named.filter(|_| !member.naming.is_chosen()) {
-            Some(stack) => stack.parameter("ProjectName").to_owned(),
-            None => member.naming.project(&known)?,
-        };
-        let deployed_on = known.iter().find(|it| it.project == project).map(|it| it.cluster.clone());
-        if let Some((given, other)) =
-            member.naming.cluster.as_ref().zip(deployed_on.as_ref()).filter(|(a, b)| a != b)
-        {
-            bail!("the project {project} is on the cluster {other}, not {given}; check --addons-stack");
-        }
-        let cluster = member.naming.cluster.clone().or(deployed_on).unwrap_or_default();
-
-        let own =
-            ours().filter(|stack| stack.parameter("ProjectName") == project).min_by_key(|it| it.is_empty());
-        let name = names.addons_stack.clone().or(own.map(|stack| stack.name.clone()));
-        let addons = Slot::new(&name.unwrap_or_else(|| naming::addons_stack(&project)), ADDONS, &all);
-        if let Some(other) = addons.live().filter(|stack| stack.parameter("ProjectName") != project) {
-            addons.check_is_ours()?;
-            let (name, other) = (&other.name, other.parameter("ProjectName"));
-            bail!(
-                "the stack {name} has the project {other}; pass --project {other}, or another --addons-stack"
-            );
-        }
-        let beside = ours().filter(|it| it.parameter("ClusterName") == cluster && !it.is_empty());
-        let beside: Vec<_> = beside.map(|stack| stack.parameter("ProjectName")).collect();
+        let (project, cluster) = project_and_cluster(member, &all, names).await?;
+        let addons = addons_slot(&project, &all, names)?;
+        let beside = live_addons(&all).filter(|stack| stack.parameter("ClusterName") == cluster);
+        let beside = beside.map(|stack| stack.parameter("ProjectName")).collect::<Vec<_>>().join(", ");
         if addons.live().is_none() && !beside.is_empty() && member.naming.neighbours.is_empty() {
             say::warn(&format!(
-                "{cluster} has no project {project}, but has {}; --project chooses one",
-                beside.join(", ")
+                "{cluster} has no project {project}, but has {beside}; --project chooses one"
             ));
         }
-        let in_use = addons.live().map(|stack| stack.parameter("ProviderStack").to_owned());
-        if let Some((_, in_use)) = names.provider_stack.as_ref().zip(in_use.as_ref()).filter(|(a, b)| a != b)
-        {
-            bail!(
-                "the stack {} uses the provider {in_use}, and cannot move; leave out --provider-stack",
-                addons.name
-            );
-        }
-        // A create that failed may still have named the right one.
-        let tried = addons.stack.as_ref().map(|stack| stack.parameter("ProviderStack"));
-        let tried = all.iter().find(|it| Some(&*it.name) == tried && it.parameter("ClusterName") == cluster);
-        let name = names.provider_stack.clone().or(in_use).or(tried.map(|stack| stack.name.clone()));
+        let name = named_provider(&addons, &cluster, &all, names)?;
         let name = name.unwrap_or_else(|| provider_name(&all, &cluster, target.place.is_none()));
         let provider = Slot::new(&name, PROVIDER, &all);
-        provider.check_is_ours().and(addons.check_is_ours())?;
+        provider.check_is_ours()?;
         target.deployment.project = project;
         let environment = member.environment.clone();
         let site = Self { target, stacks, account, caller, cluster, environment, provider, addons };
@@ -247,6 +208,65 @@ impl Site {
             paint(BOLD, lines(format!("{whose} {account}, region {}{cluster}", deployment.region), "")),
             lines(stacks, "  ")
         )
+    }
+}
+
+fn live_addons(all: &[Stack]) -> impl Iterator<Item = &Stack> {
+    all.iter().filter(|stack| stack.description.starts_with(ADDONS) && !stack.is_empty())
+}
+
+async fn project_and_cluster(member: &Member, all: &[Stack], names: &StackNames) -> Result<(String, String)> {
+    let mut known: Vec<_> = live_addons(all).map(known_of).collect();
+    // SSM also knows the projects of other templates, and those whose stack has retained them.
+    known.extend(member.known().await?);
+    let named = live_addons(all).find(|stack| Some(&stack.name) == names.addons_stack.as_ref());
+    let project = match named.filter(|_| !member.naming.is_chosen()) {
+        Some(stack) => stack.parameter("ProjectName").to_owned(),
+        None => member.naming.project(&known)?,
+    };
+    let deployed_on = known.into_iter().find(|it| it.project == project).map(|it| it.cluster);
+    match (member.naming.cluster.clone(), deployed_on) {
+        (Some(given), Some(other)) if given != other => {
+            bail!("the project {project} is on the cluster {other}, not {given}; check --addons-stack")
+        }
+        (given, deployed_on) => Ok((project, given.or(deployed_on).unwrap_or_default())),
+    }
+}
+
+fn addons_slot(project: &str, all: &[Stack], names: &StackNames) -> Result<Slot> {
+    let own =
+        all.iter().filter(|it| it.description.starts_with(ADDONS) && it.parameter("ProjectName") == project);
+    let name = names.addons_stack.clone().or(own.min_by_key(|it| it.is_empty()).map(|it| it.name.clone()));
+    let slot = Slot::new(&name.unwrap_or_else(|| naming::addons_stack(project)), ADDONS, all);
+    slot.check_is_ours()?;
+    if let Some(stack @ Stack { name, .. }) = slot.live() {
+        let other = stack.parameter("ProjectName");
+        if other != project {
+            bail!(
+                "the stack {name} has the project {other}; pass --project {other}, or another --addons-stack"
+            );
+        }
+        if stack.root.is_some() {
+            bail!("the project {project} has the nested stack {name}; deploy or delete its parent instead");
+        }
+    }
+    Ok(slot)
+}
+
+/// The provider that the user or the add-ons stack names. A create that failed may still have named the right one.
+fn named_provider(addons: &Slot, cluster: &str, all: &[Stack], names: &StackNames) -> Result<Option<String>> {
+    let used = addons.stack.as_ref().map(|stack| stack.parameter("ProviderStack").to_owned());
+    let serves_it =
+        |name: &String| all.iter().any(|it| it.name == *name && it.parameter("ClusterName") == cluster);
+    match (names.provider_stack.clone(), used) {
+        (given, used) if addons.live().is_none() => Ok(given.or(used.filter(serves_it))),
+        (Some(given), Some(used)) if given != used => {
+            bail!(
+                "the stack {} uses the provider {used}, and cannot move; leave out --provider-stack",
+                addons.name
+            )
+        }
+        (_, used) => Ok(used),
     }
 }
 
