@@ -81,6 +81,7 @@ def test_a_failure_in_the_first_wave_spares_the_second_and_a_second_deploy_resum
     # Each wave has its own plans and question, and a no ends the deploy.
     team.edit("text: one", "text: two")
     assert "prod two" in team("addons", "plan", "--catalog", ".", "--env", "prod", "--worker", code=2).stdout
+    assert "--env" in team.gco("addons", "plan", "--catalog", team.folder, check=False).stderr
     code, screen = team.on_a_terminal("deploy", answers="yn")
     assert code == 1 and "This deploys to dev, staging." in screen, screen
     assert [greeting(each.kube) for each in (dev, staging, prod)] == ["dev two", "staging two", "prod one"]

@@ -78,13 +78,15 @@ pub async fn finish(results: &[(&Site, &Outcome)], format: Format) -> Result<Exi
             format!("\n{}", fleet::grid(&sections, "RESULT", words))
         }
     })?;
-    for (site, outcome) in results {
+    for ((site, outcome), section) in results.iter().zip(&sections) {
         let Some(cause) = outcome.cause() else { continue };
         say::error(&if results.len() > 1 { format!("{}: {cause}", site.label()) } else { cause.to_owned() });
         if outcome.has_run() {
             let options = site.target.options();
             output::note(say::paragraph(&format!("To see its log: gco addons logs{options}")));
-            output::note(say::paragraph(&format!("To go back: gco addons rollback{options}")));
+            if section.run().is_some_and(|run| run.generation > 1) {
+                output::note(say::paragraph(&format!("To go back: gco addons rollback{options}")));
+            }
         }
     }
     Ok(output::exit_code(
@@ -93,8 +95,7 @@ pub async fn finish(results: &[(&Site, &Outcome)], format: Format) -> Result<Exi
 }
 
 fn record(site: &Site, outcome: &Outcome, section: &Section) -> Value {
-    let run =
-        section.report.as_ref().ok().and_then(|report| report.run.as_ref()).filter(|_| outcome.has_run());
+    let run = section.run().filter(|_| outcome.has_run());
     json!({
         "environment": site.environment,
         "wave": site.wave(),

@@ -23,7 +23,7 @@ use crate::addons::stacks::{Parameters, Stack};
 use crate::addons::status::POLL_INTERVAL;
 use crate::addons::view::LiveView;
 use crate::addons::view::plan::Plan;
-use crate::output::{self, Format};
+use crate::output::{self, BOLD, Format, paint};
 use crate::terminal::{Consent, page_columns};
 
 #[derive(clap::Args)]
@@ -182,7 +182,7 @@ pub async fn run(wave: &mut [Rollout], review: &Review, format: Format) -> Resul
         match next {
             Ok(Next::Nothing) => rollout.outcome = Outcome::Unchanged,
             Ok(Next::Follow(execution)) => executions.push((index, execution)),
-            Ok(Next::Deploy(plan)) => match show(plan, review, format) {
+            Ok(Next::Deploy(plan)) => match show(rollout.site.label(), plan, review, format) {
                 Ok(()) => due.push(index),
                 Err(error) => rollout.fail(&error),
             },
@@ -193,6 +193,7 @@ pub async fn run(wave: &mut [Rollout], review: &Review, format: Format) -> Resul
         return Ok(());
     }
     if !due.is_empty() {
+        output::note("");
         let names: Vec<_> = due.iter().map(|&index| wave[index].site.label()).collect();
         review.consent.ask_midway(&format!("This deploys to {}.", names.join(", ")))?;
     }
@@ -208,10 +209,11 @@ pub async fn run(wave: &mut [Rollout], review: &Review, format: Format) -> Resul
 }
 
 /// Fails if the plan is no basis for going on.
-fn show(plan: Result<Plan>, review: &Review, format: Format) -> Result<()> {
+fn show(label: &str, plan: Result<Plan>, review: &Review, format: Format) -> Result<()> {
     let problem = match plan {
         Ok(plan) => {
-            say::show(format, &format!("\n{}\n", plan.text(review.full, Some(page_columns()))))?;
+            let heading = paint(BOLD, say::paragraph(&format!("Plan for {label}:")));
+            say::show(format, &format!("\n{heading}\n\n{}", plan.text(review.full, Some(page_columns()))))?;
             let Some(error) = plan.first_error() else { return Ok(()) };
             anyhow!("the plan has errors: {error}")
         }

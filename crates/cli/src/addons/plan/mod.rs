@@ -86,6 +86,11 @@ async fn make(args: &Args, global: &Global) -> Result<Plan> {
     if !args.files.names_a_catalog() || args.worker {
         return Err(error.context("cannot read the stack's input (--local needs no stack)"));
     }
+    // Otherwise the base values would be compared with whatever cluster the kubeconfig has.
+    let is_fleet = args.files.environments()?.iter().any(|environment| environment.cluster.is_some());
+    if is_fleet && args.files.environment().is_none() && args.files.cluster.is_none() {
+        bail!("the catalog's environments have stacks of their own; choose one with --env, or pass --local");
+    }
     if let Some(target) = target.filter(|_| !args.kubeconfig.is_given())
         && let Some(cluster) = target.place.as_ref().map(|it| &it.cluster).or(args.files.cluster.as_ref())
         && matches!(gco_eks::describe(&target.aws, cluster).await, Ok(Some(_)))

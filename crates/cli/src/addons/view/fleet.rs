@@ -19,7 +19,7 @@ pub fn grid(sections: &[Section], title: &str, last: impl Iterator<Item = String
     let for_names =
         places().map(|place| place.environment.len()).max().unwrap_or_default().clamp(3, room * 2 / 3);
     let cells = sections.iter().zip(places()).zip(last).map(|((section, place), last)| {
-        let run = section.report.as_ref().ok().and_then(|report| report.run.as_ref());
+        let run = section.run();
         vec![
             cut(&place.environment, for_names),
             place.wave.to_string(),

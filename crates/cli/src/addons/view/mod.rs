@@ -9,7 +9,7 @@ pub mod rows;
 pub mod timeline;
 
 use anstyle::Style;
-use gco_converge::status::{Report, Row};
+use gco_converge::status::{Report, Row, RunInfo};
 
 pub use self::live::LiveView;
 use super::target::Place;
@@ -25,6 +25,10 @@ pub struct Section {
 }
 
 impl Section {
+    pub fn run(&self) -> Option<&RunInfo> {
+        self.report.as_ref().ok()?.run.as_ref()
+    }
+
     pub fn is_healthy(&self) -> bool {
         self.report.as_ref().is_ok_and(Report::is_healthy)
     }
