@@ -19,6 +19,8 @@ metadata: {name: "{{ .Values.claim }}"}
 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 """
 RUNS_KEPT = 50
+# Lets the teardown take a claim, so that no record of kept data outlives the test.
+DELETE_DATA = {"gco.io/delete-data": "true"}
 
 
 @pytest.fixture
@@ -154,11 +156,19 @@ def test_a_rollback_restores_files_and_parameters_and_loses_no_data(addons, depl
     addons.gco("rollback", "2", "--yes")
     assert (addons.values("db"), claims()) == ({"claim": "second", "text": "2", "extra": True}, before)
     assert [run["rollback_to"] for run in history(addons)] == [2, 1, None, None]
-    # Otherwise the project's record of kept data would outlive it.
     for claim in before:
-        kube.patch(
-            "PersistentVolumeClaim", claim, addons.name, {"metadata": {"annotations": {"gco.io/delete-data": "true"}}}
-        )
+        kube.patch("PersistentVolumeClaim", claim, addons.name, {"metadata": {"annotations": DELETE_DATA}})
+
+
+def test_an_earlier_delete_data_does_not_reach_later_data(addons, deploy, kube):
+    addons.chart("db", CLAIM, values={"claim": "data"}, enabled=False, delete_data=True)
+    deploy()
+    addons.chart("db", CLAIM, values={"claim": "data"})
+    deploy()
+    refused = addons.gco("rollback", "1", "--yes", check=False)
+    assert refused.returncode == 1 and f"PersistentVolumeClaim/{addons.name}/data," in refused.stderr
+    assert len(history(addons)) == 2
+    kube.patch("PersistentVolumeClaim", "data", addons.name, {"metadata": {"annotations": DELETE_DATA}})
 
 
 def test_a_rollback_need_not_wait_for_a_run_that_is_stuck(addons, deploy):

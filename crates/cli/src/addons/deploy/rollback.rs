@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use gco_aws::Aws;
 use gco_converge::history::{self, Origin};
+use gco_converge::{Desired, Input, operator};
 
 use super::parameters::{self, Declared};
 use super::report::{self, Outcome};
@@ -13,7 +15,7 @@ use super::{run_wrapped, say};
 use crate::Global;
 use crate::addons::fleet::Clusters;
 use crate::addons::history::{Number, started};
-use crate::addons::target::Project;
+use crate::addons::target::{Project, Target};
 
 #[derive(clap::Args)]
 #[command(after_help = "Your files stay as they are, so the next `gco deploy` deploys them again.\n\n\
@@ -72,11 +74,22 @@ async fn roll_back(args: Args, global: &Global) -> Result<ExitCode> {
         !value.is_empty() || site.addons.live().is_some_and(|it| it.parameters.contains_key(key))
     });
     Declared::of_addons()?.check(&parameters)?;
+    // `delete_data` was meant for the data of its own time, and for a deliberate removal.
+    let Target { aws, deployment, .. } = &site.target;
+    let guards_data = may_delete_data(aws, &input).await?
+        || may_delete_data(aws, &operator::stored_input(aws, deployment).await?).await.unwrap_or(true);
     let mut origin = Origin::default();
     (origin.by, origin.commit, origin.rollback_to) =
         (Some(site.caller.clone()), run.origin.commit.clone(), Some(run.run));
-    let mut wave =
-        [Rollout { site, parameters, zip: None, origin, keeps_template: true, outcome: Outcome::Skipped }];
+    let mut wave = [Rollout {
+        site,
+        parameters,
+        zip: None,
+        origin,
+        keeps_template: true,
+        guards_data,
+        outcome: Outcome::Skipped,
+    }];
     rollout::run(&mut wave, &args.review, global.output).await?;
 
     let [Rollout { site, outcome, .. }] = &wave;
@@ -91,4 +104,8 @@ async fn roll_back(args: Args, global: &Global) -> Result<ExitCode> {
         ));
     }
     Ok(code)
+}
+
+async fn may_delete_data(aws: &Aws, input: &Input) -> Result<bool> {
+    Ok(Desired::load(aws, input).await?.plan().entries.iter().any(|entry| entry.delete_data))
 }

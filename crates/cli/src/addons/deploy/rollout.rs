@@ -48,6 +48,8 @@ pub struct Rollout {
     pub origin: Origin,
     /// The stack's template may be newer than ours.
     pub keeps_template: bool,
+    /// Refuse a plan that deletes anything of a kind that may hold data.
+    pub guards_data: bool,
     pub outcome: Outcome,
 }
 
@@ -182,7 +184,7 @@ pub async fn run(wave: &mut [Rollout], review: &Review, format: Format) -> Resul
         match next {
             Ok(Next::Nothing) => rollout.outcome = Outcome::Unchanged,
             Ok(Next::Follow(execution)) => executions.push((index, execution)),
-            Ok(Next::Deploy(plan)) => match show(rollout.site.label(), plan, review, format) {
+            Ok(Next::Deploy(plan)) => match show(rollout, plan, review, format) {
                 Ok(()) => due.push(index),
                 Err(error) => rollout.fail(&error),
             },
@@ -209,11 +211,17 @@ pub async fn run(wave: &mut [Rollout], review: &Review, format: Format) -> Resul
 }
 
 /// Fails if the plan is no basis for going on.
-fn show(label: &str, plan: Result<Plan>, review: &Review, format: Format) -> Result<()> {
+fn show(rollout: &Rollout, plan: Result<Plan>, review: &Review, format: Format) -> Result<()> {
     let problem = match plan {
         Ok(plan) => {
-            let heading = paint(BOLD, say::paragraph(&format!("Plan for {label}:")));
+            let heading = paint(BOLD, say::paragraph(&format!("Plan for {}:", rollout.site.label())));
             say::show(format, &format!("\n{heading}\n\n{}", plan.text(review.full, Some(page_columns()))))?;
+            if let Some(object) = plan.deleted_data().filter(|_| rollout.guards_data) {
+                bail!(
+                    "this would delete {object}, and an entry has `delete_data`. A rollback deletes no data, so deploy \
+                     the files that you want instead"
+                );
+            }
             let Some(error) = plan.first_error() else { return Ok(()) };
             anyhow!("the plan has errors: {error}")
         }

@@ -4,10 +4,10 @@
 //! mention of it. When not everything fits, errors and deletions are the last to go.
 
 use gco_converge::plan::Explained;
-use gco_k8s::{Action, Change};
+use gco_k8s::Action;
 
 use super::diff::{self, Line};
-use super::plan::{ESTIMATE, Plan, counts, error_of};
+use super::plan::{ESTIMATE, Plan, counts, destroys, error_of};
 use crate::terminal::{cut, wrap};
 
 /// GitHub takes 65,536 characters. This leaves a workflow room for a line of its own.
@@ -51,10 +51,6 @@ pub fn plan(plan: &Plan, full: bool) -> String {
         texts[index] = fold;
     }
     text + &texts.concat() + if is_whole { "" } else { SHORTENED }
-}
-
-fn destroys(change: &Change) -> bool {
-    matches!(change.action, Action::Deleted | Action::Recreated)
 }
 
 fn row(name: &str, steps: &[&Explained]) -> String {
@@ -146,7 +142,7 @@ impl Fold {
 
 #[cfg(test)]
 mod tests {
-    use gco_k8s::{FieldChange, ObjectRef};
+    use gco_k8s::{Change, FieldChange, ObjectRef};
 
     use super::*;
 

@@ -1,7 +1,7 @@
 //! A whole plan, as text and for programs.
 
 use gco_converge::plan::Explained;
-use gco_k8s::{Action, Change};
+use gco_k8s::{Action, Change, ObjectRef, holds_data};
 use serde_json::{Value, json};
 
 use super::diff;
@@ -32,6 +32,10 @@ pub fn counts<'a>(changes: impl IntoIterator<Item = &'a Change>) -> [usize; 4] {
     counts
 }
 
+pub fn destroys(change: &Change) -> bool {
+    matches!(change.action, Action::Deleted | Action::Recreated)
+}
+
 /// Why a step could not be planned, or why its first refused object would be.
 pub fn error_of(Explained { plan, .. }: &Explained) -> Option<&String> {
     plan.error.as_ref().or(plan.changes.iter().find_map(|change| change.refusal.as_ref()))
@@ -48,6 +52,17 @@ impl Plan {
 
     pub fn first_error(&self) -> Option<String> {
         self.steps.iter().find_map(|step| Some(format!("{}: {}", step.plan.step, error_of(step)?)))
+    }
+
+    /// The first object that would be deleted or recreated, and whose kind may hold data.
+    pub fn deleted_data(&self) -> Option<&ObjectRef> {
+        let destroyed =
+            self.steps.iter().flat_map(|step| &step.plan.changes).filter(|change| destroys(change));
+        let may_hold_data = |object: &&ObjectRef| {
+            holds_data(object)
+                || matches!(object.kind.as_str(), "Secret" | "VolumeSnapshot" | "VolumeSnapshotContent")
+        };
+        destroyed.map(|change| &change.object).find(may_hold_data)
     }
 
     pub fn summary(&self) -> String {
