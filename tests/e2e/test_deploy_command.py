@@ -210,6 +210,7 @@ def test_what_a_user_added_to_either_template_is_not_deleted(team, record):
     assert len(team.client("sqs").list_queues()["QueueUrls"]) == 2
 
 
+@pytest.mark.long
 def test_workers_go_in_the_private_subnets_of_a_private_cluster(team, record):
     ec2 = team.client("ec2")
     vpc = ec2.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]

@@ -168,6 +168,7 @@ def test_the_walk_through_prints_what_it_shows(shell, region, kube):
     assert excerpt["charts"].items() <= starter["charts"].items()
 
 
+@pytest.mark.long
 def test_the_tarball_deploys_and_sam_goes_on_with_its_stacks(shell, region, kube):
     shell(f"cd dist/release\n{examples.text_of('tarball')}gco init path/to/my-addons")
     script = f"cd dist/release\n{examples.text_of('sam')}{examples.text_of('quoting')}gco addons status --watch"
@@ -182,6 +183,7 @@ def test_the_first_commands_deploy_and_destroy(shell, region):
     assert not region.find("gco-addons") and not region.find("gco-provider")
 
 
+@pytest.mark.long
 def test_make_deploy_installs_shipped_charts(shell, region, mirror, kube):
     for chart in ("keda", "cert-manager"):
         mirror.add_files(chart, SHIPPED[chart]["version"], STAND_IN)

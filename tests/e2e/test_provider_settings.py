@@ -68,7 +68,7 @@ def own(stacks, aws, name):
 
 def test_the_functions_that_reach_the_cluster_join_the_vpc_and_can_clean_up_after_leaving(own, kube, namespace):
     inside = {"kubectl-applier", "helm-installer", "ga-registration", "kubectl-provider", "eks-cluster"}
-    inside.add("drift-detector")
+    inside |= {"drift-detector", "planner"}
     create, delete = "ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface"
 
     def networks():

@@ -60,6 +60,13 @@ SAMPLES = {
         },
         [],
     ),
+    "planner": (
+        {},
+        [
+            {"Version": 1, "Input": json.dumps({"Version": 1, "Input": INPUT}), "IsStored": False}
+            | {"Overrides": [["a.yaml", "keda: {values: {a: 1}}"]], "Variables": [["a", "b"]], "Selectors": ["a=b"]}
+        ],
+    ),
     "eks-cluster": ({"EksCluster": CLUSTER}, []),
     "platform-resources": (
         {

@@ -67,6 +67,8 @@ def test_the_waiter_may_invoke_exactly_the_functions_that_can_start_it():
         for resource in template["Resources"].values()
         if resource["Type"].endswith("::Function")
     ]
+    # It serves no custom resource.
+    callers.remove("planner")
     assert sorted(map(last_word, grants("WaiterStateMachine")["lambda:InvokeFunction"])) == sorted(callers)
 
 
