@@ -119,7 +119,7 @@ impl Consent {
         if self.yes {
             return Ok(());
         }
-        output::note(wrap(consequence, "", Some(page_columns())).join("\n"));
+        output::note(wrap(consequence, "", columns()).join("\n"));
         if !io::stdin().is_terminal() {
             bail!("there is no terminal to ask on, so nothing was changed; pass --yes to go ahead");
         }

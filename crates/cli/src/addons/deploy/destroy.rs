@@ -72,7 +72,7 @@ async fn destroy(args: Args, global: &Global) -> Result<ExitCode> {
     let consequences: Vec<_> =
         sites.iter().filter_map(|site| consequence(site, args.keep_provider)).collect();
     if !consequences.is_empty() {
-        args.consent.ask(&consequences.join("\n"))?;
+        args.consent.ask(&say::consequences(&consequences))?;
     }
 
     let mut results: Vec<_> = sites.into_iter().map(|site| (site, Outcome::Skipped)).collect();

@@ -248,9 +248,8 @@ async fn providers(
     if changes.is_empty() {
         return Ok(());
     }
-    review
-        .consent
-        .ask_midway(&changes.iter().map(|(_, change)| change.describe()).collect::<Vec<_>>().join("\n"))?;
+    let described: Vec<_> = changes.iter().map(|(_, change)| change.describe()).collect();
+    review.consent.ask_midway(&say::consequences(&described))?;
     let apply = async |(key, change): ([String; 3], provider::Change)| (key, change.apply().await);
     let results: Vec<_> = stream::iter(changes).map(apply).buffered(AT_ONCE).collect().await;
     for (key, error) in results.into_iter().filter_map(|(key, result)| Some((key, result.err()?))) {

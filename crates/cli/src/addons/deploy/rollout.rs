@@ -197,7 +197,7 @@ pub async fn run(wave: &mut [Rollout], review: &Review, format: Format) -> Resul
     if !due.is_empty() {
         output::note("");
         let names: Vec<_> = due.iter().map(|&index| wave[index].site.label()).collect();
-        review.consent.ask_midway(&format!("This deploys to {}.", names.join(", ")))?;
+        review.consent.ask_midway(&say::consequences(&[format!("This deploys to {}.", names.join(", "))]))?;
     }
     let started: Vec<_> =
         stream::iter(&due).map(|&index| wave[index].update()).buffered(AT_ONCE).collect().await;

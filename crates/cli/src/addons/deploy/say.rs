@@ -11,6 +11,11 @@ pub fn paragraph(text: &str) -> String {
     lines.join("\n").trim_start().to_owned()
 }
 
+/// What a question is about, one item to a paragraph.
+pub fn consequences(items: &[String]) -> String {
+    wrap(&items.join("\n"), "", Some(page_columns())).join("\n")
+}
+
 pub fn progress(text: &str) {
     output::note(paragraph(text));
 }
