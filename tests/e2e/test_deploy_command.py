@@ -186,7 +186,7 @@ def test_two_clusters_of_a_region_stay_apart_and_a_provider_in_use_stays(team, e
 
 
 @pytest.mark.long
-def test_what_a_user_added_to_either_template_is_not_deleted(team, record):
+def test_what_a_user_added_to_either_template_is_not_deleted(team, record, tarball, tmp_path):
     deploy, api = ("deploy", "--cluster", record(), "--yes"), team.client("cloudformation")
     team(*deploy)
 
@@ -200,6 +200,10 @@ def test_what_a_user_added_to_either_template_is_not_deleted(team, record):
 
     add_a_queue("gco-provider")
     assert "gco-provider has Theirs" in team(*deploy, code=1).words
+    older = shutil.copytree(tarball, tmp_path / "older", symlinks=True)
+    template, version = older / "sam/template.yaml", team.stacks()["gco-provider"]["outputs"]["Version"]
+    template.write_text(template.read_text().replace(f'Value: "{version}"', 'Value: "0.0.1"'))
+    assert "gco-provider has Theirs" in team(*deploy, "--release", older, "--allow-downgrade", code=1).words
     assert "stays, as the stack gco-provider has Theirs" in team("destroy", "--yes").words
     team(*deploy, "--keep-provider")
     team.edit("Hello from gco", "Edited")

@@ -171,6 +171,17 @@ def test_an_earlier_delete_data_does_not_reach_later_data(addons, deploy, kube):
     kube.patch("PersistentVolumeClaim", "data", addons.name, {"metadata": {"annotations": DELETE_DATA}})
 
 
+def test_no_rollback_is_forced_past_a_failed_plan_if_it_could_delete_data(addons, deploy):
+    fails_later = '{{ if and .Values.strict (gt .Release.Revision 2) }}{{ fail "too late" }}{{ end }}'
+    addons.chart("db", fails_later, values={"strict": True}, delete_data=True)
+    deploy()
+    addons.catalog["charts"]["db"]["values"]["strict"] = False
+    deploy()
+    refused = addons.gco("rollback", "1", "--yes", "--ignore-plan-errors", check=False)
+    assert refused.returncode == 1 and "only a whole plan" in " ".join(refused.stderr.split())
+    assert len(history(addons)) == 2
+
+
 def test_a_rollback_need_not_wait_for_a_run_that_is_stuck(addons, deploy):
     addons.chart("web", SERVER, values={"image": "example.com/server:1"})
     deploy()

@@ -56,8 +56,8 @@ impl Wish {
         }
         if let Some((stack, release)) = live.zip(self.release.as_ref())
             && !self.spares(stack)
-            && !release.is_older_than(stack.output("Version"))
         {
+            // On a downgrade too, since a later release's resources cannot be told from the user's.
             let checked = site.stacks.check_is_within(stack, release.text()).await;
             checked.map_err(|error| anyhow!("{error}; update it yourself, and pass --keep-provider"))?;
         }

@@ -48,7 +48,7 @@ pub struct Rollout {
     pub origin: Origin,
     /// The stack's template may be newer than ours.
     pub keeps_template: bool,
-    /// Refuse a plan that deletes anything of a kind that may hold data.
+    /// Go on only with a whole plan that deletes nothing of a kind that may hold data.
     pub guards_data: bool,
     pub outcome: Outcome,
 }
@@ -228,6 +228,12 @@ fn show(rollout: &Rollout, plan: Result<Plan>, review: &Review, format: Format) 
         Err(error) => error.context("there is no plan"),
     };
     let problem = output::describe(&problem);
+    if rollout.guards_data {
+        bail!(
+            "{problem}\nAn entry has `delete_data`, and only a whole plan shows that no data would go. Deploy the \
+             files that you want instead."
+        );
+    }
     if !review.ignore_plan_errors {
         bail!("{problem}\nThe add-ons are as they were. To deploy anyway, pass --ignore-plan-errors.");
     }
