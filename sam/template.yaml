@@ -469,7 +469,7 @@ Resources:
       LoggingConfig: {LogGroup: !Ref FunctionLogs}
       VpcConfig: !If [InVpc, {SubnetIds: !Ref SubnetIds, SecurityGroupIds: !Ref SecurityGroupIds}, !Ref AWS::NoValue]
 
-  # Attached to nothing here. docs/security.md says what its holder can read.
+  # Attached to nothing here. docs/pull-requests.md says what its holder can read.
   PlanPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:

@@ -294,10 +294,15 @@ impl Files {
 }
 
 pub fn check_has_catalog(given: Option<&Path>) -> Result<()> {
-    if given.is_none() && !Bundle::catalog_file(Path::new(".")).exists() {
+    if !has_catalog(given) {
         bail!("there is no charts.yaml here; pass --catalog FILE, or start a project with `gco init`");
     }
     Ok(())
+}
+
+/// Whether one is named, or this folder has one.
+pub fn has_catalog(given: Option<&Path>) -> bool {
+    given.is_some() || Bundle::catalog_file(Path::new(".")).exists()
 }
 
 pub fn is_zip(path: &Path) -> bool {

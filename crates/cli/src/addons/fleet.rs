@@ -45,7 +45,7 @@ impl Clusters {
 
     /// `None` if none is named, and the current folder has none.
     pub fn read_catalog(&self) -> Result<Option<Catalog>> {
-        if self.catalog.is_none() && !Bundle::catalog_file(self.path()).exists() {
+        if !files::has_catalog(self.catalog.as_deref()) {
             return Ok(None);
         }
         let catalog = match files::is_zip(self.path()) {

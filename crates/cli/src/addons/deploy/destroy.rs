@@ -8,11 +8,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use gco_aws::Bucket;
 use gco_converge::operator;
 
+use super::provider::is_complete;
 use super::report::{self, Outcome};
 use super::site::{AT_ONCE, Site, StackNames};
 use super::{run_wrapped, say, templates};
 use crate::addons::fleet::Clusters;
-use crate::addons::provider::MACHINE_OUTPUT;
 use crate::addons::stacks::Stack;
 use crate::addons::target::Project;
 use crate::terminal::Consent;
@@ -147,7 +147,7 @@ async fn delete_provider(site: &mut Site) -> Result<bool> {
     }
     say::progress(&format!("{}: deleting", stack.name));
     // A provider that never got its functions has none to empty its bucket.
-    if stack.output(MACHINE_OUTPUT).is_empty() && !stack.output("StateBucket").is_empty() {
+    if !is_complete(stack) && !stack.output("StateBucket").is_empty() {
         let bucket = Bucket::new(&site.target.aws, stack.output("StateBucket"));
         while bucket.purge_some("code/").await? > 0 {}
     }
@@ -160,7 +160,7 @@ async fn users(site: &Site, provider: &Stack) -> Result<BTreeSet<String>> {
     if provider.root.is_some() {
         return Ok(["its parent stack".to_owned()].into());
     }
-    if provider.output(MACHINE_OUTPUT).is_empty() {
+    if !is_complete(provider) {
         return Ok(users);
     }
     for export in &provider.exports {

@@ -31,7 +31,8 @@ pub struct Change<'a> {
     parameters: Parameters,
 }
 
-fn is_complete(stack: &Stack) -> bool {
+/// Whether the stack has its functions, and not only its bucket.
+pub fn is_complete(stack: &Stack) -> bool {
     !stack.output(provider::MACHINE_OUTPUT).is_empty()
 }
 
