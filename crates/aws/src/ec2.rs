@@ -14,8 +14,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn call(aws: &Aws, action: &str, parameters: &[(&str, &str)]) -> Result<String, Error> {
     let operation = &format!("ec2:{action}");
-    let regional = || format!("https://ec2.{}.{}/", aws.region(), aws.partition().dns_suffix);
-    let address = aws.config().endpoint_url().map_or_else(regional, str::to_owned);
+    let address = aws.endpoint("ec2") + "/";
     let body = url::form_urlencoded::Serializer::new(String::new())
         .extend_pairs([("Action", action), ("Version", "2016-11-15")].iter().chain(parameters))
         .finish();

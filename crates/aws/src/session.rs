@@ -124,6 +124,14 @@ impl Aws {
         Partition::of_region(self.region())
     }
 
+    /// The configured endpoint, or else the service's regional one, with no final slash.
+    pub fn endpoint(&self, service: &str) -> String {
+        match self.config.endpoint_url() {
+            Some(url) => url.trim_end_matches('/').to_owned(),
+            None => format!("https://{service}.{}.{}", self.region(), self.partition().dns_suffix),
+        }
+    }
+
     /// The role given to [`Aws::assume_role`], if any.
     pub fn assumed_role(&self) -> Option<&str> {
         self.role.as_deref()

@@ -1,6 +1,6 @@
 //! What an operator does to a deployed stack's add-ons. None of it needs access to the cluster.
 
-use gco_aws::{Aws, Bucket, S3Url};
+use gco_aws::{Aws, Bucket};
 use gco_resume::clock;
 
 use crate::cloud::{Deployment, ExecutionInput, Machine, Parameters, Records, parameter};
@@ -31,8 +31,7 @@ pub async fn stored_input(aws: &Aws, deployment: &Deployment) -> Result<Input, E
 
 /// The provider's bucket, which has the deployment's records.
 pub async fn bucket(aws: &Aws, deployment: &Deployment) -> Result<String, Error> {
-    let input = ExecutionInput::load(&Parameters::new(aws, deployment)).await?;
-    Ok(input.input_ref.unwrap_or_default().parse::<S3Url>()?.bucket)
+    ExecutionInput::load(&Parameters::new(aws, deployment)).await?.bucket()
 }
 
 /// The id of the stack that has the deployment. `None` once that has let go of it.

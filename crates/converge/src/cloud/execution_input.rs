@@ -64,6 +64,11 @@ impl ExecutionInput {
         Deployment { project: self.project_name.clone(), region: self.region.clone() }
     }
 
+    /// The provider's bucket, which has the input and the deployment's records.
+    pub fn bucket(&self) -> Result<String, Error> {
+        Ok(self.input_ref.as_deref().unwrap_or_default().parse::<gco_aws::S3Url>()?.bucket)
+    }
+
     pub fn canonical(&self) -> String {
         text::canonical_json(&serde_json::json!(self))
     }

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use gco_aws::{Arn, Aws, S3Url};
+use gco_aws::{Arn, Aws};
 
 use super::{Deployment, ExecutionInput, Parameters, Records, parameter, verdict};
 use crate::Error;
@@ -28,8 +28,8 @@ pub(crate) async fn owning_stack(aws: Option<&Aws>, project: &str, state: &State
         if state.fenced && parameters.get(parameter::INPUT).await?.is_none() {
             return verdict(&aws, &state.attempt.execution).await.map(|_| None);
         }
-        let input: S3Url = ExecutionInput::load(&parameters).await?.input_ref.unwrap_or_default().parse()?;
-        let ledger = Records::in_bucket(&aws, input.bucket, &deployment).ledger().await?;
+        let bucket = ExecutionInput::load(&parameters).await?.bucket()?;
+        let ledger = Records::in_bucket(&aws, bucket, &deployment).ledger().await?;
         Ok::<_, Error>(match ledger.owning_stack() {
             None => Some(recorded.clone()),
             Some(owner) if state.stack.as_ref().is_some_and(|stack| stack != owner) => None,

@@ -110,9 +110,7 @@ impl Release {
 
 /// The form in which CloudFormation takes a template's address.
 pub fn url_of(aws: &Aws, bucket: &str, key: &str) -> String {
-    let regional = || format!("https://s3.{}.{}", aws.region(), aws.partition().dns_suffix);
-    let endpoint = aws.config().endpoint_url().map_or_else(regional, str::to_owned);
-    format!("{}/{bucket}/{key}", endpoint.trim_end_matches('/'))
+    format!("{}/{bucket}/{key}", aws.endpoint("s3"))
 }
 
 fn text_of(path: &Path) -> Result<String> {
