@@ -11,6 +11,7 @@ from bed.control_plane import encoded
 from bed.emulator.plugins import Answer, Emulator, Request, around
 from bed.kube import ApiError, Kube
 from bed.state import Bed
+from bed.waiting import wait_for
 
 CLUSTER_TRUST = json.dumps(
     {"Statement": [{"Effect": "Allow", "Principal": {"Service": "eks.amazonaws.com"}, "Action": "sts:AssumeRole"}]}
@@ -152,9 +153,17 @@ class Rbac:
         # A namespace may not exist yet, and may be made again.
         with contextlib.suppress(ApiError):
             self._kube.apply(binding, namespace)
+            # The authorizer reads bindings from a cache, which may lag behind the request that is being reviewed.
+            wait_for(lambda: self._may_list_pods(group, namespace), f"the binding {group} to apply", timeout=20)
             if not namespace:
                 self._bound.add(group)
         return group
+
+    def _may_list_pods(self, group: str, namespace: str | None) -> bool:
+        """Every role in ROLES allows it."""
+        spec = {"groups": [group], "resourceAttributes": {"verb": "list", "resource": "pods", "namespace": namespace}}
+        review = self._kube.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return bool(review["status"]["allowed"])
 
 
 def _checked(answer: tuple) -> dict:
