@@ -176,6 +176,8 @@ def test_two_clusters_of_a_region_stay_apart_and_a_provider_in_use_stays(team, e
         assert f"used by the stack {user}" in team("destroy", "--cluster", "one", "--yes").words
         api.delete_stack(StackName=user)
         wait_for(lambda: set(team.stacks()) == {"gco-provider"}, "only the provider to be left")
+    spared = team("destroy", "--cluster", "Two_2", "--provider-stack", "gco-provider", "--yes")
+    assert "serves the cluster one" in spared.words and set(team.stacks()) == {"gco-provider"}
     assert "name its cluster" in team("destroy", "--project", "mistyped", "--yes", code=1).words
 
     team("deploy", "--cluster", "one", "--yes", "--param", "AddonsDeletionPolicy=Retain")

@@ -68,9 +68,12 @@ async fn destroy(args: Args, global: &Global) -> Result<ExitCode> {
             let checked = site.stacks.check_is_within(stack, templates::ADDONS).await;
             checked.map_err(|error| anyhow!("{error}; delete it yourself, or with a newer gco"))?;
         }
+        if let Some(served) = site.other_served_cluster().filter(|_| !args.keep_provider) {
+            say::progress(&format!("{}: stays, as it serves the cluster {served}", site.provider.name));
+        }
     }
     let consequences: Vec<_> =
-        sites.iter().filter_map(|site| consequence(site, args.keep_provider)).collect();
+        sites.iter().filter_map(|site| consequence(site, keeps_provider(site, &args))).collect();
     if !consequences.is_empty() {
         args.consent.ask(&say::consequences(&consequences))?;
     }
@@ -83,7 +86,7 @@ async fn destroy(args: Args, global: &Global) -> Result<ExitCode> {
         // Only now, since environments on one cluster share a provider.
         let mut seen = HashSet::new();
         let due = wave.iter_mut().filter(|(site, outcome)| {
-            !args.keep_provider && !outcome.is_failure() && seen.insert(site.key(&site.provider))
+            !keeps_provider(site, &args) && !outcome.is_failure() && seen.insert(site.key(&site.provider))
         });
         let remove = async |(site, outcome): &mut (Site, Outcome)| match delete_provider(site).await {
             Ok(false) => {}
@@ -96,6 +99,10 @@ async fn destroy(args: Args, global: &Global) -> Result<ExitCode> {
     }
     report::finish(&results.iter().map(|(site, outcome)| (site, outcome)).collect::<Vec<_>>(), global.output)
         .await
+}
+
+fn keeps_provider(site: &Site, args: &Args) -> bool {
+    args.keep_provider || site.other_served_cluster().is_some()
 }
 
 fn outcome_of(deleted: Result<bool>) -> Outcome {

@@ -63,10 +63,11 @@ impl Wish {
             checked.map_err(|error| anyhow!("{error}; update it yourself, and pass --keep-provider"))?;
         }
         let mut parameters = self.parameters.clone();
-        let served = live.map_or("", |stack| stack.parameter("ClusterName"));
-        let moves = parameters.get("ClusterName").is_some_and(|given| given != served);
         // Its access entries would move, and the other cluster's add-ons could never be removed.
-        if !served.is_empty() && served != name && (moves || site.addons.live().is_none()) {
+        if let Some(served) = site.other_served_cluster()
+            && (parameters.get("ClusterName").is_some_and(|given| given != served)
+                || site.addons.live().is_none())
+        {
             bail!(
                 "the stack {} serves the cluster {served}; for {name}, choose another --provider-stack",
                 site.provider.name

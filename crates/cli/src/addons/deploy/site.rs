@@ -181,6 +181,12 @@ impl Site {
         Ok(())
     }
 
+    /// The cluster on which the provider has its access entries, if that is not this one.
+    pub fn other_served_cluster(&self) -> Option<&str> {
+        let served = self.provider.live()?.parameter("ClusterName");
+        (!served.is_empty() && served != self.cluster).then_some(served)
+    }
+
     /// Equal for slots that are the same stack.
     pub fn key(&self, slot: &Slot) -> [String; 3] {
         [&self.account, &self.target.deployment.region, &slot.name].map(String::clone)
