@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 import yaml
 
 from bed import wait_for
@@ -120,6 +121,7 @@ def compare(subject, gco, audit, cleanup):
     return differing(theirs, ours) - generated
 
 
+@pytest.mark.long
 def test_live_objects_equal_those_of_a_helm_install(chart_corpus, helm, gco, kube, audit, name, tmp_path):
     entries = yaml.safe_load(CATALOG.read_text())["charts"]
     differences = {}
