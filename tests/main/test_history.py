@@ -5,36 +5,14 @@ import subprocess
 import time
 
 import pytest
-import yaml
 
 from addons import SERVER, config_map
 from bed import wait_for
+from runs import CLAIM, DELETE_DATA, history
 
-pytest_plugins = ["addons"]
+pytest_plugins = ["addons", "runs"]
 
-CLAIM = """
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: "{{ .Values.claim }}"}
-spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
-"""
 RUNS_KEPT = 50
-# Lets the teardown take a claim, so that no record of kept data outlives the test.
-DELETE_DATA = {"gco.io/delete-data": "true"}
-
-
-@pytest.fixture
-def deploy(addons, gco, bed, stacks):
-    def run(*arguments, **options):
-        addons.write("charts.yaml", yaml.safe_dump(addons.catalog, sort_keys=False))
-        place = ("--cluster", bed.cluster_name, "--project", addons.name, "--catalog", addons.folder)
-        done = gco("deploy", "--yes", *place, "--param", "ValidationTimeout=2s", *arguments, **options)
-        addons.stack = stacks.find(f"{addons.name}-addons")
-        return done
-
-    yield run
-    gco("destroy", "--yes", "--keep-provider", "--project", addons.name)
-    assert addons.leftovers() == []
 
 
 @pytest.fixture
@@ -57,10 +35,6 @@ def events(aws, name):
     bus.remove_targets(Rule=name, Ids=["queue"])
     bus.delete_rule(Name=name)
     sqs.delete_queue(QueueUrl=url)
-
-
-def history(addons):
-    return json.loads(addons.gco("history", "-o", "json").stdout)
 
 
 def commit(folder, *then):
@@ -158,28 +132,6 @@ def test_a_rollback_restores_files_and_parameters_and_loses_no_data(addons, depl
     assert [run["rollback_to"] for run in history(addons)] == [2, 1, None, None]
     for claim in before:
         kube.patch("PersistentVolumeClaim", claim, addons.name, {"metadata": {"annotations": DELETE_DATA}})
-
-
-def test_an_earlier_delete_data_does_not_reach_later_data(addons, deploy, kube):
-    addons.chart("db", CLAIM, values={"claim": "data"}, enabled=False, delete_data=True)
-    deploy()
-    addons.chart("db", CLAIM, values={"claim": "data"})
-    deploy()
-    refused = addons.gco("rollback", "1", "--yes", check=False)
-    assert refused.returncode == 1 and f"PersistentVolumeClaim/{addons.name}/data," in refused.stderr
-    assert len(history(addons)) == 2
-    kube.patch("PersistentVolumeClaim", "data", addons.name, {"metadata": {"annotations": DELETE_DATA}})
-
-
-def test_no_rollback_is_forced_past_a_failed_plan_if_it_could_delete_data(addons, deploy):
-    fails_later = '{{ if and .Values.strict (gt .Release.Revision 2) }}{{ fail "too late" }}{{ end }}'
-    addons.chart("db", fails_later, values={"strict": True}, delete_data=True)
-    deploy()
-    addons.catalog["charts"]["db"]["values"]["strict"] = False
-    deploy()
-    refused = addons.gco("rollback", "1", "--yes", "--ignore-plan-errors", check=False)
-    assert refused.returncode == 1 and "only a whole plan" in " ".join(refused.stderr.split())
-    assert len(history(addons)) == 2
 
 
 def test_a_rollback_need_not_wait_for_a_run_that_is_stuck(addons, deploy):

@@ -239,6 +239,11 @@ impl Bundle {
         &self.warnings
     }
 
+    /// Whether any of its files has this text.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.files.by_path.values().any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some())
+    }
+
     /// Parses the files in `manifests/`, with their placeholders replaced. See [`Manifests::parse`].
     pub fn manifests(&self, replacements: &Replacements) -> Result<Manifests, Error> {
         Manifests::parse(self.files.under(MANIFESTS).filter(|(name, _)| is_manifest(name)), replacements)

@@ -45,6 +45,8 @@ pub struct Explained {
     pub remarks: Vec<String>,
     /// It could not be planned and has objects in the cluster, so the run may delete what the plan does not list.
     pub may_delete_more: bool,
+    /// The data that it would delete or recreate, as `delete_data` or an annotation allows.
+    pub lost_data: Vec<ObjectRef>,
 }
 
 /// The steps that would change something, in the order that a run would take them.
@@ -77,7 +79,7 @@ pub async fn explain(engine: &Engine, desired: &Desired, only: &[String]) -> Res
     for Explained { plan, .. } in &mut plans {
         census.add_cascades(&mut plan.changes, &is_spared).await?;
     }
-    plans.retain(|step| !step.plan.is_empty() || !step.remarks.is_empty());
+    plans.retain(|step| !step.plan.is_empty() || !step.remarks.is_empty() || !step.lost_data.is_empty());
     Ok(plans)
 }
 
@@ -125,7 +127,8 @@ impl Planner<'_> {
             Action::Kept => !self.log.is_spared(&change.object),
             _ => true,
         });
-        let (remarks, dependants) = self.log.drain();
+        let (remarks, dependants, lost_data) = self.log.drain();
+        step.lost_data = lost_data;
         step.plan.changes.extend(dependants);
         for remark in remarks {
             if !step.remarks.contains(&remark) {

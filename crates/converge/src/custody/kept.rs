@@ -74,13 +74,18 @@ async fn examine(project: &Project, held: &[Held]) -> Result<Vec<(gco_k8s::Clust
 
 /// What [`sweep`] would delete, and the data that it would go on keeping.
 pub(crate) async fn plan(project: &Project) -> Result<(Vec<Change>, Vec<ObjectRef>), Error> {
-    let (mut held, _) = project.engine.set(names::KEPT_SET).held().await?;
+    let (held, _) = project.engine.set(names::KEPT_SET).held().await?;
     let examined = examine(project, &held).await?;
     let deleted: Vec<_> =
         examined.iter().flat_map(|(_, leaving)| Leaving::doomed(leaving)).map(Object::reference).collect();
-    held.retain(|held| !held.pending && !deleted.contains(&held.live.reference()));
+    let data = held.iter().filter(|held| !held.pending).map(|held| held.live.reference());
+    let (lost, staying): (Vec<_>, _) = data.partition(|object| deleted.contains(object));
+    // A kept Secret no longer shows that its chart generated it.
+    if let Some(log) = project.log() {
+        log.note_lost_data(lost.into_iter());
+    }
     let changes = deleted.into_iter().map(|object| Change::new(object, Action::Deleted));
-    Ok((changes.collect(), held.iter().map(|held| held.live.reference()).collect()))
+    Ok((changes.collect(), staying))
 }
 
 /// Deletes the members that are due, and forgets those that have gone or been taken. Returns what it deleted.

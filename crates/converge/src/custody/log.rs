@@ -1,6 +1,7 @@
 //! What the custodian would have done in a plan's steps so far. No I/O.
 
 use std::collections::HashSet;
+use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gco_k8s::{Action, Change, Fate, Leaving, Object, ObjectKey, ObjectRef, Provenance};
@@ -16,6 +17,8 @@ struct Entries {
     remarks: Vec<String>,
     /// The deletions of claims that go with their owners.
     dependants: Vec<Change>,
+    /// What holds data, and is deleted or recreated because the user has allowed it.
+    lost_data: Vec<ObjectRef>,
     going: HashSet<ObjectKey>,
     uninstalled: Vec<ReleaseId>,
     /// Objects that another holder takes, and data that is detached from its owner.
@@ -29,6 +32,9 @@ impl PlanLog {
     }
 
     pub(super) fn note(&self, leaving: &[Leaving], dependants: &[Dependant]) {
+        let all = leaving.iter().chain(dependants.iter().map(|dependant| &dependant.leaving));
+        let lost = all.filter(|leaving| leaving.facts.data.is_some() && leaving.fate() == Fate::Delete);
+        self.note_lost_data(lost.map(|leaving| leaving.live.reference()));
         let mut log = self.entries();
         for leaving in leaving.iter().filter(|leaving| !leaving.replacing) {
             let (live, object) = (&leaving.live, leaving.live.reference());
@@ -55,6 +61,10 @@ impl PlanLog {
                 log.remarks.push(format!("{object} is kept, though {} goes", owner.reference()));
             }
         }
+    }
+
+    pub(super) fn note_lost_data(&self, objects: impl Iterator<Item = ObjectRef>) {
+        self.entries().lost_data.extend(objects);
     }
 
     pub(super) fn note_takeover(
@@ -93,9 +103,10 @@ impl PlanLog {
         self.entries().keeps_a_container
     }
 
-    /// Takes the remarks made since the last call, and the deletions of claims that go with their owners.
-    pub fn drain(&self) -> (Vec<String>, Vec<Change>) {
-        let mut log = self.entries();
-        (std::mem::take(&mut log.remarks), std::mem::take(&mut log.dependants))
+    /// Takes what was noted since the last call: remarks, the deletions of claims that go with their owners, and lost
+    /// data.
+    pub fn drain(&self) -> (Vec<String>, Vec<Change>, Vec<ObjectRef>) {
+        let log = &mut *self.entries();
+        (take(&mut log.remarks), take(&mut log.dependants), take(&mut log.lost_data))
     }
 }

@@ -140,7 +140,7 @@ async fn deploy(args: Args, global: &Global) -> Result<ExitCode> {
         let keeps_template = site.provider.live().is_some_and(|stack| wish.spares(stack));
         let (parameters, zip, outcome) = (given.clone(), Some(zip.clone()), Outcome::Skipped);
         let mut rollout =
-            Rollout { site, parameters, zip, origin, keeps_template, guards_data: false, outcome };
+            Rollout { site, parameters, zip, origin, keeps_template, needs_whole_plan: false, outcome };
         let checked =
             async { check(&mut rollout, &bundle, &variables).await.and(wish.check(&rollout.site).await) };
         let for_provider = checked.await.map_err(|error| target.about(error))?;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use gco_aws::Aws;
 use gco_converge::history::{self, Origin};
 use gco_converge::{Desired, Input, operator};
+use gco_k8s::DELETE_DATA_ANNOTATION;
 
 use super::parameters::{self, Declared};
 use super::report::{self, Outcome};
@@ -74,9 +75,8 @@ async fn roll_back(args: Args, global: &Global) -> Result<ExitCode> {
         !value.is_empty() || site.addons.live().is_some_and(|it| it.parameters.contains_key(key))
     });
     Declared::of_addons()?.check(&parameters)?;
-    // `delete_data` was meant for the data of its own time, and for a deliberate removal.
     let Target { aws, deployment, .. } = &site.target;
-    let guards_data = may_delete_data(aws, &input).await?
+    let needs_whole_plan = may_delete_data(aws, &input).await?
         || may_delete_data(aws, &operator::stored_input(aws, deployment).await?).await.unwrap_or(true);
     let mut origin = Origin::default();
     (origin.by, origin.commit, origin.rollback_to) =
@@ -87,7 +87,7 @@ async fn roll_back(args: Args, global: &Global) -> Result<ExitCode> {
         zip: None,
         origin,
         keeps_template: true,
-        guards_data,
+        needs_whole_plan,
         outcome: Outcome::Skipped,
     }];
     rollout::run(&mut wave, &args.review, global.output).await?;
@@ -106,6 +106,10 @@ async fn roll_back(args: Args, global: &Global) -> Result<ExitCode> {
     Ok(code)
 }
 
+/// Whether the input has `delete_data`, or the annotation. One that a packed chart sets shows only in a plan.
 async fn may_delete_data(aws: &Aws, input: &Input) -> Result<bool> {
-    Ok(Desired::load(aws, input).await?.plan().entries.iter().any(|entry| entry.delete_data))
+    let desired = Desired::load(aws, input).await?;
+    Ok(desired.plan().entries.iter().any(|entry| entry.delete_data)
+        || desired.bundle().mentions(DELETE_DATA_ANNOTATION)
+        || serde_json::to_string(input)?.contains(DELETE_DATA_ANNOTATION))
 }

@@ -10,6 +10,7 @@ use gco_converge::history::{self, Origin};
 use gco_converge::operator::{self, Verdict};
 use gco_converge::planner::Request;
 use gco_converge::status;
+use gco_k8s::DELETE_DATA_ANNOTATION;
 
 use super::operations::Template;
 use super::parameters::{self, Declared};
@@ -48,8 +49,8 @@ pub struct Rollout {
     pub origin: Origin,
     /// The stack's template may be newer than ours.
     pub keeps_template: bool,
-    /// Go on only with a whole plan that deletes nothing of a kind that may hold data.
-    pub guards_data: bool,
+    /// `--ignore-plan-errors` does not apply, since what the plan lacks may delete data.
+    pub needs_whole_plan: bool,
     pub outcome: Outcome,
 }
 
@@ -216,10 +217,12 @@ fn show(rollout: &Rollout, plan: Result<Plan>, review: &Review, format: Format) 
         Ok(plan) => {
             let heading = paint(BOLD, say::paragraph(&format!("Plan for {}:", rollout.site.label())));
             say::show(format, &format!("\n{heading}\n\n{}", plan.text(review.full, Some(page_columns()))))?;
-            if let Some(object) = plan.deleted_data().filter(|_| rollout.guards_data) {
+            // That permission was meant for the data of its own time, and for a deliberate removal.
+            let lost = plan.steps.iter().find_map(|step| step.lost_data.first());
+            if let Some(object) = lost.filter(|_| rollout.origin.rollback_to.is_some()) {
                 bail!(
-                    "this would delete {object}, and an entry has `delete_data`. A rollback deletes no data, so deploy \
-                     the files that you want instead"
+                    "this would delete {object}, as `delete_data` or the annotation {DELETE_DATA_ANNOTATION} allows. A \
+                     rollback deletes no data, so deploy the files that you want instead"
                 );
             }
             let Some(error) = plan.first_error() else { return Ok(()) };
@@ -228,10 +231,10 @@ fn show(rollout: &Rollout, plan: Result<Plan>, review: &Review, format: Format) 
         Err(error) => error.context("there is no plan"),
     };
     let problem = output::describe(&problem);
-    if rollout.guards_data {
+    if rollout.needs_whole_plan {
         bail!(
-            "{problem}\nAn entry has `delete_data`, and only a whole plan shows that no data would go. Deploy the \
-             files that you want instead."
+            "{problem}\nThe project has `delete_data` or the annotation {DELETE_DATA_ANNOTATION}, and only a whole plan \
+             shows that no data would go. Deploy the files that you want instead."
         );
     }
     if !review.ignore_plan_errors {

@@ -1,7 +1,7 @@
 //! A whole plan, as text and for programs.
 
 use gco_converge::plan::Explained;
-use gco_k8s::{Action, Change, ObjectRef, holds_data};
+use gco_k8s::{Action, Change};
 use serde_json::{Value, json};
 
 use super::diff;
@@ -52,17 +52,6 @@ impl Plan {
 
     pub fn first_error(&self) -> Option<String> {
         self.steps.iter().find_map(|step| Some(format!("{}: {}", step.plan.step, error_of(step)?)))
-    }
-
-    /// The first object that would be deleted or recreated, and whose kind may hold data.
-    pub fn deleted_data(&self) -> Option<&ObjectRef> {
-        let destroyed =
-            self.steps.iter().flat_map(|step| &step.plan.changes).filter(|change| destroys(change));
-        let may_hold_data = |object: &&ObjectRef| {
-            holds_data(object)
-                || matches!(object.kind.as_str(), "Secret" | "VolumeSnapshot" | "VolumeSnapshotContent")
-        };
-        destroyed.map(|change| &change.object).find(may_hold_data)
     }
 
     pub fn summary(&self) -> String {
