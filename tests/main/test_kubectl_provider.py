@@ -462,3 +462,43 @@ def test_a_value_times_out_with_its_cause_but_a_denial_does_not_wait(resource, k
     denied = lookup(namespace, "cm", "a", ".data.b", TimeoutSeconds=200, ClusterName=proxy.cluster_name)
     resource(VALUE).create(denied, fails="injected fault")
     assert time.monotonic() - started < 100
+
+
+def test_a_manifest_in_s3_joins_the_inline_one_and_a_bad_one_changes_nothing(resource, aws, kube, namespace):
+    s3 = aws.client("s3")
+    s3.create_bucket(Bucket=namespace)
+
+    def asset(key, content=None, **more):
+        if content is not None:
+            s3.put_object(Bucket=namespace, Key=key, Body=content)
+        return {"ManifestAssetURL": f"s3://{namespace}/{key}", "Namespace": namespace, **more}
+
+    def present():
+        found = kube.list("ConfigMap", namespace)
+        return {each["metadata"]["name"]: uid(each) for each in found if "kube-root" not in each["metadata"]["name"]}
+
+    text = "".join(f"---\r\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {{name: {name}}}\r\n" for name in "ab")
+    objects = resource("Custom::KubernetesManifest")
+    objects.create(asset("two.yaml", text.encode("utf-16")))
+    before = present()
+    assert set(before) == {"a", "b"}
+
+    for properties, message in [
+        (asset("gone.yaml"), "gone.yaml: it does not exist"),
+        (asset("empty.yaml", b"# nothing\n"), "holds no object"),
+        (asset("broken.yaml", b"a: ["), "broken.yaml is neither JSON nor YAML"),
+        (asset("latin.yaml", b"a: \xe9"), "latin.yaml: "),
+        (asset("huge.yaml", b" " * (17 << 20)), "larger than"),
+        ({"ManifestAssetURL": "https://example.com/a.yaml"}, "s3://BUCKET/KEY"),
+        ({}, "Manifest is missing"),
+    ]:
+        objects.update(properties, fails=message)
+        assert present() == before
+
+    inline = json.dumps([config_map("b", namespace), config_map("c", namespace)])
+    objects.update(asset("one.json", json.dumps([config_map("a", namespace)]), Manifest=inline))
+    assert present().items() > before.items()
+    # A Delete goes by the inventory, so it needs no asset.
+    s3.delete_object(Bucket=namespace, Key="one.json")
+    objects.delete()
+    assert present() == {}

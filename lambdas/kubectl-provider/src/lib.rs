@@ -8,6 +8,7 @@ mod jsonpath;
 mod kind;
 mod lifecycle;
 mod manifest;
+mod manifest_source;
 mod patch;
 mod properties;
 mod value;

@@ -13,12 +13,15 @@ use serde_json::Value;
 
 use crate::context::Context;
 use crate::kind::{Kind, Resumable};
-use crate::properties::{documents, is_cdk};
+use crate::manifest_source::{Source, objects};
+use crate::properties::is_cdk;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Manifest {
-    manifest: Value,
+    manifest: Option<Value>,
+    #[serde(rename = "ManifestAssetURL")]
+    manifest_asset_url: Option<String>,
     namespace: Option<String>,
     prune_label: Option<String>,
     prune: Option<bool>,
@@ -32,6 +35,7 @@ pub struct Manifest {
 impl Kind for Manifest {
     const PROPERTIES: &'static [&'static str] = &[
         "Manifest",
+        "ManifestAssetURL",
         "Namespace",
         "PruneLabel",
         "Prune",
@@ -45,9 +49,9 @@ impl Kind for Manifest {
     type SavedState = bool;
 
     fn check(&self) -> Result<Value, Failure> {
-        let parsed = self.parse()?;
-        objects(parsed.clone())?;
-        Ok(parsed)
+        let inline = self.source()?.inline()?;
+        objects("Manifest", &inline)?;
+        Ok(inline)
     }
 
     fn target(&self) -> String {
@@ -60,7 +64,10 @@ impl Kind for Manifest {
         context: &Context<'_>,
         applied: &mut bool,
     ) -> Resumable<Attributes> {
-        let objects = objects(context.resolve(self.parse()?).await?)?;
+        let mut objects = Vec::new();
+        for (name, documents) in self.source()?.read(context.aws).await? {
+            objects.extend(self::objects(&name, &context.resolve(documents).await?)?);
+        }
         let cluster = self.cluster(context);
         if !*applied {
             let set = self.set(context, &cluster).await?;
@@ -103,21 +110,16 @@ impl Kind for Manifest {
 }
 
 impl Manifest {
-    /// Every document, with the items of top-level arrays as documents of their own.
-    fn parse(&self) -> Result<Value, Failure> {
-        let text = self.manifest.as_str().ok_or_else(|| {
-            Failure::permanent("Manifest must be one YAML or JSON text (write `Manifest: |`), or its numbers would become strings")
-        })?;
-        let spread = documents("Manifest", text)?.into_iter().flat_map(|document| match document {
-            Value::Array(items) => items,
-            single => vec![single],
-        });
-        Ok(spread.collect())
+    fn source(&self) -> Result<Source<'_>, Failure> {
+        Source::new(self.manifest.as_ref(), self.manifest_asset_url.as_deref())
     }
 
     /// Whether applying `self` may have recreated an object, where a rollback to `other` would not be allowed to.
     fn recreates_more_than(&self, other: &Self) -> bool {
-        let annotated = self.manifest.as_str().is_some_and(|text| text.contains(RECREATE_ANNOTATION));
+        let inline = self.manifest.as_ref().and_then(Value::as_str);
+        // An earlier asset may be gone, so assume that it had the annotation.
+        let annotated = self.manifest_asset_url.is_some()
+            || inline.is_some_and(|text| text.contains(RECREATE_ANNOTATION));
         annotated || (self.recreate == Some(true) && other.recreate != Some(true))
     }
 
@@ -132,7 +134,10 @@ impl Manifest {
             Err(error) if error.reason() == Some(&Reason::Forbidden) => error,
             other => return Ok(other.map(|_| set)?),
         };
-        let objects = objects(self.parse()?)?;
+        let mut objects = Vec::new();
+        for (name, documents) in self.source()?.read(context.aws).await? {
+            objects.extend(self::objects(&name, &documents)?);
+        }
         let set = set
             .recorded_in(objects.iter().find_map(Object::namespace).unwrap_or(cluster.default_namespace()));
         // If we own an object but this namespace has no inventory, the inventory is in kube-system. Fail, and do not
@@ -175,16 +180,6 @@ impl Manifest {
         };
         Ok(Removal { orphan: !prunes, delete_data: self.prune_data == Some(true), ..removal_for(direction) })
     }
-}
-
-fn objects(parsed: Value) -> Result<Vec<Object>, Failure> {
-    let mut objects = Vec::new();
-    for (index, document) in parsed.as_array().into_iter().flatten().enumerate() {
-        let numbered =
-            |error| Failure::permanent(format_args!("document {} of Manifest: {error}", index + 1));
-        objects.extend(Object::from_document(document.clone()).map_err(numbered)?);
-    }
-    Ok(objects)
 }
 
 fn removal_for(direction: Direction) -> Removal {
