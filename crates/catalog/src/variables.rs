@@ -24,8 +24,16 @@ pub(crate) struct Definition {
 }
 
 impl Variables {
-    /// Reads a map, or JSON or YAML text of one. `file` names it in errors.
+    /// Reads a map, JSON or YAML text of one, or a list of those in which later items win. `file` names it in errors.
     pub fn from_value(file: &str, value: &Value) -> Result<Self, Error> {
+        let mut merged = Self::default();
+        for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+            merged.extend(&Self::from_item(file, item)?);
+        }
+        Ok(merged)
+    }
+
+    fn from_item(file: &str, value: &Value) -> Result<Self, Error> {
         let (reader, node) = (Reader { file }, Node::from_json(value));
         Self::read(&reader, reader.embedded(&node, file)?.as_ref().unwrap_or(&node), "")
     }
@@ -41,6 +49,11 @@ impl Variables {
     /// Adds `stronger`, whose values replace these.
     pub fn extend(&mut self, stronger: &Self) {
         self.0.extend(stronger.0.clone());
+    }
+
+    /// The references that are named, but are null.
+    pub fn without_value(&self) -> impl Iterator<Item = &Reference> {
+        self.0.iter().filter(|(_, definition)| definition.node.is_null()).map(|(reference, _)| reference)
     }
 
     pub(crate) fn read(reader: &Reader, node: &Node, path: &str) -> Result<Self, Error> {

@@ -38,7 +38,7 @@ pub struct Input {
     pub bundle: Option<String>,
     /// One of the catalog's environments.
     pub environment: Option<String>,
-    /// Values for `((var:NAME))`: a map, or one JSON or YAML text.
+    /// Values for `((var:NAME))`: a map, one JSON or YAML text, or a list of those.
     pub variables: Value,
     /// `None` leaves the choice to the catalog.
     pub enabled_charts: Option<Vec<String>>,
@@ -73,6 +73,9 @@ pub struct Input {
     /// The CLI's variables, which are stronger than `variables`. They are never stored.
     #[serde(skip)]
     pub variable_flags: Variables,
+    /// For a check: a variable that is null, and has no other value, gets a stand-in.
+    #[serde(skip)]
+    pub stand_ins: bool,
     /// The built-in variables and outputs that its plan uses. `Some` once it has been accepted.
     #[serde(skip)]
     pub(crate) facts: Option<Facts>,

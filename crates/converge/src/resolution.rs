@@ -23,7 +23,17 @@ pub(crate) fn choice(catalog: &Catalog, input: &Input) -> Result<Choice, Error> 
             facts::known(input, environment.as_ref())?
         }
     };
+    for reference in choice.variables.without_value().filter(|_| input.stand_ins) {
+        if let Reference::Variable(name) = reference {
+            choice.facts.entry(reference.to_string()).or_insert_with(|| stand_in(name));
+        }
+    }
     Ok(choice)
+}
+
+/// Text that is also valid as an object's name.
+fn stand_in(variable: &str) -> String {
+    format!("unknown-{}", variable.to_ascii_lowercase().replace(['_', '.'], "-"))
 }
 
 fn overrides(charts: &Value) -> Result<Layer, Error> {

@@ -174,7 +174,12 @@ impl Files {
 
     /// What the files alone ask for in an environment. Other stacks' outputs are not read.
     pub fn desired(&self, environment: Option<&str>, global: &Global) -> Result<Desired> {
-        let (bundle, mut input) = self.local_input(Input::default(), global)?;
+        self.desired_with(Input::default(), environment, global)
+    }
+
+    /// The same, with the options merged over `input`.
+    pub fn desired_with(&self, input: Input, environment: Option<&str>, global: &Global) -> Result<Desired> {
+        let (bundle, mut input) = self.local_input(input, global)?;
         input.environment = environment.map(str::to_owned);
         Ok(Desired::new(bundle, &input)?)
     }
@@ -322,6 +327,6 @@ pub fn read_bundle(path: &Path, manifests: Option<&Path>) -> Result<Bundle> {
     Ok(bundle)
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }

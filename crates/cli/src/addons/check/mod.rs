@@ -3,21 +3,22 @@
 mod explain;
 mod report;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
-use gco_catalog::{Entry, Environment, Manifests};
+use gco_catalog::{Entry, Environment, Manifests, Variables};
 use gco_chart::{Capabilities, Chart};
-use gco_converge::Desired;
+use gco_converge::{Desired, Input};
 use gco_k8s::Object;
 use gco_release::{Definitions, ReleaseSpec};
 use serde_json::json;
 
 use self::report::{Checked, Outcome, show};
 use super::dependencies::{self, Offline};
-use super::files::{Files, Labels};
+use super::files::{self, Files, Labels};
 use super::local::chosen_aws;
 use crate::output::{self, BOLD, DIM, RED, paint};
 use crate::terminal::{self, wrap};
@@ -51,10 +52,27 @@ pub struct Args {
     /// The Kubernetes version that charts see
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,
+    /// A JSON or YAML map, as Variables is. A null marks one that only the stack knows: it keeps its default, or
+    /// else gets a stand-in
+    #[arg(long, value_name = "FILE")]
+    variables: Option<PathBuf>,
     #[command(flatten)]
     labels: Labels,
     #[command(flatten)]
     files: Files,
+}
+
+impl Args {
+    fn desired(&self, environment: Option<&str>, global: &Global) -> Result<Desired> {
+        let mut input = Input::default();
+        if let Some(path) = &self.variables {
+            let (name, bytes) = (path.display().to_string(), files::read(path)?);
+            let text = gco_yaml::decode_text(&bytes).context(name.clone())?;
+            input.variable_flags = Variables::from_value(&name, &text.into())?;
+            input.stand_ins = true;
+        }
+        self.files.desired_with(input, environment, global)
+    }
 }
 
 /// A chart and its pinned CRDs.
@@ -64,7 +82,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     if args.all_envs {
         return all_environments(&args, global);
     }
-    let desired = args.files.desired(args.files.environment(), global)?;
+    let desired = args.desired(args.files.environment(), global)?;
     if let Some(chart) = &args.explain {
         return explain::print(&desired, chart, global.output);
     }
@@ -86,7 +104,7 @@ fn all_environments(args: &Args, global: &Global) -> Result<ExitCode> {
     for Environment { name, cluster, .. } in &environments {
         let is_base =
             cluster.is_none() && environments.iter().any(|other| other.extends.as_ref() == Some(name));
-        let desired = args.files.desired(Some(name), global);
+        let desired = args.desired(Some(name), global);
         let (mut record, summary) = match desired.and_then(|desired| check(desired, args, global)) {
             Ok(checked) => {
                 failures
