@@ -17,7 +17,7 @@ LAMBDA_TARGET_arm64 := --arm64
 # for partial RELRO, which makes those calls direct, and the linker for `-z now`, which makes it full again.
 DIRECT_CALLS := -C relro-level=partial -C link-arg=-Wl,-z,now
 
-.PHONY: help preflight tools build up down demo test e2e conformance faults upgrade bench lint fmt machines audit dist deploy acceptance clean needs-charts
+.PHONY: help preflight tools build up down demo test e2e cdk conformance faults upgrade bench lint fmt machines audit dist deploy acceptance clean needs-charts
 .NOTPARALLEL:
 
 help: ## List the tasks
@@ -56,6 +56,10 @@ e2e: tools build ## Run the longer scenarios
 	@scripts/install-tools peers
 	$(PYTEST) tests/e2e
 
+cdk: tools build ## Try the CDK library in apps outside the checkout (PACKAGES=dist: the packages of `make dist`)
+	@scripts/install-tools jsii cdk
+	$(PYTEST) tests/cdk
+
 conformance: needs-charts tools build ## Compare with Helm over CHARTS=DIR, and run the real catalog
 	@scripts/install-registry
 	@scripts/install-tools peers
@@ -69,6 +73,7 @@ upgrade: tools build ## Install with the released commit, move to this one, and 
 	$(PYTEST) tests/upgrade
 
 bench: needs-charts tools dist ## Measure gco beside its peers, over CHARTS=DIR (BENCH=NAME: only tests/bench/NAME.py)
+	@scripts/install-tools cdk
 	@status=0; for bench in tests/bench/$(or $(BENCH),[a-z]*).py; do \
 	  echo "== $$bench"; $(PYTHON) $$bench || status=1; \
 	done; exit $$status
@@ -80,15 +85,17 @@ lint: tools ## Run the linters
 	$(BIN)/mypy
 	$(BIN)/shellcheck $(SHELL_SCRIPTS)
 	scripts/lint-aws
+	scripts/lint-cdk
 	scripts/lint-workflows
 	$(PYTEST) tests/lint
 	scripts/lint-security
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps --locked --document-private-items
 
-fmt: tools ## Format the Rust and the Python
+fmt: tools ## Format the Rust, the Python and the TypeScript
 	cargo fmt --all
 	$(BIN)/ruff format
+	scripts/lint-cdk --fix
 
 machines: preflight ## Write sam/converge.asl.json and sam/teardown.asl.json from the table of steps
 	WRITE_MACHINES=1 cargo test --workspace --locked --lib the_machines_in_sam
@@ -100,10 +107,11 @@ audit: preflight ## Check the dependencies' licences, sources and advisories
 # cargo-lambda's own optimisations set panic=abort, and a panic must unwind for CloudFormation to get its answer.
 dist: preflight ## Build the release into dist/ (ARCH=arm64 for Graviton)
 	$(if $(LAMBDA_TARGET_$(ARCH)),,$(error ARCH is "$(ARCH)"; use x86_64 or arm64))
-	@scripts/install-tools dist
+	@scripts/install-tools dist jsii
 	PATH="$(TOOLS)/cross/bin:$$PATH" RUSTFLAGS="$(DIRECT_CALLS) $$RUSTFLAGS" \
 	  cargo lambda build --release $(LAMBDA_TARGET_$(ARCH)) --disable-optimizations --workspace
 	@"$(TOOLS)/cross/bin/python" scripts/dist.py $(ARCH)
+	@$(PYTHON) scripts/cdk_packages.py dist/release dist
 
 deploy: ## Deploy to a real AWS account (CLUSTER=NAME; scripts/deploy lists the other settings)
 	@scripts/deploy --check

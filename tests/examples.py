@@ -27,6 +27,11 @@ RUN = {
     "team stack": ("environments", "WebRole.Arn"),
     "helm script": ("helm-cli", "gco helm dependency build"),
     "named repository": ("sources", "gco helm repo add"),
+    "cdk library": ("README", "gco.Cluster"),
+    "cdk helper": ("cdk", "gco.KubectlProvider"),
+    "cdk addons": ("cdk", "gco.Addons"),
+    "cdk provider": ("cdk", "gco.Provider"),
+    "cdk migration": ("cdk", "gco.Migration"),
     "cdk import": ("kubectl-provider", "fromKubectlProviderAttributes"),
     "cdk retain": ("kubectl-provider", "applyRemovalPolicy"),
 }

@@ -49,6 +49,16 @@ jobs:
           path: dist/*.tar.gz
           if-no-files-found: error
           overwrite: true
+      # The packages' names do not tell the architecture, so only one build's are published.
+      - if: matrix.arch == 'x86_64'
+        uses: actions/upload-artifact@v4
+        with:
+          name: gco-cdk
+          path: |
+            dist/gco-cdk-*.tgz
+            dist/gco_cdk-*.whl
+          if-no-files-found: error
+          overwrite: true
 
   # The only job that may write, and it runs none of the dependencies' code.
   publish:
@@ -63,7 +73,9 @@ jobs:
           pattern: gco-*
           merge-multiple: true
       - name: Write the checksums
-        run: sha256sum "gco-${TAG#v}-x86_64.tar.gz" "gco-${TAG#v}-arm64.tar.gz" >SHA256SUMS
+        run: |
+          sha256sum "gco-${TAG#v}-x86_64.tar.gz" "gco-${TAG#v}-arm64.tar.gz" \
+            "gco-cdk-${TAG#v}.tgz" "gco_cdk-${TAG#v}-py3-none-any.whl" >SHA256SUMS
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}
@@ -77,5 +89,5 @@ jobs:
           fi
           # It is a draft until it has every file.
           [ -n "$draft" ] || gh release create "$TAG" --draft --verify-tag --title "gco ${TAG#v}" --generate-notes
-          gh release upload "$TAG" --clobber gco-*.tar.gz SHA256SUMS
+          gh release upload "$TAG" --clobber gco-*.tar.gz gco-cdk-*.tgz gco_cdk-*.whl SHA256SUMS
           gh release edit "$TAG" --draft=false

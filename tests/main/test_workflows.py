@@ -16,6 +16,7 @@ from bed import paths
 RELEASE = paths.ROOT / ".github/workflows/release.yml"
 EXAMPLE = paths.ROOT / "examples/github/addons.yml"
 ARCHITECTURES = ("x86_64", "arm64")
+CDK_PACKAGES = ["gco-cdk-1.2.3.tgz", "gco_cdk-1.2.3-py3-none-any.whl"]
 BOT = {"login": "github-actions[bot]"}
 HOSTILE = "$(touch ran) `touch ran` '; touch ran; \" ${HOME} ${{ github.token }} \\n %s *\nEOF\n@plan.md é\n\n"
 
@@ -102,6 +103,8 @@ class Runner:
         for architecture in ARCHITECTURES:
             with tarfile.open(self.work / f"gco-1.2.3-{architecture}.tar.gz", "w:gz") as tarball:
                 tarball.add(self.fakes / "gco", f"gco-1.2.3-{architecture}/gco")
+        for package in CDK_PACKAGES:
+            (self.work / package).touch()
         assert self.passes(RELEASE, "publish", "Write the checksums", TAG="v1.2.3")
 
     def publish(self) -> bool:
@@ -140,15 +143,17 @@ def test_the_tag_must_be_the_workspace_version(runner):
     assert accepts(f"v{yaml.safe_load(EXAMPLE.read_text())['env']['GCO_VERSION']}")
 
 
-def test_a_release_needs_both_tarballs(runner):
-    (runner.work / "gco-1.2.3-x86_64.tar.gz").touch()
+@pytest.mark.parametrize("missing", ["gco-1.2.3-arm64.tar.gz", *CDK_PACKAGES])
+def test_a_release_needs_every_file(runner, missing):
+    runner.build()
+    (runner.work / missing).unlink()
     assert not runner.passes(RELEASE, "publish", "Write the checksums", TAG="v1.2.3")
 
 
 def test_publishing_again_finishes_a_draft_and_spares_a_published_release(runner):
     runner.build()
     older = {"tag_name": "v1.2.2", "draft": False, "files": []}
-    files = ["SHA256SUMS", "gco-1.2.3-arm64.tar.gz", "gco-1.2.3-x86_64.tar.gz"]
+    files = ["SHA256SUMS", "gco-1.2.3-arm64.tar.gz", "gco-1.2.3-x86_64.tar.gz", *CDK_PACKAGES]
     done = {"tag_name": "v1.2.3", "draft": False, "files": files}
     first = {**done, "files": ["the first build"]}
     for before, after in (([], done), ([{**first, "draft": True}], done), ([first], first)):
