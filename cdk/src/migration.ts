@@ -58,7 +58,7 @@ function adopt(resource: CfnResource): void {
   // A ServiceToken cannot change, so this has to be another resource. Its construct keeps its path, and so a chart
   // keeps its default release name.
   resource.overrideLogicalId(`${Stack.of(resource).resolve(resource.logicalId) as string}Gco`);
-  // So that going back to CDK's provider deletes nothing either.
+  // Like the old resource, it deletes nothing until the move is over.
   resource.addPropertyOverride('DeletionPolicy', 'Retain');
   if (propertiesOf(resource).PatchType === 'json') {
     resource.addPropertyOverride('AlreadyApplied', true);

@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from cdk_apps import KUBECTL_TYPES, Assembly, Node
+from cdk_apps import KUBECTL_TYPES, NODE, Assembly, Node
 
 from bed import cdk_peer
-from bed.kubectl_provider import uid
+from bed.kubectl_provider import CHART_FILES, uid
 
-DEPLOY = ("deploy", "--require-approval", "never", "--progress", "events")
+DEPLOY = ("deploy", "--require-approval", "never", "--progress", "errors-only")
 
 
 def compile_typescript(workspace):
@@ -60,6 +60,7 @@ def test_a_typescript_app_deploys_updates_and_is_destroyed(cdk, workspace, stack
     assert stack.outputs == {"FrontColour": "blue"}
     assert (data("page-blue"), data("where")) == ({"text": "blue" * 100_000}, {"cluster": cluster})
     assert data("web") == {"colour": "blue", "motto": 'say "when", C:\\', "tier": "live", "cluster": cluster}
+    assert data("owner") == {"account": stacks.bed.account}
     assert kube.get("Deployment", "web", name)["spec"]["replicas"] == 2
     clerk, web = (kube.get("ServiceAccount", each, name)["metadata"]["annotations"] for each in ("clerk", "web"))
     assert web["eks.amazonaws.com/role-arn"] == clerk["eks.amazonaws.com/role-arn"]
@@ -102,6 +103,32 @@ def test_addons_come_and_go_with_their_functions_while_the_rest_stays(cdk, works
     assert stacks.find(name).failures() == []
     assert uid(kube.get("Deployment", "front", name)) == front
     cdk("shop.js", "destroy", "--force", namespace=name)
+
+
+@pytest.mark.long
+def test_a_shared_provider_serves_both_modules_and_renamed_addons_stay(bed, cdk, charts, kube, helm, gco, namespace):
+    charts.add_files("aws-load-balancer-controller", "1.8.2", CHART_FILES)
+    charts.add_files("cert-manager", "0.0.1", CHART_FILES)
+    context = {"namespace": namespace, "cluster": bed.cluster_name, "mirror": charts.url, "path": NODE}
+
+    def state():
+        objects = [("ConfigMap", "note"), ("ConfigMap", "cert-manager"), ("Deployment", "web")]
+        objects = [kube.get(*each, namespace) for each in objects]
+        objects += [
+            kube.get(kind, "aws-load-balancer-controller", "kube-system") for kind in ("ConfigMap", "ServiceAccount")
+        ]
+        return [each and uid(each) for each in objects]
+
+    cdk("extras.js", *DEPLOY, id="Addons", **context)
+    before = state()
+    assert all(before)
+    values = helm.json("get", "values", "cert-manager", "-n", namespace, "-o", "json")
+    assert (values["data"], values["crds"]) == ({"colour": "red"}, {"enabled": True})
+    gco("addons", "plan", "--project", namespace, "--worker")
+    cdk("extras.js", *DEPLOY, id="Renamed", **context)
+    assert state() == before
+    cdk("extras.js", "destroy", "--force", id="Renamed", **context)
+    assert not any(state())
 
 
 def test_a_stack_of_cdks_own_handler_moves_with_every_uid_kept(bed, cdk, workspace, stacks, kube, helm, namespace):

@@ -23,7 +23,7 @@ RECORDED = {
     "AWS::GlobalAccelerator::Accelerator": ("accelerator", "AcceleratorArn", "DnsName"),
     "AWS::GlobalAccelerator::EndpointGroup": ("group", "EndpointGroupArn"),
     "AWS::GlobalAccelerator::Listener": ("listener", "ListenerArn"),
-    "AWS::IAM::OIDCProvider": ("oidc", "Arn"),
+    "AWS::IAM::OIDCProvider": (f"arn:aws:iam::{Bed.account}:oidc-provider/oidc", "Arn"),
     "AWS::RDS::DBProxy": ("proxy", "DBProxyArn", "Endpoint"),
     "AWS::RDS::DBProxyTargetGroup": ("target", "TargetGroupArn"),
 }
@@ -151,7 +151,7 @@ def record(emulator: Emulator, records: dict[str, dict], resource_type: str, pre
     service = resource_type.split("::")[1].lower()
 
     def attribute(name: str, physical_id: str) -> str:
-        if name.lower().endswith("arn"):
+        if name.lower().endswith("arn") and not physical_id.startswith("arn:"):
             return f"arn:aws:{service}:{Bed.region}:{Bed.account}:{prefix}/{physical_id}"
         if name.endswith(("Address", "Endpoint", "DNSName", "DnsName")):
             return f"{physical_id}.invalid"

@@ -49,6 +49,7 @@ if (app.node.tryGetContext('addons') !== 'no') {
     folder: 'project',
     environment: 'prod',
     variables: { colour, replicas: 2, motto: motto.valueAsString },
+    replacements: { NAMESPACE: namespace, ACCOUNT: stack.account },
     charts: { web: { namespace, values: { roleArn: account.role.roleArn } } },
     waitForConvergence: true,
   });

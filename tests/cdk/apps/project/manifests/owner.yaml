@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: owner
+  namespace: "{{NAMESPACE}}"
+data:
+  account: "{{ACCOUNT}}"
