@@ -3,7 +3,7 @@ import * as iam from 'aws-cdk-lib/aws-iam';
 import { aws_eks as interfaces } from 'aws-cdk-lib/interfaces';
 import { Construct, IConstruct } from 'constructs';
 import { ContentAsset } from './assets';
-import { asNew, nodesOf, podIdentityAgentOf } from './capacity';
+import { asNew, nodesOf, podIdentityAgentOf } from './new-cluster';
 import { ChartEntry } from './chart-entry';
 import { entriesOf } from './entries';
 import { mistake } from './errors';
@@ -156,6 +156,7 @@ export class Addons extends Construct {
     this.retains = (props.removalPolicy ?? RemovalPolicy.DESTROY) !== RemovalPolicy.DESTROY;
     this.provider = props.provider ?? this.defaultProvider();
     this.validate(props);
+    this.provider._checkReaches(this.cluster);
 
     const stack = Stack.of(this);
     const project = new Project(this, props, entriesOf(this, props.shipped ?? [], props.charts ?? {}));

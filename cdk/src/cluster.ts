@@ -64,6 +64,7 @@ export class Cluster extends eks.Cluster {
     }
     const props = propsUnderConstruction!;
     const provider = props.provider ?? new Provider(this, 'Gco', this.providerProps(props));
+    provider._checkReaches(this);
     const kubectl = new KubectlProvider(this, 'GcoKubectl', { clusterName: this.clusterName, provider });
     kubectl._rules.push(...provider._admitTo(this.clusterSecurityGroup, kubectl));
     return kubectl;

@@ -1,9 +1,11 @@
 import { Names, Size, Stack } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
+import * as eksV1 from 'aws-cdk-lib/aws-eks';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import * as logs from 'aws-cdk-lib/aws-logs';
 import * as sns from 'aws-cdk-lib/aws-sns';
-import { Construct } from 'constructs';
+import { Construct, IConstruct } from 'constructs';
+import { isOpen } from './new-cluster';
 import { mistake } from './errors';
 import { Parts } from './parts';
 import { Roles } from './principal';
@@ -184,6 +186,21 @@ export class Provider extends Construct implements iam.IGrantable, ec2.IConnecta
     return [
       new ec2.CfnSecurityGroupIngress(scope, 'Ingress', { ...rule, ipProtocol: 'tcp', fromPort: 443, toPort: 443 }),
     ];
+  }
+
+  /**
+   * Refuses a cluster of this app that would not let the functions in, which otherwise shows only once it is created.
+   *
+   * @internal
+   */
+  public _checkReaches(cluster: IConstruct): void {
+    const acceptsEntries = !(cluster instanceof eksV1.Cluster) || cluster.authenticationMode?.startsWith('API');
+    if (!acceptsEntries && this.props.accessEntries !== false) {
+      throw mistake(cluster, 'gco needs access entries; set authenticationMode to API_AND_CONFIG_MAP');
+    }
+    if (!this.network && !isOpen(cluster)) {
+      throw mistake(cluster, `its endpoint is not open to ${this.node.path}; use a gco.Provider that has its vpc`);
+    }
   }
 
   /**

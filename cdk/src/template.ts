@@ -1,7 +1,4 @@
 // Turns one of gco's CloudFormation templates into constructs, each resource when it is first referred to.
-//
-// CfnInclude would make every resource, and leave the conditions to CloudFormation, whose conditions cannot look at
-// another resource's attribute, such as a new cluster's name.
 import { Aws, CfnDeletionPolicy, CfnResource, Token } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import { packagedJson } from './assets';

@@ -20,6 +20,12 @@ QUIET = {
     "npm_config_update_notifier": "false",
 }
 KUBECTL_TYPES = "Custom::AWSCDK-EKS-"
+# Statements for the body of an app.
+CLUSTER = "const cluster = new gco.Cluster(stack, 'Cluster', { version });"
+CHART = "cluster.addHelmChart('Web', { chart: 'web', repository: 'https://charts.example.com' });"
+LAYER = """
+const kubectlLayer = cdk.aws_lambda.LayerVersion.fromLayerVersionArn(stack, 'Layer', 'arn:aws:lambda:x:1:layer:a:1');
+"""
 
 
 class Node(Command):

@@ -8,12 +8,12 @@ import zipfile
 
 import pytest
 import yaml
+from cdk_apps import CLUSTER, LAYER
 
 import examples
 from bed import paths
 
 TEAM = paths.ROOT / "examples/team"
-CLUSTER = "const cluster = new gco.Cluster(stack, 'Cluster', { version });"
 INSTALL = "Custom::HelmInstallCharts"
 
 
@@ -40,9 +40,8 @@ def test_the_manuals_examples_synthesize(synth, team, name):
     text = examples.text_of(name)
     names = "const { Size } = cdk, vpc = new ec2.Vpc(stack, 'Vpc');"
     things = "const bucket = new cdk.aws_s3.Bucket(stack, 'Bucket'), queue = new cdk.aws_sqs.Queue(stack, 'Queue');"
-    moving = "const kubectlLayer = cdk.aws_lambda.LayerVersion.fromLayerVersionArn(stack, 'Layer', 'arn:aws:lambda:x:1:layer:a:1');"
     old = "const cluster = new eks.Cluster(stack, 'Cluster', { version, kubectlProviderOptions: { kubectlLayer } });"
-    cluster = "" if "const cluster" in text else moving + old if "RETAIN" in text else CLUSTER
+    cluster = "" if "const cluster" in text else LAYER + old if "RETAIN" in text else CLUSTER
     assembly = synth(f"{names} {things} {cluster}\n{text}\ncluster.addManifest('Any', {{}});")
     assert assembly.typed("Custom::AWSCDK-EKS-")
 
@@ -175,6 +174,21 @@ def test_a_mistake_in_the_props_fails_synthesis(synth, team, props, message):
 def test_an_environment_for_another_cluster_fails_synthesis(synth, team):
     cluster = "const cluster = eks.Cluster.fromClusterAttributes(stack, 'Cluster', { clusterName: 'dev' });"
     synth(addons("folder: 'team', environment: 'prod'", cluster), fails="is for the cluster prod, and this is dev")
+
+
+def test_a_new_cluster_that_would_not_let_the_functions_in_fails_synthesis(synth):
+    def on(module, settings):
+        made = f"const cluster = new {module}.Cluster(stack, 'Cluster', {{ version, kubectlLayer, {settings} }});"
+        return addons("shipped: ['cert-manager']", LAYER + made)
+
+    synth(on("eksV1", ""), fails="set authenticationMode")
+    assert synth(on("eksV1", "authenticationMode: eksV1.AuthenticationMode.API_AND_CONFIG_MAP")).one(INSTALL)
+    assert synth(on("eks", "")).one(INSTALL)
+    for access in ("PRIVATE", "PUBLIC_AND_PRIVATE.onlyFrom('192.0.2.0/24')"):
+        private = f"endpointAccess: eks.EndpointAccess.{access}"
+        synth(on("eks", private), fails="use a gco.Provider that has its vpc")
+        synth(on("gco", f"{private}, provider: gco.Provider.of(stack)"), fails="is not open to Shop/GcoProvider")
+        assert synth(on("gco", private)).one(INSTALL)
 
 
 def test_two_constructs_cannot_fight_over_a_project_or_an_entry(synth, team):

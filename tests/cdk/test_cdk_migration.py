@@ -1,14 +1,14 @@
 """The templates of each step of a Migration. test_cdk_cli.py deploys them."""
 
-from cdk_apps import KUBECTL_TYPES
+from cdk_apps import CHART, KUBECTL_TYPES, LAYER
 
-LAYER = "cdk.aws_lambda.LayerVersion.fromLayerVersionArn(stack, 'Layer', 'arn:aws:lambda:us-east-1:1:layer:a:1')"
 SETTINGS = (
     "version, removalPolicy: cdk.RemovalPolicy.DESTROY, albController: { version: eks.AlbControllerVersion.V2_8_2 }"
 )
-OLD = f"const cluster = new eks.Cluster(stack, 'Cluster', {{ {SETTINGS}, kubectlProviderOptions: {{ kubectlLayer: {LAYER} }} }});"
+OLD = f"""{LAYER}
+const cluster = new eks.Cluster(stack, 'Cluster', {{ {SETTINGS}, kubectlProviderOptions: {{ kubectlLayer }} }});
+"""
 NEW = f"const cluster = new gco.Cluster(stack, 'Cluster', {{ {SETTINGS} }});"
-CHART = "cluster.addHelmChart('Web', { chart: 'web', repository: 'https://charts.example.com' });"
 
 
 def step(name: str) -> str:
@@ -42,10 +42,11 @@ def test_a_step_with_the_wrong_provider_fails_synthesis(synth):
 
 
 def test_what_stays_with_cdks_provider_keeps_its_id_and_stays_retained(synth):
-    body = f"""
-    const old = new eksV1.Cluster(stack, 'Old', {{ version: eksV1.KubernetesVersion.V1_34, kubectlLayer: {LAYER} }});
-    const kubectlProvider = new gco.KubectlProvider(stack, 'Gco', {{ clusterName: old.clusterName }});
-    const cluster = eksV1.Cluster.fromClusterAttributes(stack, 'New', {{ clusterName: old.clusterName, kubectlProvider }});
+    body = f"""{LAYER}
+    const old = new eksV1.Cluster(stack, 'Old', {{ version: eksV1.KubernetesVersion.V1_34, kubectlLayer }});
+    const {{ clusterName }} = old;
+    const kubectlProvider = new gco.KubectlProvider(stack, 'Gco', {{ clusterName }});
+    const cluster = eksV1.Cluster.fromClusterAttributes(stack, 'New', {{ clusterName, kubectlProvider }});
     {CHART} {step("ADOPT")}
     """
     assembly = synth(body)

@@ -4,14 +4,12 @@ import json
 import re
 
 import pytest
-from cdk_apps import KUBECTL_TYPES, Node
+from cdk_apps import CHART, CLUSTER, KUBECTL_TYPES, Node
 
 import expansion
 import templates
 from bed import paths
 
-CLUSTER = "const cluster = new gco.Cluster(stack, 'Cluster', { version });"
-CHART = "cluster.addHelmChart('Web', { chart: 'web', repository: 'https://charts.example.com' });"
 ADDONS = "new gco.Addons(stack, 'Addons', { cluster, shipped: ['cert-manager'] });"
 VPC = """
 const vpc = ec2.Vpc.fromVpcAttributes(stack, 'Vpc', {
@@ -240,7 +238,8 @@ def test_a_large_manifest_leaves_in_the_template_only_what_cloudformation_must_r
     const other = new cdk.Stack(app, 'Other');
     const port = new cdk.CfnParameter(other, 'Port', {{ type: 'Number' }}).valueAsNumber;
     const map = (name, data) => ({{ apiVersion: 'v1', kind: 'ConfigMap', metadata: {{ name }}, data }});
-    const deferred = () => [map('b', {{ name: `"${{cluster.clusterName}}`, port }}), map('c', {{ a: '{{{{resolve:ssm:a}}}}' }})];
+    const name = `"${{cluster.clusterName}}`;
+    const deferred = () => [map('b', {{ name, port }}), map('c', {{ a: '{{{{resolve:ssm:a}}}}' }})];
     const manifest = [map('a', {{ text: 'é"\\\\'.repeat(20000) }}), ...deferred()];
     new eks.KubernetesManifest(other, 'Large', {{ cluster, manifest, prune: false }});
     new eks.KubernetesManifest(other, 'Small', {{ cluster, manifest: deferred(), prune: false }});

@@ -244,8 +244,9 @@ def test_a_file_of_variables_keeps_types_and_stands_in_for_what_only_a_stack_kno
     values = {name: f"((var:{name}))" for name in ("list", "port", "role_arn", "region", "vpc_id", "flag")}
     catalog = entry(json.dumps(values), "variables: {port: 80}\n")
     given = "list: [1, b]\nport: null\nrole_arn: null\nregion: null\nvpc_id: null\nflag: file\n"
-    folder.write({"given.yaml": given.replace("\n", "\r\n").encode("utf-16"), "typo.yaml": "prot: null\n"})
+    folder.write({"given.yaml": given.replace("\n", "\r\n").encode("utf-16"), "typo.yaml": "prot: null\n", "none": ""})
     found = folder.values(catalog, "--variables", "given.yaml", "--region", "eu-west-1", "--var", "flag=flag")
     known = {"list": [1, "b"], "port": 80, "region": "eu-west-1", "flag": "flag"}
     assert found.items() >= (known | {"role_arn": "unknown-role-arn", "vpc_id": "unknown-vpc-id"}).items()
     assert "typo.yaml" in folder.refusal(entry("{}", "variables: {port: 80}\n"), "--variables", "typo.yaml")
+    assert "none: it is empty" in folder.refusal(catalog, "--variables", "none")

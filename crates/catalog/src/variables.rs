@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::error::{Error, Place};
 use crate::read::Reader;
 use crate::reference::{Reference, is_variable_name};
-use crate::tree::{Body, Node};
+use crate::tree::{self, Body, Node};
 
 /// The variables that need no declaration.
 pub(crate) const BUILT_IN: [&str; 6] =
@@ -31,6 +31,13 @@ impl Variables {
             merged.extend(&Self::from_item(file, item)?);
         }
         Ok(merged)
+    }
+
+    /// Reads a JSON or YAML file of a map.
+    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self, Error> {
+        let root = tree::document(file, &tree::decode(file, bytes)?)?;
+        let empty = || Place::new(file, None).error("it is empty; write `{}` if there are no variables");
+        Self::read(&Reader { file }, &root.ok_or_else(empty)?, "")
     }
 
     fn from_item(file: &str, value: &Value) -> Result<Self, Error> {

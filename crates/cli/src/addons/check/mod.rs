@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 use gco_catalog::{Entry, Environment, Manifests, Variables};
 use gco_chart::{Capabilities, Chart};
@@ -66,9 +66,7 @@ impl Args {
     fn desired(&self, environment: Option<&str>, global: &Global) -> Result<Desired> {
         let mut input = Input::default();
         if let Some(path) = &self.variables {
-            let (name, bytes) = (path.display().to_string(), files::read(path)?);
-            let text = gco_yaml::decode_text(&bytes).context(name.clone())?;
-            input.variable_flags = Variables::from_value(&name, &text.into())?;
+            input.variable_flags = Variables::parse(&path.display().to_string(), &files::read(path)?)?;
             input.stand_ins = true;
         }
         self.files.desired_with(input, environment, global)

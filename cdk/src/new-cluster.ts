@@ -1,5 +1,5 @@
-// What add-ons need of a cluster that the app itself makes.
-import { CfnResource } from 'aws-cdk-lib';
+// What gco needs of a cluster that the app itself makes.
+import { CfnResource, Token } from 'aws-cdk-lib';
 import * as eksV1 from 'aws-cdk-lib/aws-eks';
 import * as eks from 'aws-cdk-lib/aws-eks-v2';
 import { IConstruct } from 'constructs';
@@ -29,4 +29,13 @@ export function podIdentityAgentOf(cluster: IConstruct): IConstruct | undefined 
   const compute = (cluster.node.defaultChild as eksV1.CfnCluster | undefined)?.computeConfig;
   const isAutoMode = (compute as eksV1.CfnCluster.ComputeConfigProperty | undefined)?.enabled === true;
   return isAutoMode ? undefined : asNew(cluster)?.eksPodIdentityAgent;
+}
+
+/** Whether its endpoint takes any address, as a function outside a VPC needs. True if that is not known. */
+export function isOpen(cluster: IConstruct): boolean {
+  const network = (cluster.node.defaultChild as eksV1.CfnCluster | undefined)?.resourcesVpcConfig ?? {};
+  const { endpointPublicAccess, publicAccessCidrs } = network as Partial<eksV1.CfnCluster.ResourcesVpcConfigProperty>;
+  const takesAll = (range: string) => range === '0.0.0.0/0' || Token.isUnresolved(range);
+  const ranges = publicAccessCidrs ?? [];
+  return endpointPublicAccess !== false && (ranges.length === 0 || Token.isUnresolved(ranges) || ranges.some(takesAll));
 }
