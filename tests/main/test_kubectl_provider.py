@@ -502,3 +502,13 @@ def test_a_manifest_in_s3_joins_the_inline_one_and_a_bad_one_changes_nothing(res
     s3.delete_object(Bucket=namespace, Key="one.json")
     objects.delete()
     assert present() == {}
+
+
+def test_an_empty_manifest_is_one_with_no_objects(resource, kube, namespace):
+    objects = resource("Custom::KubernetesManifest")
+    objects.create({"Manifest": ""})
+    objects.update({"Manifest": json.dumps([config_map("a", namespace)])})
+    assert kube.get("ConfigMap", "a", namespace)
+    objects.update({"Manifest": ""})
+    assert not kube.get("ConfigMap", "a", namespace)
+    objects.delete()

@@ -19,7 +19,9 @@ use crate::properties::is_cdk;
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Manifest {
-    manifest: Option<Value>,
+    /// Null if it is absent. An `Option` would also take an empty text, which is a manifest, for absent.
+    #[serde(default)]
+    manifest: Value,
     #[serde(rename = "ManifestAssetURL")]
     manifest_asset_url: Option<String>,
     namespace: Option<String>,
@@ -111,15 +113,14 @@ impl Kind for Manifest {
 
 impl Manifest {
     fn source(&self) -> Result<Source<'_>, Failure> {
-        Source::new(self.manifest.as_ref(), self.manifest_asset_url.as_deref())
+        Source::new(Some(&self.manifest).filter(|value| !value.is_null()), self.manifest_asset_url.as_deref())
     }
 
     /// Whether applying `self` may have recreated an object, where a rollback to `other` would not be allowed to.
     fn recreates_more_than(&self, other: &Self) -> bool {
-        let inline = self.manifest.as_ref().and_then(Value::as_str);
         // An earlier asset may be gone, so assume that it had the annotation.
         let annotated = self.manifest_asset_url.is_some()
-            || inline.is_some_and(|text| text.contains(RECREATE_ANNOTATION));
+            || self.manifest.as_str().is_some_and(|text| text.contains(RECREATE_ANNOTATION));
         annotated || (self.recreate == Some(true) && other.recreate != Some(true))
     }
 
