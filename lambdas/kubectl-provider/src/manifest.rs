@@ -1,5 +1,6 @@
 //! A set of Kubernetes objects.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use gco_cfn::{Attributes, Direction, RequestType};
@@ -13,7 +14,7 @@ use serde_json::Value;
 
 use crate::context::Context;
 use crate::kind::{Kind, Resumable};
-use crate::manifest_source::{Source, objects};
+use crate::manifest_source::Source;
 use crate::properties::is_cdk;
 
 #[derive(Deserialize)]
@@ -51,9 +52,7 @@ impl Kind for Manifest {
     type SavedState = bool;
 
     fn check(&self) -> Result<Value, Failure> {
-        let inline = self.source()?.inline()?;
-        objects("Manifest", &inline)?;
-        Ok(inline)
+        self.source()?.check()
     }
 
     fn target(&self) -> String {
@@ -66,10 +65,7 @@ impl Kind for Manifest {
         context: &Context<'_>,
         applied: &mut bool,
     ) -> Resumable<Attributes> {
-        let mut objects = Vec::new();
-        for (name, documents) in self.source()?.read(context.aws).await? {
-            objects.extend(self::objects(&name, &context.resolve(documents).await?)?);
-        }
+        let objects = self.source()?.objects(context.aws, |documents| context.resolve(documents)).await?;
         let cluster = self.cluster(context);
         if !*applied {
             let set = self.set(context, &cluster).await?;
@@ -135,10 +131,7 @@ impl Manifest {
             Err(error) if error.reason() == Some(&Reason::Forbidden) => error,
             other => return Ok(other.map(|_| set)?),
         };
-        let mut objects = Vec::new();
-        for (name, documents) in self.source()?.read(context.aws).await? {
-            objects.extend(self::objects(&name, &documents)?);
-        }
+        let objects = self.source()?.objects(context.aws, |documents| ready(Ok(documents))).await?;
         let set = set
             .recorded_in(objects.iter().find_map(Object::namespace).unwrap_or(cluster.default_namespace()));
         // If we own an object but this namespace has no inventory, the inventory is in kube-system. Fail, and do not

@@ -9,6 +9,7 @@ use crate::properties::documents;
 
 /// The same as for a file in a project's `manifests/`.
 const MAX_ASSET_BYTES: usize = 16 << 20;
+const INLINE: &str = "Manifest";
 
 pub struct Source<'a> {
     inline: Option<&'a str>,
@@ -32,31 +33,37 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// The list of the documents in the template.
-    pub fn inline(&self) -> Result<Value, Failure> {
-        self.inline.map_or(Ok(Value::Array(Vec::new())), |text| spread("Manifest", text))
+    /// Validates the documents in the template, and returns their list.
+    pub fn check(&self) -> Result<Value, Failure> {
+        let documents = self.inline()?;
+        objects(INLINE, &documents)?;
+        Ok(documents)
     }
 
-    /// Each part's name for messages, with the list of its documents.
-    pub async fn read(&self, aws: &Aws) -> Result<Vec<(String, Value)>, Failure> {
-        let mut parts = vec![("Manifest".to_owned(), self.inline()?)];
-        if let Some(url) = &self.asset {
-            let name = format!("ManifestAssetURL {url}");
-            let refuse =
-                |problem: &dyn std::fmt::Display| Failure::permanent(format_args!("{name}: {problem}"));
-            let stored = Bucket::new(aws, &url.bucket).get_within(&url.key, MAX_ASSET_BYTES).await?;
-            let stored =
-                stored.ok_or_else(|| refuse(&"it does not exist; upload it, or correct the address"))?;
-            let documents = spread(&name, &gco_yaml::decode_text(&stored.body).map_err(|it| refuse(&it))?)?;
-            // An empty file usually comes from a script that failed, and would prune everything.
-            if objects(&name, &documents)?.is_empty() {
-                return Err(refuse(
-                    &"it holds no object; to remove them all, write `Manifest: '[]'` instead",
-                ));
-            }
-            parts.push((name, documents));
+    /// The template's objects, and then the asset's. Each list of documents goes through `prepare` first.
+    pub async fn objects<F: Future<Output = Result<Value, Failure>>>(
+        &self,
+        aws: &Aws,
+        prepare: impl Fn(Value) -> F,
+    ) -> Result<Vec<Object>, Failure> {
+        let mut all = objects(INLINE, &prepare(self.inline()?).await?)?;
+        let Some(url) = &self.asset else { return Ok(all) };
+        let name = format!("ManifestAssetURL {url}");
+        let refuse = |problem: &dyn std::fmt::Display| Failure::permanent(format_args!("{name}: {problem}"));
+        let stored = Bucket::new(aws, &url.bucket).get_within(&url.key, MAX_ASSET_BYTES).await?;
+        let stored = stored.ok_or_else(|| refuse(&"it does not exist; upload it, or correct the address"))?;
+        let documents = spread(&name, &gco_yaml::decode_text(&stored.body).map_err(|it| refuse(&it))?)?;
+        let of_asset = objects(&name, &prepare(documents).await?)?;
+        // An empty file usually comes from a script that failed, and would prune everything.
+        if of_asset.is_empty() {
+            return Err(refuse(&"it holds no object; to remove them all, write `Manifest: '[]'` instead"));
         }
-        Ok(parts)
+        all.extend(of_asset);
+        Ok(all)
+    }
+
+    fn inline(&self) -> Result<Value, Failure> {
+        self.inline.map_or(Ok(Value::Array(Vec::new())), |text| spread(INLINE, text))
     }
 }
 
@@ -69,7 +76,7 @@ fn spread(name: &str, text: &str) -> Result<Value, Failure> {
     Ok(spread.collect())
 }
 
-pub fn objects(name: &str, documents: &Value) -> Result<Vec<Object>, Failure> {
+fn objects(name: &str, documents: &Value) -> Result<Vec<Object>, Failure> {
     let mut objects = Vec::new();
     for (index, document) in documents.as_array().into_iter().flatten().enumerate() {
         let numbered = |error| Failure::permanent(format_args!("document {} of {name}: {error}", index + 1));
