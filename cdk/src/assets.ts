@@ -11,8 +11,14 @@ export function packaged(name: string): string {
   return path.join(__dirname, '..', 'assets', name);
 }
 
+const parsed = new Map<string, unknown>();
+
+/** Read once, and shared: do not change the result. */
 export function packagedJson<T>(name: string): T {
-  return JSON.parse(fs.readFileSync(packaged(name), 'utf8')) as T;
+  if (!parsed.has(name)) {
+    parsed.set(name, JSON.parse(fs.readFileSync(packaged(name), 'utf8')));
+  }
+  return parsed.get(name) as T;
 }
 
 /**
