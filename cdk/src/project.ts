@@ -20,7 +20,8 @@ const STAND_IN_CHART = 'oci://unknown.invalid/chart';
 export class Project {
   /** The entries, with the paths that their local charts have in the bundle. */
   public readonly entries: Entries;
-  private readonly localCharts = new Map<string, string>();
+  /** By their paths in the bundle. */
+  private readonly localCharts = new Map<string, { name: string; source: string }>();
 
   constructor(
     private readonly scope: Construct,
@@ -63,11 +64,8 @@ export class Project {
     if (!isLocal || this.props.folder !== undefined) {
       return entry;
     }
-    if (!fs.existsSync(chart)) {
-      throw mistake(this.scope, `charts.${name}.chart: there is no ${path.resolve(chart)}; correct the path`);
-    }
     const place = `./charts/${encodeURIComponent(name)}`;
-    this.localCharts.set(place, path.resolve(chart));
+    this.localCharts.set(place, { name, source: path.resolve(chart) });
     return { ...entry, chart: place };
   }
 
@@ -75,7 +73,10 @@ export class Project {
   private writeCatalog(scratch: string): string {
     const folder = path.join(scratch, 'project');
     fs.mkdirSync(path.join(folder, 'charts'), { recursive: true });
-    for (const [place, source] of this.localCharts) {
+    for (const [place, { name, source }] of this.localCharts) {
+      if (!fs.existsSync(source)) {
+        throw mistake(this.scope, `charts.${name}.chart: there is no ${source}; correct the path`);
+      }
       if (fs.statSync(source).isDirectory()) {
         fs.symlinkSync(source, path.join(folder, place), 'junction');
       } else {

@@ -171,6 +171,12 @@ def test_a_mistake_in_the_props_fails_synthesis(synth, team, props, message):
     synth(addons(props), fails=message)
 
 
+def test_a_chart_that_has_gone_does_not_block_a_destroy(synth):
+    # How the CLI tells an app that no stack needs its assets.
+    destroying = {"aws:cdk:bundling-stacks": []}
+    assert synth(addons("charts: { web: { chart: './gone' } }"), context=destroying).one(INSTALL)
+
+
 def test_an_environment_for_another_cluster_fails_synthesis(synth, team):
     cluster = "const cluster = eks.Cluster.fromClusterAttributes(stack, 'Cluster', { clusterName: 'dev' });"
     synth(addons("folder: 'team', environment: 'prod'", cluster), fails="is for the cluster prod, and this is dev")
