@@ -162,7 +162,7 @@ impl Desired {
     pub async fn chart(&self, entry: &Entry, fetcher: &Fetcher) -> Result<Arc<Chart>, Error> {
         match entry.local_path() {
             Some(_) => Ok(Arc::new(self.bundle.local_chart(entry)?)),
-            None => Ok(fetcher.chart(&source(entry)?).await?),
+            None => Ok(fetcher.chart(&chart_source(entry)?).await?),
         }
     }
 
@@ -263,12 +263,13 @@ fn check_entry(bundle: &Bundle, entry: &Entry) -> Result<(), Error> {
     secrets::check(&Value::Object(entry.values.clone()))?;
     match entry.local_path() {
         Some(_) => drop(bundle.chart_files(entry)?),
-        None => drop(source(entry)?),
+        None => drop(chart_source(entry)?),
     }
     Ok(())
 }
 
-fn source(entry: &Entry) -> Result<ChartSource, Error> {
+/// Where an entry's chart is, with its credentials and pins. Fails for a local chart.
+pub fn chart_source(entry: &Entry) -> Result<ChartSource, Error> {
     let credentials = entry
         .password
         .clone()

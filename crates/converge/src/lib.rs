@@ -45,7 +45,7 @@ mod wants;
 use std::time::Duration;
 
 pub use compat::standalone;
-pub use desired::Desired;
+pub use desired::{Desired, chart_source};
 pub use engine::Engine;
 pub use error::Error;
 pub use input::Input;

@@ -28,7 +28,7 @@ impl Cloud {
     }
 
     /// `fallback` is the region to use if no setting names one.
-    async fn aws(&self, fallback: Option<&str>) -> Result<&Aws, gco_aws::Error> {
+    pub(crate) async fn aws(&self, fallback: Option<&str>) -> Result<&Aws, gco_aws::Error> {
         let (region, profile) = (self.region.as_deref(), self.profile.as_deref());
         let load = || async {
             match Aws::load(region, profile).await {
@@ -41,16 +41,22 @@ impl Cloud {
 
     pub(crate) async fn resolve(&self, access: &Access, site: &Url) -> Result<Access, Error> {
         let mut access = access.clone();
-        let failed = |error| Error::aws(format!("the credentials for {}", shown(site)), &error);
         let user = access.credentials.iter_mut().flat_map(|user| [&mut user.username, &mut user.password]);
         let texts: Vec<&mut String> = user.chain(&mut access.ca).collect();
         for text in texts {
-            if secrets::text_has_references(text) {
-                let aws = self.aws(None).await.map_err(failed)?;
-                (*text, _) = Box::pin(secrets::resolve_text(aws, text)).await.map_err(failed)?;
-            }
+            *text = self.resolve_text(text, &format!("the credentials for {}", shown(site))).await?;
         }
         Ok(access)
+    }
+
+    /// `text` with its secret references resolved. `what` names it in an error.
+    pub(crate) async fn resolve_text(&self, text: &str, what: &str) -> Result<String, Error> {
+        if !secrets::text_has_references(text) {
+            return Ok(text.to_owned());
+        }
+        let failed = |error| Error::aws(what, &error);
+        let aws = self.aws(None).await.map_err(failed)?;
+        Ok(Box::pin(secrets::resolve_text(aws, text)).await.map_err(failed)?.0)
     }
 
     /// Gets a password from ECR in the registry's own region, since it is valid only there.

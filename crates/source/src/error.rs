@@ -69,7 +69,7 @@ pub enum Error {
     },
     /// The content is not what was pinned or advertised.
     #[error(
-        "{url} has {property} {actual}, not the expected {expected}; the content changed, so check it before you update the pin or the index"
+        "{url} has {property} {actual}, not the expected {expected}; the content changed, so check it before you update the pin, the lock or the index"
     )]
     Mismatch {
         /// The address, or a description of the chart.
@@ -80,6 +80,22 @@ pub enum Error {
         expected: String,
         /// The value found.
         actual: String,
+    },
+    /// The chart is not signed with the key that it must be.
+    #[error("refusing {chart}: {problem}")]
+    Signature {
+        /// The chart's address.
+        chart: String,
+        /// What was found in place of a good signature.
+        problem: String,
+    },
+    /// A mirror's folder or bucket cannot be updated.
+    #[error("cannot update {location}: {cause}")]
+    Write {
+        /// The file or object.
+        location: String,
+        /// Why not.
+        cause: String,
     },
     /// The download, or the local path, is not a chart.
     #[error("cannot load the chart at {location}: {problem}")]

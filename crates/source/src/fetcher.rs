@@ -1,27 +1,29 @@
 //! Deciding where to get a chart or file, and verifying what comes.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
 use gco_aws::Aws;
 use gco_chart::Chart;
-use url::Url;
 
 use crate::cloud::Cloud;
 use crate::digest::{Blob, Digest};
 use crate::error::shown;
-use crate::location::{Location, filled, is_oci, join, parse_url};
+use crate::found::Found;
+use crate::location::{Location, filled, join, parse_url};
 use crate::mirror::Mirror;
 use crate::reference::Reference;
 use crate::session::Session;
-use crate::{Access, ChartSource, Error, cache, index, limits, load, registry, version};
+use crate::signature::{self, Keys};
+use crate::{Access, ChartSource, Error, Pin, cache, index, limits, load, repository, version};
 
 /// Gets charts and pinned files. It is cheap to make: the cache and connections belong to the process.
 #[derive(Clone)]
 pub struct Fetcher {
-    cloud: Cloud,
-    mirror: Option<Mirror>,
+    pub(crate) cloud: Cloud,
+    pub(crate) mirror: Option<Mirror>,
 }
 
 impl Fetcher {
@@ -29,6 +31,11 @@ impl Fetcher {
     /// `mirror` is an `https://`, `http://` or `s3://` URL; blank text counts as absent.
     pub fn new(aws: Option<Aws>, mirror: Option<&str>) -> Result<Self, Error> {
         Ok(Self { cloud: Cloud::new(aws), mirror: filled(mirror).map(Mirror::parse).transpose()? })
+    }
+
+    /// Uses a mirror in a folder on this machine.
+    pub fn with_mirror_folder(self, folder: &Path) -> Result<Self, Error> {
+        Ok(Self { mirror: Some(Mirror::in_folder(folder)?), ..self })
     }
 
     /// Sets the region and profile to load AWS with, if [`Fetcher::new`] was given none.
@@ -43,17 +50,44 @@ impl Fetcher {
         if let Some(chart) = source.load_local() {
             return chart.map(Arc::new);
         }
-        let location = source.to_string();
-        let archive = in_time(&location, Box::pin(self.cached_archive(source))).await?;
-        load::unpack(&archive.bytes, &location).map(Arc::new)
+        load::unpack(&self.cached_archive(source).await?.bytes, &source.to_string()).map(Arc::new)
     }
 
     /// The packaged chart or zip itself, verified but not unpacked. A local folder has none.
     pub async fn archive(&self, source: &ChartSource) -> Result<Bytes, Error> {
         match source.local_path() {
             Some(path) => load::local_archive(path, source.digest).map(Bytes::from),
-            None => Ok(in_time(&source.to_string(), Box::pin(self.cached_archive(source))).await?.bytes),
+            None => Ok(self.cached_archive(source).await?.bytes),
         }
+    }
+
+    /// Downloads a remote chart, and says which version and bytes it is.
+    pub async fn pin(&self, source: &ChartSource) -> Result<Pin, Error> {
+        let found = self.find(source, false).await?;
+        let chart = load::unpack(&found.archive.bytes, &source.to_string())?;
+        Ok(Pin {
+            manifest: found.manifest().map(|digest| digest.to_string()),
+            digest: found.archive.digest.to_string(),
+            version: found.version.unwrap_or_else(|| chart.metadata().version.clone()),
+        })
+    }
+
+    /// The published versions of a chart, oldest first, with prereleases. An archive or a folder has none.
+    pub async fn versions(&self, source: &ChartSource) -> Result<Vec<String>, Error> {
+        let Some((name, _)) = source.listing() else { return Ok(Vec::new()) };
+        let list = async {
+            let session = self.session(source).await?;
+            let entries = match (&self.mirror, &source.location) {
+                (Some(mirror), _) => {
+                    let (copied, by_name) = mirror.entries(&session, source, name).await?;
+                    if copied.is_empty() { by_name } else { copied }
+                }
+                (None, Location::Oci(reference)) => return session.tags(reference).await,
+                (None, _) => repository::entries(&session, source.index.as_deref(), name).await?,
+            };
+            Ok(entries.into_iter().map(|entry| entry.version).collect())
+        };
+        in_time(&source.to_string(), Box::pin(list)).await.map(version::sorted)
     }
 
     /// Downloads a repository's `index.yaml`, and checks that it is one. The mirror is not used.
@@ -61,7 +95,7 @@ impl Fetcher {
         let mut credentials = None;
         let site = parse_url("repository", repository.trim(), &mut credentials)?;
         let access = Access { credentials: access.credentials.clone().or(credentials), ..access.clone() };
-        let url = join(&site, "index.yaml")?;
+        let url = join(&site, index::FILE)?;
         let download =
             async { Session::open(&self.cloud, &site, &access).await?.download(&url, limits::INDEX).await };
         let content = in_time(&shown(&url), Box::pin(download)).await?;
@@ -111,10 +145,7 @@ impl Fetcher {
         if let Some(blob) = key.and_then(|key| cache::shared().named(key, SystemTime::now())) {
             return Ok(blob);
         }
-        let blob = match &self.mirror {
-            Some(mirror) => self.mirrored(mirror, source).await?,
-            None => self.direct(source).await?,
-        };
+        let blob = self.find(source, false).await?.archive;
         let mut cache = cache::shared();
         cache.put(&blob);
         if let Some(key) = key {
@@ -123,120 +154,78 @@ impl Fetcher {
         Ok(blob)
     }
 
-    /// A hash of the request, or `None` unless it names an exact version or digest. It covers the credentials, so
-    /// that a caller without them is not served from the cache.
+    /// A hash of the request, or `None` unless it names an exact version or digest. It covers the credentials and the
+    /// keys, so that a caller without them, or with others, is not served from the cache.
     fn cache_key(&self, source: &ChartSource) -> Option<Digest> {
-        let is_exact = |version: &Option<String>| version.as_deref().is_some_and(version::is_exact);
-        let (address, is_fixed) = match &source.location {
-            Location::Repository { url, version, .. } => (url.as_str(), is_exact(version)),
-            Location::Oci(reference) => ("", reference.manifest.is_some() || is_exact(&reference.version)),
-            Location::Archive(url) => (url.as_str(), source.digest.is_some()),
-            Location::Local(_) => return None,
+        let address = match &source.location {
+            Location::Repository { url, .. } | Location::Archive(url) => url.as_str(),
+            Location::Oci(_) | Location::Local(_) => "",
         };
         let access = |access: &Access| {
             let user = access.credentials.as_ref().map(|user| (&user.username, &user.password));
             format!("{user:?} {:?} {}", access.ca, access.plain_http)
         };
         let mirror = self.mirror.as_ref().map(|mirror| (mirror.url.as_str(), access(&mirror.access)));
-        let request = (source, address, source.digest, access(&source.access), mirror);
-        is_fixed.then(|| Digest::of(format!("{request:?}").as_bytes()))
+        let request = (source, address, source.digest, access(&source.access), &source.keys, mirror);
+        source.is_fixed().then(|| Digest::of(format!("{request:?}").as_bytes()))
     }
 
-    async fn direct(&self, source: &ChartSource) -> Result<Blob, Error> {
-        let (access, pin) = (&source.access, source.digest);
-        match &source.location {
-            Location::Repository { url, name, version } => {
-                let session = Session::open(&self.cloud, url, access).await?;
-                listed(&session, source.index.as_deref(), name, version.as_deref(), pin).await
-            }
-            Location::Oci(reference) => {
-                let session = Session::open(&self.cloud, &reference.site()?, access).await?;
-                session.pull(reference, pin).await
-            }
-            Location::Archive(url) => Session::open(&self.cloud, url, access).await?.archive(url, pin).await,
-            Location::Local(path) => {
-                Err(Error::invalid("chart", format!("{} is not remote", path.display())))
-            }
-        }
+    /// Downloads a remote chart, and checks its pin and its signature. `signed` asks for signatures that no key needs.
+    pub(crate) async fn find(&self, source: &ChartSource, signed: bool) -> Result<Found, Error> {
+        let location = source.to_string();
+        let download = async {
+            let (session, signed) = (self.session(source).await?, signed || source.keys.is_some());
+            let found = match self.mirror.as_ref().filter(|_| source.is_mirrored()) {
+                Some(mirror) => Box::pin(mirror.chart(&session, source, signed)).await?,
+                None => Box::pin(direct(&session, source, signed)).await?,
+            };
+            let Some(keys) = &source.keys else { return Ok(found) };
+            let keys =
+                Keys::parse(&self.cloud.resolve_text(keys, &format!("the key for {location}")).await?)?;
+            let manifest = found.manifest().ok_or_else(|| Error::Signature {
+                chart: location.clone(),
+                problem: "the mirror has no signature for it; `gco addons mirror` copies those".into(),
+            })?;
+            signature::verify(&found.signatures, &keys, manifest, &location).map(|()| found)
+        };
+        in_time(&location, Box::pin(download)).await
     }
 
-    async fn mirrored(&self, mirror: &Mirror, source: &ChartSource) -> Result<Blob, Error> {
-        // An archive in S3 belongs to this deployment, as a CDK asset does, so the mirror has no copy.
-        if matches!(&source.location, Location::Archive(url) if url.scheme() == "s3") {
-            return self.direct(source).await;
-        }
-        let session = Session::open(&self.cloud, &mirror.url, &mirror.access).await?;
-        match (&source.location, source.digest) {
-            (Location::Repository { name, version, .. }, pin) => {
-                listed(&session, None, name, version.as_deref(), pin).await
+    /// A session with the mirror if that stands in for the chart, and otherwise with the chart's own site.
+    async fn session(&self, source: &ChartSource) -> Result<Session<'_>, Error> {
+        let (site, access) = match (self.mirror.as_ref().filter(|_| source.is_mirrored()), &source.location) {
+            (Some(mirror), _) => (mirror.url.clone(), &mirror.access),
+            (None, Location::Repository { url, .. } | Location::Archive(url)) => {
+                (url.clone(), &source.access)
             }
-            (Location::Oci(Reference { manifest: Some(manifest), .. }), pin) => {
-                let blob = by_manifest(&session, mirror, *manifest).await?;
-                pin.filter(|pin| pin != manifest)
-                    .map_or(Ok(()), |pin| pin.check(blob.digest, &source.to_string()))?;
-                Ok(blob)
+            (None, Location::Oci(reference)) => (reference.site()?, &source.access),
+            (None, Location::Local(path)) => {
+                return Err(Error::invalid("chart", format!("{} is not remote", path.display())));
             }
-            (Location::Oci(reference), pin) => {
-                match (
-                    listed(&session, None, reference.chart_name(), reference.version.as_deref(), pin).await,
-                    pin,
-                ) {
-                    (Err(mismatch @ Error::Mismatch { .. }), Some(manifest)) => {
-                        by_manifest(&session, mirror, manifest)
-                            .await
-                            .map_err(|error| if error.is_transient() { error } else { mismatch })
-                    }
-                    (outcome, _) => outcome,
-                }
-            }
-            (Location::Archive(_), Some(pin)) => session.archive(&mirror.pinned(pin)?, Some(pin)).await,
-            (Location::Archive(url), None) => session.archive(&mirror.archive(url)?, None).await,
-            (Location::Local(_), _) => self.direct(source).await,
-        }
+        };
+        Session::open(&self.cloud, &site, access).await
     }
 }
 
-/// A chart in the index of the session's repository, or in a `saved` copy of it.
-async fn listed(
-    session: &Session<'_>,
-    saved: Option<&[u8]>,
-    name: &str,
-    wanted: Option<&str>,
-    pin: Option<Digest>,
-) -> Result<Blob, Error> {
-    let repository = &session.site;
-    let index_url = join(repository, "index.yaml")?;
-    let entries = match saved {
-        Some(saved) => index::entries(saved, name),
-        None => index::entries(&session.download(&index_url, limits::INDEX).await?, name),
-    };
-    let entries = entries.map_err(|problem| Error::malformed(&index_url, problem))?;
-    let label = format!("chart {name} in {}", shown(repository));
-    let versions: Vec<&str> = entries.iter().map(|entry| entry.version.as_str()).collect();
-    let entry = &entries[version::pick(&versions, wanted, &label)?];
-    let Some(link) = &entry.url else {
-        return Err(Error::malformed(&index_url, format!("it lists no URL for {name} {}", entry.version)));
-    };
-    let advertised = Digest::parse(&entry.digest).ok();
-    let blob = if is_oci(link) {
-        let mut reference = Reference::parse(link, None)?;
-        reference.version.get_or_insert_with(|| entry.version.clone());
-        session.pull(&reference, advertised).await?
-    } else {
-        session.archive(&join(repository, link)?, advertised).await?
-    };
-    pin.map_or(Ok(()), |pin| pin.check(blob.digest, &format!("version {} of {label}", entry.version)))?;
-    Ok(blob)
-}
-
-/// Gets a chart that is pinned by its OCI manifest's digest. The mirror holds that manifest as a pinned file, and the
-/// manifest gives the archive's digest.
-async fn by_manifest(session: &Session<'_>, mirror: &Mirror, digest: Digest) -> Result<Blob, Error> {
-    let url: Url = mirror.pinned(digest)?;
-    let manifest = session.download(&url, limits::REGISTRY_REPLY).await?;
-    digest.check(Digest::of(&manifest), &shown(&url))?;
-    let layer = registry::chart_layer(&manifest, &url)?;
-    session.archive(&mirror.pinned(layer)?, Some(layer)).await
+async fn direct(session: &Session<'_>, source: &ChartSource, signed: bool) -> Result<Found, Error> {
+    let pin = source.digest;
+    match &source.location {
+        Location::Repository { name, version, .. } => {
+            let entries = repository::entries(session, source.index.as_deref(), name).await?;
+            let label = repository::label(session, name);
+            let entry = repository::choose(&entries, version.as_deref(), pin, &label)?;
+            let found = repository::download(session, entry, name).await?;
+            found.check(pin, &format!("version {} of {label}", entry.version)).map(|()| found)
+        }
+        Location::Oci(reference) if source.locked_manifest.is_some() => {
+            let locked = Reference { version: None, manifest: source.locked_manifest, ..reference.clone() };
+            Ok(Found { version: reference.version.clone(), ..session.pull(&locked, pin, signed).await? })
+        }
+        Location::Oci(reference) => session.pull(reference, pin, signed).await,
+        Location::Archive(_) | Location::Local(_) => {
+            session.archive(&session.site, pin).await.map(Found::new)
+        }
+    }
 }
 
 async fn in_time<T>(location: &str, download: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {

@@ -2,12 +2,14 @@
 //!
 //! Name a chart with [`ChartSource::new`] and hand it to [`Fetcher::chart`]. Every download is bounded,
 //! retried, verified against each digest that is known for it, and cached by digest in this process.
+//! [`MirrorWriter`] copies charts to a place that [`Fetcher`] can use instead of their own.
 
 mod cache;
 mod cloud;
 mod digest;
 mod error;
 mod fetcher;
+mod found;
 mod http;
 mod index;
 mod limits;
@@ -16,10 +18,13 @@ mod location;
 mod mirror;
 mod reference;
 mod registry;
+mod repository;
 mod session;
+mod signature;
 mod token;
 mod version;
 
 pub use error::Error;
 pub use fetcher::Fetcher;
-pub use location::{Access, ChartSource, Credentials};
+pub use location::{Access, ChartSource, Credentials, Pin};
+pub use mirror::{MirrorWriter, Mirrored};

@@ -19,6 +19,7 @@ pub(crate) const ARCHIVE: Limit = Limit { what: "a chart", bytes: 50 << 20, comp
 pub(crate) const PINNED: Limit = Limit { what: "a pinned file", bytes: 50 << 20, compressible: false };
 pub(crate) const REGISTRY_REPLY: Limit =
     Limit { what: "an OCI manifest or tag list", bytes: 4 << 20, compressible: false };
+pub(crate) const SIGNATURE: Limit = Limit { what: "a signature", bytes: 32 << 10, compressible: false };
 pub(crate) const TOKEN_REPLY: Limit = Limit { what: "an OCI token", ..REGISTRY_REPLY };
 
 #[derive(Clone, Copy)]

@@ -33,20 +33,24 @@ pub(crate) fn local(path: &Path, pin: Option<Digest>) -> Result<Chart, Error> {
 pub(crate) fn local_archive(path: &Path, pin: Option<Digest>) -> Result<Vec<u8>, Error> {
     let location = path.display().to_string();
     let failed = |problem: String| Error::Chart { location: location.clone(), problem };
-    let (limit, mut content) = (limits::ARCHIVE, Vec::new());
-    File::open(path).and_then(|file| file.take(limit.bytes + 1).read_to_end(&mut content)).map_err(
-        |error| {
-            failed(match error.kind() {
-                ErrorKind::NotFound => {
-                    "there is no such path; for a chart in a repository, give the repository's URL too".into()
-                }
-                _ => error.to_string(),
-            })
-        },
-    )?;
+    let limit = limits::ARCHIVE;
+    let content = read(path, limit).map_err(|error| {
+        failed(match error.kind() {
+            ErrorKind::NotFound => {
+                "there is no such path; for a chart in a repository, give the repository's URL too".into()
+            }
+            _ => error.to_string(),
+        })
+    })?;
     if content.len() as u64 > limit.bytes {
         return Err(Error::TooLarge { url: location, what: limit.what, limit: limit.bytes });
     }
     pin.map_or(Ok(()), |pin| pin.check(Digest::of(&content), &location))?;
     Ok(content)
+}
+
+/// Stops one byte past the limit, so that the excess shows.
+pub(crate) fn read(path: &Path, limit: limits::Limit) -> std::io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    File::open(path)?.take(limit.bytes + 1).read_to_end(&mut content).map(|_| content)
 }

@@ -11,6 +11,7 @@ use url::Url;
 use crate::digest::Digest;
 use crate::error::shown;
 use crate::reference::Reference;
+use crate::signature::Keys;
 use crate::{Error, load, version};
 
 /// A username and password. Either may be a secret reference, which is resolved at download time.
@@ -60,6 +61,21 @@ pub struct ChartSource {
     pub(crate) access: Access,
     pub(crate) digest: Option<Digest>,
     pub(crate) index: Option<Bytes>,
+    /// The OCI manifest that a lock names. It is pulled whatever its tag has come to mean.
+    pub(crate) locked_manifest: Option<Digest>,
+    /// PEM text, or a secret reference to it.
+    pub(crate) keys: Option<String>,
+}
+
+/// What a lock records of a chart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pin {
+    /// As its repository spells it.
+    pub version: String,
+    /// `sha256:` and the archive's digest.
+    pub digest: String,
+    /// The digest of an OCI chart's manifest, if it is known.
+    pub manifest: Option<String>,
 }
 
 impl ChartSource {
@@ -88,12 +104,16 @@ impl ChartSource {
             }
             None => Location::Local(chart.into()),
         };
-        Ok(Self { location, access: Access { credentials, ..Access::default() }, digest: None, index: None })
+        Ok(Self::at(location, Access { credentials, ..Access::default() }))
     }
 
     /// A chart folder, packaged chart or zip on this machine.
     pub fn local(path: impl Into<PathBuf>) -> Self {
-        Self { location: Location::Local(path.into()), access: Access::default(), digest: None, index: None }
+        Self::at(Location::Local(path.into()), Access::default())
+    }
+
+    fn at(location: Location, access: Access) -> Self {
+        Self { location, access, digest: None, index: None, locked_manifest: None, keys: None }
     }
 
     /// Sets how to log in. Credentials in the URL stay unless `access` has its own.
@@ -115,6 +135,92 @@ impl ChartSource {
     pub fn with_digest(mut self, digest: &str) -> Result<Self, Error> {
         self.digest = Some(Digest::parse(digest.trim())?);
         Ok(self)
+    }
+
+    /// Gets exactly what [`Fetcher::pin`](crate::Fetcher::pin) once found for this source.
+    pub fn with_pin(mut self, pin: &Pin) -> Result<Self, Error> {
+        if !matches!(&self.location, Location::Oci(Reference { manifest: Some(_), .. })) {
+            self = self.at_version(&pin.version);
+        }
+        self.locked_manifest = pin.manifest.as_deref().map(Digest::parse).transpose()?;
+        self.with_digest(&pin.digest)
+    }
+
+    /// Requires a cosign signature by one of these PEM public keys, which may come from a secret reference.
+    pub fn with_keys(mut self, keys: &str) -> Result<Self, Error> {
+        if !matches!(self.location, Location::Oci(_)) {
+            return Err(Error::invalid(
+                "verify",
+                "cosign signs charts in OCI registries only; use an oci:// address",
+            ));
+        }
+        if !gco_aws::secrets::text_has_references(keys) {
+            Keys::parse(keys)?;
+        }
+        self.keys = Some(keys.to_owned());
+        Ok(self)
+    }
+
+    /// The same chart at another version, with no digest. An archive or a folder has no other.
+    #[must_use]
+    pub fn at_version(mut self, wanted: &str) -> Self {
+        match &mut self.location {
+            Location::Repository { version, .. } => *version = Some(wanted.to_owned()),
+            Location::Oci(reference) => {
+                (reference.version, reference.manifest) = (Some(wanted.to_owned()), None)
+            }
+            Location::Archive(_) | Location::Local(_) => {}
+        }
+        Self { digest: None, locked_manifest: None, ..self }
+    }
+
+    /// The chart's address without its version or any credential. It tells two publishers' charts of one name apart.
+    pub fn origin(&self) -> String {
+        match &self.location {
+            Location::Repository { url, name, .. } => format!("{}/{name}", shown(url).trim_end_matches('/')),
+            Location::Oci(reference) => format!("oci://{}/{}", reference.registry, reference.repository),
+            // The query may choose the file, and may be a token.
+            Location::Archive(url) => match url.query() {
+                Some(query) => format!("{}?{:.12}", shown(url), Digest::of(query.as_bytes()).hex()),
+                None => shown(url),
+            },
+            Location::Local(path) => path.display().to_string(),
+        }
+    }
+
+    /// The version, tag or range that was asked for.
+    pub fn version(&self) -> Option<&str> {
+        self.listing()?.1
+    }
+
+    /// The digest that was asked for, of the archive or of an OCI manifest.
+    pub fn digest(&self) -> Option<String> {
+        let manifest = if let Location::Oci(reference) = &self.location { reference.manifest } else { None };
+        manifest.or(self.digest).map(|digest| digest.to_string())
+    }
+
+    /// Whether a mirror stands in for it. An archive in S3 belongs to this deployment, as a CDK asset does.
+    pub fn is_mirrored(&self) -> bool {
+        match &self.location {
+            Location::Archive(url) => url.scheme() != "s3",
+            Location::Local(_) => false,
+            Location::Repository { .. } | Location::Oci(_) => true,
+        }
+    }
+
+    /// The name and the version to look up in an index. `None` for an archive or a folder.
+    pub(crate) fn listing(&self) -> Option<(&str, Option<&str>)> {
+        match &self.location {
+            Location::Repository { name, version, .. } => Some((name, version.as_deref())),
+            Location::Oci(reference) => Some((reference.chart_name(), reference.version.as_deref())),
+            Location::Archive(_) | Location::Local(_) => None,
+        }
+    }
+
+    /// Whether it names one version or one digest of a remote chart.
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.local_path().is_none()
+            && (self.digest().is_some() || self.version().is_some_and(version::is_exact))
     }
 
     /// Whether the version is a range or is absent, so that a later download may give another chart.

@@ -3,23 +3,22 @@
 //! oci-client models the manifest. The requests go through [`Http`], because oci-client reads tokens,
 //! manifests and tag lists without a size limit, and cannot follow a list's `Link`.
 
-use oci_client::manifest::{OciImageIndex, OciImageManifest};
+use oci_client::manifest::{ImageIndexEntry, OciImageIndex};
 use reqwest::header::LINK;
 use url::Url;
 
 use crate::digest::{Blob, Digest};
 use crate::error::shown;
+use crate::found::{self, Found};
 use crate::http::{Http, Login, Reply, Request, Secret};
 use crate::limits::{self, Limit};
 use crate::reference::Reference;
 use crate::{Credentials, Error, cache, token, version};
 
-const CHART_LAYERS: [&str; 2] =
-    ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
 const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
                          application/vnd.docker.distribution.manifest.v2+json";
-const MAX_TAG_PAGES: usize = 1000;
-const MAX_TAGS: usize = 200_000;
+const MAX_PAGES: usize = 1000;
+const MAX_LISTED: usize = 200_000;
 
 /// One repository of a registry, logged in.
 pub(crate) struct Registry<'a> {
@@ -51,32 +50,41 @@ impl<'a> Registry<'a> {
         Ok(Self { http, reference, base, login })
     }
 
-    /// The chart's archive. `pin` is the digest of the archive or of its manifest.
-    pub(crate) async fn pull(&self, pin: Option<Digest>) -> Result<Blob, Error> {
-        let (url, manifest) = self.manifest().await?;
-        let layer = match chart_layer(&manifest.bytes, &url) {
-            Ok(layer) => layer,
-            Err(error) => self.layer_behind_index(&manifest).await?.ok_or(error)?,
-        };
-        if let Some(pin) = pin.filter(|pin| *pin != manifest.digest) {
+    /// The chart, without its signatures. `pin` is the digest of the archive or of its manifest.
+    pub(crate) async fn pull(&self, pin: Option<Digest>) -> Result<Found, Error> {
+        let (name, manifest) = self.manifest().await?;
+        let (top, url) = (manifest.digest, self.url(&format!("manifests/{name}"))?);
+        let get = |digest| self.by_digest("manifests", digest, limits::REGISTRY_REPLY);
+        let (layer, manifests) = found::chart_layer(manifest, &url, get).await?;
+        if let Some(pin) = pin.filter(|pin| *pin != top) {
             pin.check(layer, &self.reference.to_string())?;
         }
-        if let Some(blob) = cache::shared().get(layer) {
-            return Ok(blob);
-        }
-        self.by_digest("blobs", layer, limits::ARCHIVE).await
+        let cached = cache::shared().get(layer);
+        let archive = match cached {
+            Some(blob) => blob,
+            None => self.by_digest("blobs", layer, limits::ARCHIVE).await?,
+        };
+        let version = self.reference.manifest.is_none().then(|| name.replace('_', "+"));
+        Ok(Found { version, manifests, ..Found::new(archive) })
     }
 
-    async fn manifest(&self) -> Result<(Url, Blob), Error> {
+    /// The manifest, and the tag or digest that it was read by.
+    async fn manifest(&self) -> Result<(String, Blob), Error> {
         if let Some(digest) = self.reference.manifest {
             self.check_tag_agrees(digest).await?;
-            let manifest = self.by_digest("manifests", digest, limits::REGISTRY_REPLY).await?;
-            return Ok((self.url(&format!("manifests/{digest}"))?, manifest));
+            return Ok((
+                digest.to_string(),
+                self.by_digest("manifests", digest, limits::REGISTRY_REPLY).await?,
+            ));
         }
         let tag = match self.reference.tag() {
             Some(tag) => tag,
             None => self.pick_tag().await?,
         };
+        self.by_tag(&tag).await.map(|manifest| (tag, manifest))
+    }
+
+    async fn by_tag(&self, tag: &str) -> Result<Blob, Error> {
         let url = self.url(&format!("manifests/{tag}"))?;
         let reply = self.get(&url, limits::REGISTRY_REPLY).await?;
         let manifest = Blob::new(reply.body);
@@ -84,34 +92,42 @@ impl<'a> Registry<'a> {
         if let Some(advertised) = header.and_then(|value| Digest::parse(value.to_str().ok()?).ok()) {
             advertised.check(manifest.digest, &shown(&url))?;
         }
-        Ok((url, manifest))
+        Ok(manifest)
+    }
+
+    /// The manifest under a tag that cosign makes. Registries differ in how they refuse a tag that does not exist.
+    pub(crate) async fn attached(&self, tag: &str) -> Result<Option<Blob>, Error> {
+        match self.by_tag(tag).await {
+            Err(error @ Error::Status { .. }) if !error.is_transient() => Ok(None),
+            manifest => manifest.map(Some),
+        }
     }
 
     /// As in Helm, a tag beside a digest need not exist, but must not name something else.
     async fn check_tag_agrees(&self, digest: Digest) -> Result<(), Error> {
         let Some(tag) = self.reference.tag() else { return Ok(()) };
-        let url = self.url(&format!("manifests/{tag}"))?;
-        match self.get(&url, limits::REGISTRY_REPLY).await {
-            Ok(reply) => digest.check(Digest::of(&reply.body), &shown(&url)),
+        match self.by_tag(&tag).await {
+            Ok(manifest) => digest.check(manifest.digest, &shown(&self.url(&format!("manifests/{tag}"))?)),
             Err(Error::Status { status: 404, .. }) => Ok(()),
             Err(error) => Err(error),
         }
     }
 
-    /// A tag may name an index that lists the chart beside images or attestations.
-    async fn layer_behind_index(&self, index: &Blob) -> Result<Option<Digest>, Error> {
-        let Ok(index) = serde_json::from_slice::<OciImageIndex>(&index.bytes) else { return Ok(None) };
-        for digest in index.manifests.iter().filter_map(|entry| Digest::parse(&entry.digest).ok()).take(32) {
-            let manifest = self.by_digest("manifests", digest, limits::REGISTRY_REPLY).await?;
-            if let Ok(layer) = chart_layer(&manifest.bytes, &self.base) {
-                return Ok(Some(layer));
-            }
+    /// The manifests whose subject is this one: from the referrers API, or from the tag that stands in for it.
+    pub(crate) async fn referrers(&self, subject: Digest) -> Result<Vec<ImageIndexEntry>, Error> {
+        let entries =
+            |index: &[u8]| serde_json::from_slice::<OciImageIndex>(index).ok().map(|it| it.manifests);
+        match self.list(&format!("referrers/{subject}"), "a list of referrers", entries).await {
+            Ok(listed) if !listed.is_empty() => return Ok(listed),
+            Err(error) if error.is_transient() => return Err(error),
+            _ => {}
         }
-        Ok(None)
+        let index = self.attached(&format!("sha256-{}", subject.hex())).await?;
+        Ok(index.and_then(|index| entries(&index.bytes)).unwrap_or_default())
     }
 
     async fn pick_tag(&self) -> Result<String, Error> {
-        let versions: Vec<String> = self.tags().await?.iter().map(|tag| tag.replace('_', "+")).collect();
+        let versions = self.versions().await?;
         // Helm considers only strict versions here, so no `v1.2.3` and no `1.2`.
         let is_strict = |text: &&str| !text.starts_with('v') && version::is_exact(text);
         let versions: Vec<&str> = versions.iter().map(String::as_str).filter(is_strict).collect();
@@ -120,31 +136,47 @@ impl<'a> Registry<'a> {
         Ok(versions[picked].replace('+', "_"))
     }
 
-    async fn tags(&self) -> Result<Vec<String>, Error> {
+    /// The tags, with `+` spelled as in a chart's version.
+    pub(crate) async fn versions(&self) -> Result<Vec<String>, Error> {
         #[derive(serde::Deserialize)]
         struct Page {
             tags: Option<Vec<String>>,
         }
-        let (mut url, mut tags) = (self.url("tags/list")?, Vec::new());
-        for _ in 0..MAX_TAG_PAGES {
+        let tags = |page: &[u8]| Some(serde_json::from_slice::<Page>(page).ok()?.tags.unwrap_or_default());
+        Ok(self
+            .list("tags/list", "a tag list", tags)
+            .await?
+            .iter()
+            .map(|tag| tag.replace('_', "+"))
+            .collect())
+    }
+
+    /// The items of every page of a list.
+    async fn list<T>(
+        &self,
+        path: &str,
+        what: &str,
+        read: impl Fn(&[u8]) -> Option<Vec<T>>,
+    ) -> Result<Vec<T>, Error> {
+        let (mut url, mut items) = (self.url(path)?, Vec::new());
+        for _ in 0..MAX_PAGES {
             let reply = self.get(&url, limits::REGISTRY_REPLY).await?;
-            let page: Page = serde_json::from_slice(&reply.body)
-                .map_err(|_| Error::malformed(&url, "it is not a tag list"))?;
-            tags.extend(page.tags.into_iter().flatten());
+            items.extend(
+                read(&reply.body).ok_or_else(|| Error::malformed(&url, format!("it is not {what}")))?,
+            );
             let links = reply.headers.get_all(LINK);
             match links.iter().find_map(|link| url.join(next_link(link.to_str().ok()?)?).ok()) {
-                Some(_) if tags.len() > MAX_TAGS => break,
+                Some(_) if items.len() > MAX_LISTED => break,
                 Some(next) => url = next,
-                None => return Ok(tags),
+                None => return Ok(items),
             }
         }
-        let problem = format!(
-            "it is past the limit of {MAX_TAGS} tags or {MAX_TAG_PAGES} pages; name an exact version"
-        );
+        let problem =
+            format!("it is past the limit of {MAX_LISTED} tags or {MAX_PAGES} pages; name an exact version");
         Err(Error::malformed(&url, problem))
     }
 
-    async fn by_digest(&self, kind: &str, digest: Digest, limit: Limit) -> Result<Blob, Error> {
+    pub(crate) async fn by_digest(&self, kind: &str, digest: Digest, limit: Limit) -> Result<Blob, Error> {
         let url = self.url(&format!("{kind}/{digest}"))?;
         let blob = Blob::new(self.get(&url, limit).await?.body);
         digest.check(blob.digest, &shown(&url))?;
@@ -161,17 +193,6 @@ impl<'a> Registry<'a> {
     fn url(&self, path: &str) -> Result<Url, Error> {
         self.base.join(path).map_err(|error| Error::invalid("OCI reference", error.to_string()))
     }
-}
-
-/// The digest of the chart's archive in a manifest.
-pub(crate) fn chart_layer(manifest: &[u8], url: &Url) -> Result<Digest, Error> {
-    let not_a_chart =
-        || Error::malformed(url, "it is not the manifest of a Helm chart; publish one with `helm push`");
-    let manifest: OciImageManifest = serde_json::from_slice(manifest).map_err(|_| not_a_chart())?;
-    let layer = manifest.layers.iter().find(|layer| CHART_LAYERS.contains(&layer.media_type.as_str()));
-    let layer = layer.ok_or_else(not_a_chart)?;
-    limits::ARCHIVE.check(u64::try_from(layer.size).unwrap_or(0), url)?;
-    Digest::parse(&layer.digest).map_err(|_| Error::malformed(url, "its chart layer has no SHA-256 digest"))
 }
 
 fn next_link(header: &str) -> Option<&str> {

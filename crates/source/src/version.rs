@@ -25,12 +25,20 @@ pub(crate) fn constraint(wanted: Option<&str>) -> Result<Constraints, Error> {
     })
 }
 
+/// Those of `texts` that are whole versions, oldest first.
+pub(crate) fn sorted(mut texts: Vec<String>) -> Vec<String> {
+    texts.retain(|text| is_exact(text));
+    texts.sort_by_cached_key(|text| (Version::parse(text).ok(), text.clone()));
+    texts.dedup();
+    texts
+}
+
 /// The position of the version spelled exactly as `wanted`, or else of the highest that it allows.
 pub(crate) fn pick(versions: &[&str], wanted: Option<&str>, chart: &str) -> Result<usize, Error> {
-    let constraint = constraint(wanted)?;
     if let Some(exact) = versions.iter().position(|version| Some(*version) == wanted) {
         return Ok(exact);
     }
+    let constraint = constraint(wanted)?;
     let mut newest_first: Vec<(usize, Version)> =
         versions.iter().enumerate().filter_map(|(at, text)| Some((at, Version::parse(text).ok()?))).collect();
     newest_first.sort_by(|(_, a), (_, b)| b.cmp(a));

@@ -13,11 +13,11 @@ use gco_k8s::{Cluster, ObjectRef};
 use serde::Serialize;
 use tokio::time::{Instant, timeout};
 
-use super::check::DOWNLOADS_AT_ONCE;
 use super::deploy::site;
 use super::files::Files;
 use super::local::{CONNECT_TIMEOUT, Kubeconfig};
 use super::provider::Provider;
+use super::render::DOWNLOADS_AT_ONCE;
 use super::target::{Project, Target};
 use super::view::counted;
 use crate::Global;

@@ -17,6 +17,7 @@ mod logs;
 mod naming;
 mod plan;
 mod provider;
+pub mod render;
 mod stacks;
 mod status;
 mod target;

@@ -4,7 +4,7 @@
 
 use gco_yaml::Document;
 
-use super::{Entry, MAX_ENTRIES, MAX_ENTRY_BYTES};
+use super::{Entry, MAX_ENTRIES, MAX_ENTRY_BYTES, ORIGIN};
 
 /// The entries of `chart`, or nothing if the whole index has to be parsed to tell.
 pub(super) fn entries(index: &str, chart: &str) -> Option<Vec<Entry>> {
@@ -46,7 +46,7 @@ fn entry(item: &str) -> Option<Entry> {
         if ['"', '\''].into_iter().any(|quote| value.starts_with(quote) && !value.ends_with(quote)) {
             return None;
         }
-        if matches!(key, "version" | "urls" | "digest") {
+        if matches!(key, "version" | "urls" | "digest") || (key == "annotations" && value.contains(ORIGIN)) {
             wanted.push_str(member?);
         }
     }

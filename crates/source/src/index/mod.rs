@@ -1,15 +1,18 @@
 //! One chart's entries out of a repository's `index.yaml`.
 //!
 //! Public indexes reach tens of megabytes, and their tree would not fit a small function. So only
-//! the wanted chart's entries are decoded, and of those only three fields.
+//! the wanted chart's entries are decoded, and of those only a few fields.
 
 mod block;
 mod json;
 
 use gco_yaml::Node;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) const FILE: &str = "index.yaml";
+pub(crate) const ORIGIN: &str = "gco.io/origin";
+const MANIFEST: &str = "gco.io/manifest";
 /// The largest index that is parsed whole, which is needed only when it is neither JSON nor block YAML.
 const MAX_WHOLE: usize = 40 << 20;
 /// The readers stop one entry past this, so that the excess shows.
@@ -25,12 +28,27 @@ pub(crate) struct Entry {
     pub digest: String,
     #[serde(rename = "urls", deserialize_with = "first")]
     pub url: Option<String>,
+    #[serde(deserialize_with = "annotations")]
+    pub annotations: Annotations,
+}
+
+/// What a mirror notes about a chart that gco copied. Both are empty for any other.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Annotations {
+    /// As [`ChartSource::origin`](crate::ChartSource::origin) gives it.
+    #[serde(rename = "gco.io/origin")]
+    pub origin: String,
+    /// The digest of an OCI chart's manifest.
+    #[serde(rename = "gco.io/manifest", skip_serializing_if = "String::is_empty")]
+    pub manifest: String,
 }
 
 impl Entry {
     fn from_yaml(entry: Node<'_>) -> Self {
         let text = |node: Option<Node<'_>>| Some(node?.go_string()?.into_owned());
+        let noted = |key| text(entry.get("annotations").and_then(|all| all.get(key))).unwrap_or_default();
         Self {
+            annotations: Annotations { origin: noted(ORIGIN), manifest: noted(MANIFEST) },
             version: text(entry.get("version")).unwrap_or_default(),
             digest: text(entry.get("digest")).unwrap_or_default(),
             url: text(entry.get("urls").and_then(|urls| urls.items().next())),
@@ -41,6 +59,12 @@ impl Entry {
 /// Helm tries only the first URL.
 fn first<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     Ok(Option::<Vec<String>>::deserialize(deserializer)?.into_iter().flatten().next())
+}
+
+fn annotations<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Annotations, D::Error> {
+    let all = Value::deserialize(deserializer)?;
+    let noted = |key| all[key].as_str().unwrap_or_default().to_owned();
+    Ok(Annotations { origin: noted(ORIGIN), manifest: noted(MANIFEST) })
 }
 
 /// Helm reads `version: 2` as text.
@@ -133,7 +157,7 @@ generated: \"2026-01-01T00:00:00Z\"
 
     #[test]
     fn every_other_spelling_is_read_too() {
-        let expected = [Entry { version: "1.0.0".into(), digest: String::new(), url: Some("a.tgz".into()) }];
+        let expected = [Entry { version: "1.0.0".into(), url: Some("a.tgz".into()), ..Entry::default() }];
         for index in [
             r#"{"entries": {"b": [{"urls": 1}], "app": [null, {"version": "1.0.0", "urls": ["a.tgz"]}]}}"#,
             "{entries: {app: [{version: 1.0.0, urls: [a.tgz]}]}}",

@@ -5,26 +5,19 @@ mod report;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use futures::{StreamExt, stream};
-use gco_catalog::{Entry, Environment, Manifests, Variables};
-use gco_chart::{Capabilities, Chart};
+use gco_catalog::{Environment, Manifests, Variables};
+use gco_chart::Capabilities;
 use gco_converge::{Desired, Input};
-use gco_k8s::Object;
-use gco_release::{Definitions, ReleaseSpec};
 use serde_json::json;
 
-use self::report::{Checked, Outcome, show};
-use super::dependencies::{self, Offline};
+use self::report::{Checked, show};
 use super::files::{self, Files, Labels};
-use super::local::chosen_aws;
+use super::render;
 use crate::output::{self, BOLD, DIM, RED, paint};
 use crate::terminal::{self, wrap};
 use crate::{Global, runtime};
-
-pub const DOWNLOADS_AT_ONCE: usize = 6;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
@@ -72,9 +65,6 @@ impl Args {
         self.files.desired_with(input, environment, global)
     }
 }
-
-/// A chart and its pinned CRDs.
-type Fetched = (Arc<Chart>, Vec<Object>);
 
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     if args.all_envs {
@@ -135,77 +125,10 @@ fn check(desired: Desired, args: &Args, global: &Global) -> Result<Checked> {
     desired.warnings().iter().for_each(output::warn);
     desired.lacking().iter().for_each(output::warn);
     let only = args.labels.chosen(&desired)?;
-    let outcomes = runtime::block_on(render_all(&desired, &only, args, global))?;
-    Ok(Checked { desired, outcomes })
-}
-
-async fn render_all(
-    desired: &Desired,
-    only: &[String],
-    args: &Args,
-    global: &Global,
-) -> Result<Vec<Outcome>> {
-    let fetcher = desired.fetcher(chosen_aws(global).await?)?;
     let capabilities =
         args.kube_version.as_deref().map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?;
-    let mut defined = Definitions::default();
-    for manifest in &desired.manifests().base.objects {
-        defined.learn(&Object::new(manifest.object.clone()).ok());
-    }
-    let fetch = async |entry: &Entry| {
-        if !only.is_empty() && !only.contains(&entry.name) {
-            return Err(Outcome::Skipped("not selected"));
-        }
-        if !entry.enabled && !args.all {
-            return Err(Outcome::Skipped("disabled"));
-        }
-        if args.offline && entry.local_path().is_none() {
-            return Err(Outcome::Skipped("not downloaded"));
-        }
-        let failed = |error: gco_converge::Error| Outcome::Failed(error.to_string());
-        let pinned = if args.offline {
-            Vec::new()
-        } else {
-            desired.pinned_objects(entry, &fetcher).await.map_err(failed)?
-        };
-        let Some(path) = entry.local_path() else {
-            return Ok((desired.chart(entry, &fetcher).await.map_err(failed)?, pinned));
-        };
-        match dependencies::chart(desired.bundle(), path, (!args.offline).then_some(&fetcher)).await {
-            Ok(chart) => Ok((Arc::new(chart), pinned)),
-            Err(error) if error.is::<Offline>() => Err(Outcome::Skipped("dependencies not downloaded")),
-            Err(error) => Err(Outcome::Failed(output::describe(&error))),
-        }
-    };
-    let entries = &desired.plan().entries;
-    let fetched: Vec<_> = stream::iter(entries).map(fetch).buffered(DOWNLOADS_AT_ONCE).collect().await;
-
-    // In install order, since a chart may look for the APIs that earlier ones bring.
-    let outcome = |(entry, fetched): (&Entry, Result<Fetched, Outcome>)| {
-        let (chart, pinned) = fetched?;
-        defined.learn(&pinned);
-        let version = chart.metadata().version.clone();
-        let objects = render(desired, entry, chart, (&capabilities, &defined))
-            .map_err(|error| Outcome::Failed(format!("{error:#}")))?;
-        defined.learn(&objects);
-        Ok(Outcome::Rendered { version, objects })
-    };
-    Ok(entries.iter().zip(fetched).map(outcome).map(|result| result.unwrap_or_else(|left| left)).collect())
-}
-
-fn render(
-    desired: &Desired,
-    entry: &Entry,
-    chart: Arc<Chart>,
-    (capabilities, defined): (&Capabilities, &Definitions),
-) -> Result<Vec<Object>> {
-    let spec = ReleaseSpec {
-        assumed: defined.clone(),
-        ..gco_converge::release_spec(entry, chart, desired.values(entry)?)
-    };
-    let rendered = gco_release::render_offline(&spec, capabilities.clone(), false)?;
-    for warning in &rendered.warnings {
-        output::warn(format_args!("{}: {warning}", entry.name));
-    }
-    Ok(gco_release::rendered_objects(&rendered)?)
+    let options =
+        render::Options { only, disabled: args.all, offline: args.offline, capabilities, upgrade: false };
+    let outcomes = runtime::block_on(render::all(&desired, &options, global))?;
+    Ok(Checked { desired, outcomes })
 }

@@ -3,22 +3,12 @@
 use anyhow::Result;
 use gco_catalog::{Entry, Manifests, Pass};
 use gco_converge::Desired;
-use gco_k8s::Object;
 use serde_json::{Value, json};
 
+use crate::addons::render::Outcome;
 use crate::addons::view::counted;
 use crate::output::{self, DIM, GREEN, RED, paint};
 use crate::terminal::{self, wrap};
-
-pub enum Outcome {
-    /// Not rendered, for this reason.
-    Skipped(&'static str),
-    Rendered {
-        version: String,
-        objects: Vec<Object>,
-    },
-    Failed(String),
-}
 
 /// One environment, with the outcome of each of its entries.
 pub struct Checked {
