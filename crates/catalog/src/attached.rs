@@ -1,4 +1,4 @@
-//! The values files and patch files that a catalog names.
+//! The values files, patch files and keys that a catalog names.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -28,6 +28,7 @@ pub(crate) fn mentions(entries: &RawEntries) -> impl Iterator<Item = Mention<'_>
         values
             .chain(patches)
             .filter_map(move |(item, node, field)| Mention::of(node?, &item.file, &format!("{name}.{field}")))
+            .chain(Mention::of_key(name, raw))
     })
 }
 
@@ -40,6 +41,13 @@ impl<'a> Mention<'a> {
             place: Place::new(file, node.line),
             label: label.to_owned(),
         })
+    }
+
+    /// `None` unless the entry's `verify` is a path.
+    pub fn of_key(name: &str, raw: &'a RawEntry) -> Option<Self> {
+        let path = raw.fields.get("verify")?.as_str()?;
+        let is_path = !["-----", "((secretsmanager:", "((ssm:"].iter().any(|mark| path.contains(mark));
+        is_path.then(|| Self { path, place: raw.place.clone(), label: format!("{name}.verify") })
     }
 
     pub fn error(&self, problem: impl std::fmt::Display) -> Error {
@@ -56,14 +64,27 @@ pub(crate) struct Attached {
 }
 
 impl Attached {
+    fn bytes(&self, mention: &Mention) -> Result<&[u8], Error> {
+        let remedy = "name it in charts.yaml, and run `gco addons bundle`";
+        let bytes = self.files.get(&storage_key(mention.path)).map(|bytes| &**bytes);
+        bytes.ok_or_else(|| mention.error(format_args!("{} is not in the bundle; {remedy}", mention.path)))
+    }
+
+    /// The PEM text of a key file. A private key is refused here, so that it is never uploaded with a bundle.
+    pub fn key(&self, mention: &Mention) -> Result<String, Error> {
+        let text = tree::decode(mention.path, self.bytes(mention)?)?;
+        let problem = match text.contains("PRIVATE KEY") {
+            true => "is a private key, which does not belong in a project",
+            false if text.contains("PUBLIC KEY") => return Ok(text),
+            false => "holds no PEM public key",
+        };
+        Err(mention
+            .error(format_args!("{} {problem}; give the cosign.pub of the chart's publisher", mention.path)))
+    }
+
     /// The file's name for messages, and its documents as Helm and kubectl read them. Its size is taken from `room`.
     pub fn read(&self, mention: &Mention, room: &mut usize) -> Result<(String, Vec<Node>), Error> {
-        let path = mention.path;
-        let bytes = self.files.get(&storage_key(path)).ok_or_else(|| {
-            mention.error(format_args!(
-                "{path} is not in the bundle; name it in charts.yaml, and run `gco addons bundle`"
-            ))
-        })?;
+        let (path, bytes) = (mention.path, self.bytes(mention)?);
         *room = room.checked_sub(bytes.len()).ok_or_else(|| {
             mention.error(format_args!("with {path}, the files in use pass {MAX_READ_MIB} MiB; use fewer"))
         })?;

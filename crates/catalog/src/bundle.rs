@@ -1,4 +1,4 @@
-//! A catalog, its manifests, its local charts and its values and patch files, as one content-addressed unit.
+//! A catalog, its manifests, its lock, and the local charts and files that it names, as one content-addressed unit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -17,10 +17,12 @@ use crate::catalog::{Catalog, repeated_key};
 use crate::entry::{Entry, is_local};
 use crate::error::{Error, error_in};
 use crate::layer::{Layer, RawEntries};
+use crate::lock::Lock;
 use crate::manifests::{Manifests, Replacements};
 use crate::{patches, values};
 
 const CATALOG: &str = "charts.yaml";
+const LOCK: &str = "charts.lock";
 const MANIFESTS: &str = "manifests/";
 const MAX_FILES: usize = 20_000;
 const MAX_CONTENT_BYTES: usize = 64 << 20;
@@ -53,6 +55,12 @@ impl Bundle {
         let root = catalog_file.parent().unwrap_or(Path::new(""));
         let mut bundle = Self::new(catalog, Files::default(), Some(root.to_owned()));
         bundle.files.add(CATALOG.to_owned(), bytes)?;
+
+        // Here too a broken link is an error, or the versions would silently float.
+        let lock = catalog_file.with_extension("lock");
+        if lock.symlink_metadata().is_ok() {
+            bundle.files.add(LOCK.to_owned(), read_file(&lock)?)?;
+        }
 
         let beside = root.join("manifests");
         // A broken link must be an error. If it were read as "no manifests", the run would delete every
@@ -108,8 +116,9 @@ impl Bundle {
         }
         for mention in attached::mentions(entries) {
             let key = storage_key(mention.path);
-            if key == CATALOG || key.strip_prefix(MANIFESTS).is_some_and(is_manifest) {
-                let problem = "would be taken for the catalog or a manifest; move it to another folder";
+            if key == CATALOG || key == LOCK || key.strip_prefix(MANIFESTS).is_some_and(is_manifest) {
+                let problem =
+                    "would be taken for the catalog, its lock or a manifest; move it to another folder";
                 return Err(mention.error(format_args!("{} {problem}", mention.path)));
             }
             if mention.path.contains("((") {
@@ -139,6 +148,7 @@ impl Bundle {
                     self.warnings.extend(warning);
                 }
             }
+            attached::Mention::of_key(name, raw).map(|mention| attached.key(&mention)).transpose()?;
             for item in raw.patches() {
                 patches::documents(item, &format!("{name}.patches"), attached, room)?;
             }
@@ -232,6 +242,16 @@ impl Bundle {
     /// The parsed `charts.yaml`.
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    /// The lock, if there is one. It is parsed only now, so that a damaged one stops only what would install.
+    pub fn lock(&self) -> Result<Option<Lock>, Error> {
+        self.files.by_path.get(LOCK).map(|bytes| Lock::parse(&self.lock_name(), bytes)).transpose()
+    }
+
+    /// The lock's path, which is the catalog's with the extension `.lock`.
+    pub fn lock_name(&self) -> String {
+        Path::new(&self.catalog.file).with_extension("lock").display().to_string()
     }
 
     /// Messages about input that was accepted but may be a mistake, the catalog's included.

@@ -31,14 +31,20 @@ const INHERITED: [&str; 11] = [
     "uninstall_last",
 ];
 
+/// Settings that are ignored if they have an anchor. A catalog from before they existed may hold a shared value under
+/// such a key, and its images must not begin to change.
+const SHADOWED: [&str; 2] = ["image_registry", "ignore_images"];
+
 /// A checked `charts.yaml`. [`Catalog::select`] makes a deployment's plan from it.
 #[derive(Clone)]
 pub struct Catalog {
-    file: String,
+    pub(crate) file: String,
     pub(crate) settings: Settings,
     pub(crate) raw_entries: RawEntries,
     pub(crate) variables: Variables,
     pub(crate) environments: Environments,
+    /// As it is written, since it may hold variables.
+    pub(crate) image_registry: Option<Node>,
     /// Empty until a [`Bundle`](crate::Bundle) fills it.
     pub(crate) attached: Attached,
     entries: Vec<Entry>,
@@ -150,8 +156,17 @@ impl Catalog {
         let blank = charts.is_null().then(|| reader.place(key));
         let raw_entries = Layer::read(&reader, charts, "charts", "entry")?.0;
         let mut warnings = Vec::new();
+        for (key, _) in SHADOWED.into_iter().filter_map(find).filter(|(key, _)| has_anchor(key, text)) {
+            let (place, name) = (reader.place(key), key.text());
+            warnings.push(format!(
+                "{place}: `{name}` has an anchor, so it only holds a shared value; put that under `x-{name}`, and if \
+                 you mean the setting, give it the alias"
+            ));
+        }
         for (_, entry) in reader.members(charts, "charts")? {
-            for (name, node) in ["enabled", "version", "namespace"].map(|name| (name, entry.get(name))) {
+            for (name, node) in
+                ["enabled", "version", "namespace", "verify"].map(|name| (name, entry.get(name)))
+            {
                 let blank = node.filter(|node| node.is_null()).map(|node| reader.place(node));
                 warnings
                     .extend(blank.map(|place| format!("{place}: `{name}` is blank, so its default applies")));
@@ -169,6 +184,9 @@ impl Catalog {
             raw_entries,
             variables,
             environments,
+            image_registry: find("image_registry")
+                .filter(|(key, _)| !has_anchor(key, text))
+                .map(|(_, node)| node.clone()),
             attached: Attached::default(),
             entries: Vec::new(),
             warnings: Vec::new(),
@@ -212,7 +230,7 @@ fn section<T: Default>(
 
 /// Whether a top-level key is there only for others to refer to: `x-anything`, or `defaults: &defaults`.
 fn only_holds_anchors(key: &Node, text: &str) -> bool {
-    !TOP_LEVEL.iter().any(|field| field.name == key.text())
+    (SHADOWED.contains(&key.text()) || !TOP_LEVEL.iter().any(|field| field.name == key.text()))
         && (key.text().starts_with("x-") || key.text() == "$schema" || has_anchor(key, text))
 }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use gco_chart::images::{Prefix, Reference, Relocation, Search};
 use gco_chart::is_dns_label;
 use gco_chart::patch::{Image, Patch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Exemption, RESERVED_NAMES};
+use crate::{Exemption, Locked, RESERVED_NAMES};
 
 /// One Helm release. The fields are the keys of `charts.yaml`.
 // A field that is added is left out of the JSON while it has its default, so that older entries keep their form.
@@ -41,6 +42,13 @@ pub struct Entry {
     pub ca: Option<String>,
     /// The SHA-256 that the downloaded chart must have. Always `None` for a local chart.
     pub digest: Option<String>,
+    /// Its record in `charts.lock`, once a run has looked that up.
+    #[serde(skip)]
+    pub locked: Option<Locked>,
+    /// The cosign public keys, one of which must have signed the chart: PEM text, or a secret reference. Among
+    /// [`Catalog::entries`](crate::Catalog::entries) it may still be a path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<String>,
     /// Reach an OCI registry without TLS, as Helm's `--plain-http` does.
     pub plain_http: bool,
     /// The release's namespace; `default` by default.
@@ -55,6 +63,12 @@ pub struct Entry {
     /// Image overrides, applied after the patches.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// Images that it runs although no object clearly names them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extra_images: Vec<Reference>,
+    /// How its images are pointed at `image_registry`, once a run has worked that out.
+    #[serde(skip)]
+    pub relocation: Option<Relocation>,
     /// Wait until the release's objects are ready; true by default.
     pub wait: bool,
     /// Helm's `--timeout` for an install or upgrade; 10 minutes by default. Serialised as seconds.
@@ -128,12 +142,16 @@ impl Default for Entry {
             password: None,
             ca: None,
             digest: None,
+            locked: None,
+            verify: None,
             plain_http: false,
             namespace: "default".to_owned(),
             create_namespace: true,
             values: Map::new(),
             patches: Vec::new(),
             images: Vec::new(),
+            extra_images: Vec::new(),
+            relocation: None,
             wait: true,
             wait_timeout: Duration::from_secs(600),
             wait_for_jobs: false,
@@ -207,6 +225,14 @@ impl Entry {
             return Err(format!("`release`: {NOT_A_RELEASE_NAME}"));
         }
         entry.resolve_source(use_oci)?;
+        let is_oci = entry.repo_url.as_ref().unwrap_or(&entry.chart).starts_with("oci://");
+        if entry.verify.is_some() && !is_oci {
+            return Err(
+                "`verify` needs a chart in an oci:// registry, which is where cosign keeps signatures; move \
+                        the chart there, or pin it with `digest` or a lock instead"
+                    .to_owned(),
+            );
+        }
         entry.check_drain()?;
         if entry.retain && entry.uninstall_first {
             return Err(
@@ -361,6 +387,25 @@ pub struct Settings {
     /// How many releases one run may uninstall; `None` for any number. A run obeys the value of the last
     /// successful run, so one edit cannot both raise the limit and use it.
     pub max_removals: Option<usize>,
+    /// The registry that holds a copy of every image. In a plan it is the environment's; in a catalog, `None`.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub image_registry: Option<Prefix>,
+    /// Images that are never listed, copied or rewritten.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore_images: Vec<Prefix>,
+}
+
+impl Settings {
+    /// How to find the images of an entry, or with `None` those of the manifests.
+    pub fn image_search(&self, entry: Option<&Entry>) -> Search {
+        let named = entry.map(|entry| entry.extra_images.clone()).unwrap_or_default();
+        Search { named, ignored: self.ignore_images.clone() }
+    }
+
+    /// How to point those images at `image_registry`, if that is set.
+    pub fn relocation(&self, entry: Option<&Entry>) -> Option<Relocation> {
+        self.image_registry.clone().map(|registry| Relocation { registry, search: self.image_search(entry) })
+    }
 }
 
 impl Default for Settings {
@@ -383,6 +428,8 @@ impl Default for Settings {
             ],
             suspend_unavailable_webhooks: false,
             max_removals: None,
+            image_registry: None,
+            ignore_images: Vec::new(),
         }
     }
 }

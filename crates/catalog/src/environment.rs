@@ -44,6 +44,8 @@ pub(crate) struct RawEnvironment {
     /// By bare name. Null withdraws an inherited one.
     pub replacements: Vec<(String, Node)>,
     pub charts: Layer,
+    /// Null turns an inherited one off.
+    pub image_registry: Option<Node>,
 }
 
 #[derive(Clone, Default)]
@@ -67,6 +69,7 @@ impl Environments {
                 place: reader.place(key),
                 fields: reader.record(node, &path, ENVIRONMENT)?,
                 extends_place: reader.place(node.get("extends").unwrap_or(key)),
+                image_registry: node.get("image_registry").cloned(),
                 variables: Variables::read(reader, variables.0, &variables.1)?,
                 replacements: read_replacements(reader, replacements.0, &replacements.1)?,
                 charts: Layer::read(reader, charts.0, &charts.1, &format!("environment {name}"))?,

@@ -22,6 +22,11 @@ impl Error {
         self.place.line
     }
 
+    pub(crate) fn advising(mut self, remedy: &str) -> Self {
+        self.message = format!("{}; {remedy}", self.message.split("; ").next().unwrap_or_default());
+        self
+    }
+
     pub(crate) fn moved_to(mut self, line: usize) -> Self {
         self.place.line = Some(line);
         self

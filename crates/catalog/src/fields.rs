@@ -1,4 +1,4 @@
-//! The keys of `charts.yaml`. The reader and the JSON Schema both come from these tables.
+//! The keys of `charts.yaml` and `charts.lock`. The reader and the JSON Schema both come from these tables.
 
 use serde_json::{Map, Value, json};
 
@@ -26,6 +26,12 @@ pub(crate) enum Kind {
     /// A list, or comma-separated text.
     Names,
     FlagOrNames,
+    /// A list of image references.
+    Images,
+    /// A list of registries or repositories.
+    ImagePrefixes,
+    /// A public key's path or PEM text, or a secret reference.
+    Key,
     /// A list of keys, or dotted text.
     ValuesPath,
     /// A map or a file's path, or a list of them.
@@ -72,6 +78,8 @@ pub(crate) const TOP_LEVEL: &[Field] = &[
         ANY_COUNT,
         "Releases that one run may uninstall. The last good run's value counts.",
     ),
+    field("image_registry", Kind::Text, "Point every image at its copy in this registry."),
+    field("ignore_images", Kind::ImagePrefixes, "Images, or their prefixes, never to list, copy or rewrite."),
     field(
         "variables",
         Kind::Variables,
@@ -88,6 +96,7 @@ pub(crate) const ENVIRONMENT: &[Field] = &[
     field("profile", Kind::Text, "Its AWS profile."),
     field("wave", ANY_COUNT, "`gco deploy` finishes each wave before it starts a higher one. Default 0."),
     field("project", Kind::Text, "Its stack's ProjectName. Default: PROJECT-ENVIRONMENT. Not inherited."),
+    field("image_registry", Kind::Text, "In place of the catalog's. Null turns that off."),
     field("variables", Kind::Variables, "Values for ((var:NAME))."),
     field("replacements", Kind::Replacements, "Values for the manifests' {{PLACEHOLDERS}}."),
     field("charts", Kind::Charts(&[]), "Fields to merge over the entries, by key."),
@@ -106,6 +115,7 @@ pub(crate) const ENTRY: &[Field] = &[
     field("password", Kind::Verbatim, "For a private source. Use a secret reference."),
     field("ca", Kind::Verbatim, "PEM certificates to trust for the source."),
     field("digest", Kind::Text, "The SHA-256 that the chart must have."),
+    field("verify", Kind::Key, "The cosign public key that must have signed the chart: a path, or PEM text."),
     field("plain_http", Kind::Flag, "Reach an OCI registry without TLS."),
     field("namespace", Kind::Text, "Default: default."),
     field("create_namespace", Kind::Flag, "Default true."),
@@ -116,6 +126,7 @@ pub(crate) const ENTRY: &[Field] = &[
     ),
     field("patches", Kind::Items(PATCH), "Strategic merge or JSON patches for what the chart renders."),
     field("images", Kind::Items(IMAGE), "Image overrides, applied after the patches."),
+    field("extra_images", Kind::Images, "Images that the chart runs, but that gco does not find by itself."),
     field("wait", Kind::Flag, "Wait until the objects are ready. Default true."),
     field("wait_timeout", Kind::Duration, "Such as 10m, or seconds. Default 10m."),
     field("wait_for_jobs", Kind::Flag, "While waiting, also wait until Jobs complete."),
@@ -170,6 +181,17 @@ pub(crate) const IMAGE: &[Field] = &[
     field("optional", Kind::Flag, "Allow it to match nothing."),
 ];
 
+pub(crate) const LOCK: &[Field] =
+    &[field("version", Kind::Count { min: 1, max: 1 }, ""), field("charts", Kind::Items(LOCKED), "")];
+
+pub(crate) const LOCKED: &[Field] = &[
+    field("chart", Kind::Text, ""),
+    field("requested", Kind::Text, ""),
+    field("version", Kind::Text, ""),
+    field("digest", Kind::Sha256, ""),
+    field("manifest", Kind::Sha256, ""),
+];
+
 /// Other tools' words, in lower case and without separators, each with our key and any advice on it.
 const OTHER_WORDS: &[(&[&str], &str, &str)] = &[
     (&["needs", "requires", "dependencies"], "depends_on", ""),
@@ -184,6 +206,11 @@ const OTHER_WORDS: &[(&[&str], &str, &str)] = &[
     (&["name", "releasename"], "release", ""),
     (&["strategicmergepatches", "jsonpatches", "postrenderers", "postrenderer"], "patches", ""),
     (&["repository"], "repo_url", ""),
+    (
+        &["keyring", "cosign", "cosignkey", "publickey", "signature"],
+        "verify",
+        " It takes a cosign public key.",
+    ),
     (&["releases"], "charts", ""),
     (&["vars"], "variables", ""),
     (&["values"], "variables", " A chart's values go under `charts`, in its entry."),
@@ -244,6 +271,8 @@ fn object(fields: &[Field], required: &[&str]) -> Value {
 fn schema_of(kind: Kind) -> Value {
     let strings = |types: &[&str]| json!({"type": types, "items": {"type": "string"}});
     match kind {
+        Kind::Key => json!({"type": ["string", "null"]}),
+        Kind::Images | Kind::ImagePrefixes => strings(&["array", "string"]),
         Kind::Text | Kind::Verbatim | Kind::Duration => json!({"type": ["string", "number"]}),
         Kind::Flag => json!({"type": "boolean"}),
         Kind::Count { min, max } => json!({"type": "integer", "minimum": min, "maximum": max}),

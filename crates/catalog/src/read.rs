@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use gco_chart::images::{Prefix, Reference};
 use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -162,6 +163,32 @@ impl Reader<'_> {
                 (*choice.ok_or_else(|| expected(&format!("one of {}", choices.join(", "))))?).into()
             }
             Kind::Names => self.names(node, path)?.into(),
+            Kind::Images | Kind::ImagePrefixes => {
+                let read = |name| match kind {
+                    Kind::Images => Reference::parse(name).map(String::from),
+                    // A lone host would read as a repository on Docker Hub.
+                    _ => Prefix::parse(name)
+                        .map(String::from)
+                        .or_else(|_| Reference::parse(name).map(|image| image.name().to_owned())),
+                };
+                let names = self.names(node, path)?.into_iter().map(read).collect::<Result<Vec<_>, _>>();
+                names.map_err(|error| self.error(node, path, error.to_string()))?.into()
+            }
+            Kind::Key => match (&node.body, node.text().trim()) {
+                (Body::Scalar { .. }, "") => Value::Null,
+                (_, text) if text.contains("PRIVATE KEY") => {
+                    return Err(self.error(
+                        node,
+                        path,
+                        "this is a private key, which does not belong in a project; give cosign.pub",
+                    ));
+                }
+                (Body::Scalar { .. }, text) if flag(text).is_none() => text.into(),
+                _ => {
+                    let problem = "expected the path of a cosign public key, as in `verify: cosign.pub`, or its PEM text";
+                    return Err(self.error(node, path, problem));
+                }
+            },
             Kind::FlagOrNames => match flag(node.text().trim()) {
                 Some(flag) => flag.into(),
                 None => self.names(node, path)?.into(),
@@ -202,7 +229,7 @@ impl Reader<'_> {
             Kind::Records(fields) => node
                 .items()
                 .iter()
-                .map(|item| self.full_record(item, path, fields))
+                .map(|item| self.full_record(item, path, fields, &[]))
                 .collect::<Result<_, _>>()?,
             // The catalog reads these itself, to keep their order and lines.
             Kind::Charts(_) | Kind::Environments | Kind::Variables | Kind::Replacements => Value::Null,
@@ -240,9 +267,17 @@ impl Reader<'_> {
         exemption.ok_or_else(|| self.error(node, path, format!("{expected}, found `{text}`")))
     }
 
-    fn full_record(&self, node: &Node, path: &str, fields: &[Field]) -> Result<Value, Error> {
+    /// A map that has each of `fields` that is not `optional`.
+    pub fn full_record(
+        &self,
+        node: &Node,
+        path: &str,
+        fields: &[Field],
+        optional: &[&str],
+    ) -> Result<Value, Error> {
         let record = self.record(node, path, fields)?;
-        match fields.iter().find(|field| record.get(field.name).is_none_or(Value::is_null)) {
+        let mut required = fields.iter().filter(|field| !optional.contains(&field.name));
+        match required.find(|field| record.get(field.name).is_none_or(Value::is_null)) {
             Some(field) => Err(self.error(node, path, format!("`{}` is missing; add it", field.name))),
             None => Ok(record.into()),
         }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::attached::MAX_READ_MIB;
+use gco_chart::images::Prefix;
+
+use crate::attached::{MAX_READ_MIB, Mention};
 use crate::catalog::Catalog;
 use crate::entry::Entry;
 use crate::environment::RawEnvironment;
-use crate::error::{Error, error_in, suggestion};
+use crate::error::{Error, Place, error_in, suggestion};
 use crate::expand::{Scope, Unresolved};
 use crate::layer::{Layer, RawEntries, RawEntry};
 use crate::manifests::{Replacements, misspells};
@@ -55,11 +57,7 @@ impl Catalog {
     /// Merges the environment and the overrides over the entries, replaces references, and orders the entries.
     pub fn resolve(&self, choice: &Choice) -> Result<Resolved, Error> {
         let (chain, raw_entries, declared) = self.layered(choice)?;
-        let mut entries =
-            raw_entries.iter().map(|(name, raw)| raw.build(name)).collect::<Result<Vec<_>, _>>()?;
-        if let Some(enabled) = &choice.enabled {
-            enable_only(&mut entries, enabled)?;
-        }
+        let mut entries = self.build(&raw_entries, choice)?;
         check_releases(&entries, &raw_entries)?;
 
         let mut scope = Scope::new(&choice.variables, &declared, &choice.facts);
@@ -69,6 +67,8 @@ impl Catalog {
             unresolved.extend(lacking.into_iter().filter(|_| entry.enabled));
         }
         let replacements = replacements(&chain, &mut scope, &mut unresolved);
+        let mut settings = self.settings.clone();
+        settings.image_registry = self.image_registry(&chain, &mut scope, &mut unresolved)?;
         let used = std::mem::take(&mut scope.used);
         let facts = used.iter().filter_map(|reference| choice.facts.get_key_value(&reference.to_string()));
         let named = |reference: &Reference| match reference {
@@ -85,7 +85,7 @@ impl Catalog {
         let keep_file_order = !deciding.values().any(RawEntry::declares_order);
         let entries = order::resolve(entries, &raw_entries, keep_file_order)?;
         Ok(Resolved {
-            plan: Plan { settings: self.settings.clone(), entries },
+            plan: Plan { settings, entries },
             replacements,
             unresolved,
             facts: facts.map(|(reference, value)| (reference.clone(), value.clone())).collect(),
@@ -94,6 +94,46 @@ impl Catalog {
                 .map(|name| name.text().to_owned()),
             warnings: unused(&choice.variables, &known)?,
         })
+    }
+
+    /// The entries under the environment and the overrides, in file order and without their values, patches and images.
+    /// That is enough to get their charts, and needs no variables.
+    pub fn layered_entries(&self, choice: &Choice) -> Result<Vec<Entry>, Error> {
+        self.build(&self.layered(choice)?.1, choice)
+    }
+
+    fn build(&self, raw_entries: &RawEntries, choice: &Choice) -> Result<Vec<Entry>, Error> {
+        let entry = |(name, raw): (&String, &RawEntry)| {
+            let mut entry = raw.build(name)?;
+            if let Some(mention) = Mention::of_key(name, raw) {
+                entry.verify = Some(self.attached.key(&mention)?);
+            }
+            Ok(entry)
+        };
+        let mut entries = raw_entries.iter().map(entry).collect::<Result<Vec<_>, Error>>()?;
+        if let Some(enabled) = &choice.enabled {
+            enable_only(&mut entries, enabled)?;
+        }
+        Ok(entries)
+    }
+
+    /// That of the last environment in the chain that has the key, or else the catalog's.
+    fn image_registry(
+        &self,
+        chain: &[&RawEnvironment],
+        scope: &mut Scope,
+        unresolved: &mut Vec<Unresolved>,
+    ) -> Result<Option<Prefix>, Error> {
+        const KEY: &str = "image_registry";
+        let written = chain.iter().rev().find_map(|environment| environment.image_registry.as_ref());
+        let Some(written) = written.or(self.image_registry.as_ref()) else { return Ok(None) };
+        let (node, gaps) = scope.expand(written, &self.file, KEY);
+        let is_set = gaps.is_empty()
+            && !node.is_null()
+            && (node.shape() != written.shape() || !node.text().trim().is_empty());
+        unresolved.extend(gaps.into_iter().map(|gap| gap.unresolved));
+        let refuse = |error| Place::new(&self.file, written.line).error(format_args!("{KEY}: {error}"));
+        is_set.then(|| Prefix::parse(node.text()).map_err(refuse)).transpose()
     }
 
     /// Which layer set each value of `entry`, which must be from the plan of the same `choice`.

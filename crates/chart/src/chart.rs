@@ -4,6 +4,7 @@ use std::fmt;
 
 use aws_lc_rs::digest::{Context, SHA256};
 
+use crate::images::Relocation;
 use crate::patch::{Image, Patch};
 use crate::{Error, Lock, Metadata, Values};
 
@@ -22,6 +23,7 @@ pub struct Chart {
     pub(crate) keeps_null_defaults: bool,
     pub(crate) patches: Vec<Patch>,
     pub(crate) images: Vec<Image>,
+    pub(crate) relocation: Option<Relocation>,
 }
 
 /// A file of a chart. Its `Debug` form leaves out the contents.
@@ -47,9 +49,15 @@ impl Chart {
         Self { patches, images, ..self }
     }
 
-    /// Whether it has any patches or image overrides.
+    /// The same chart, but a render ends by pointing the images of its objects and hooks at another registry.
+    #[must_use]
+    pub fn with_relocation(self, relocation: Option<Relocation>) -> Self {
+        Self { relocation, ..self }
+    }
+
+    /// Whether it has any patches or image overrides, or a relocation.
     pub fn is_patched(&self) -> bool {
-        !(self.patches.is_empty() && self.images.is_empty())
+        !(self.patches.is_empty() && self.images.is_empty() && self.relocation.is_none())
     }
 
     /// `Chart.yaml`, with any `requirements.yaml` laid over it.
@@ -124,6 +132,9 @@ impl Chart {
         subcharts.iter().for_each(|digest| add("charts/", digest.as_bytes()));
         if self.is_patched() {
             add("/patches", &serde_json::to_vec(&(&self.patches, &self.images)).unwrap_or_default());
+        }
+        if let Some(relocation) = &self.relocation {
+            add("/relocation", &serde_json::to_vec(relocation).unwrap_or_default());
         }
         format!("sha256:{}", hex::encode(context.finish()))
     }

@@ -8,6 +8,7 @@ mod dependencies;
 mod error;
 mod fields;
 mod glob;
+pub mod images;
 mod limits;
 pub mod lint;
 mod load;

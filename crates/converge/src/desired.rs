@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gco_aws::{Aws, Bucket, Redactor, S3Url, secrets};
-use gco_catalog::{Bundle, Choice, CrdBundle, Entry, Manifests, Origin, Pass, Plan, Replacements, Resolved};
+use gco_catalog::{
+    Bundle, Choice, CrdBundle, Entry, Locked, Manifests, Origin, Pass, Plan, Replacements, Resolved,
+};
 use gco_chart::{Chart, Values};
 use gco_endpoint::Target;
 use gco_k8s::Object;
-use gco_source::{Access, ChartSource, Credentials, Fetcher};
+use gco_source::{Access, ChartSource, Credentials, Fetcher, Pin};
 use serde_json::Value;
 
 use crate::input::or_else;
 use crate::wants::Wants;
-use crate::{Error, Input, cloud, gateway, resolution, text};
+use crate::{Error, Input, cloud, gateway, lock, resolution, text};
 
 const DEFAULT_VALIDATION_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -89,10 +91,14 @@ impl Desired {
                 None => {}
             }
         }
-        Fetcher::new(None, input.mirror.as_deref())?;
+        lock::apply(&bundle, &mut plan.entries)?;
+        fetcher(input, None)?;
         input.placeholders().for_each(|name| drop(replacements.remove(&name)));
         replacements.extend(input.image_replacements.clone());
-        let manifests = bundle.manifests(&replacements)?;
+        let mut manifests = bundle.manifests(&replacements)?;
+        if !input.original_images {
+            relocate_images(&mut plan, &mut manifests);
+        }
         let gateway = gateway::choose(input.gateway.as_deref(), &manifests)?;
         let input = Input { facts: Some(facts), ..input.clone() };
         Ok(Self {
@@ -155,7 +161,7 @@ impl Desired {
 
     /// Fetches through the input's mirror, if it has one.
     pub fn fetcher(&self, aws: Option<Aws>) -> Result<Fetcher, Error> {
-        Ok(Fetcher::new(aws, self.input.mirror.as_deref())?)
+        fetcher(&self.input, aws)
     }
 
     /// Loads an entry's chart from the bundle, or downloads it.
@@ -191,7 +197,7 @@ impl Desired {
         let mut objects = Vec::new();
         for pinned in &entry.crd_bundles {
             let bytes = fetcher.pinned(&pinned.url, pinned.size, &pinned.sha256).await.map_err(Error::from);
-            let parsed = bytes.and_then(|bytes| parse_pinned(pinned, &bytes));
+            let parsed = bytes.and_then(|bytes| parse_pinned(entry, pinned, &bytes));
             objects.extend(parsed.map_err(|error| error.about(format_args!("CRD bundle {}", pinned.name)))?);
         }
         Ok(objects)
@@ -229,6 +235,25 @@ impl Desired {
     }
 }
 
+fn fetcher(input: &Input, aws: Option<Aws>) -> Result<Fetcher, Error> {
+    let fetcher = Fetcher::new(aws, input.mirror.as_deref())?;
+    Ok(match &input.mirror_folder {
+        Some(folder) => fetcher.with_mirror_folder(folder)?,
+        None => fetcher,
+    })
+}
+
+/// Points the manifests' images at `image_registry` now, and each chart's when it is rendered.
+fn relocate_images(plan: &mut Plan, manifests: &mut Manifests) {
+    let Some(relocation) = plan.settings.relocation(None) else { return };
+    for manifest in manifests.base.objects.iter_mut().chain(&mut manifests.post_helm.objects) {
+        relocation.apply(&mut manifest.object);
+    }
+    for entry in &mut plan.entries {
+        entry.relocation = plan.settings.relocation(Some(entry));
+    }
+}
+
 pub(crate) fn objects(pass: &Pass) -> Result<Vec<Object>, Error> {
     let object = |manifest: &gco_catalog::Manifest| {
         let place = format!("{}:{}", manifest.file, manifest.line);
@@ -244,7 +269,8 @@ pub(crate) fn exact_version(entry: &Entry) -> Option<String> {
         let numbers: Vec<_> = core.split('.').map(str::parse::<u64>).collect();
         !version.contains([' ', ',', '|']) && matches!(numbers[..], [Ok(_), Ok(_), Ok(_)])
     };
-    entry.version.clone().filter(is_exact).filter(|_| entry.repo_url.is_some())
+    let version = entry.locked.as_ref().map(|locked| &locked.version).or(entry.version.as_ref());
+    version.cloned().filter(is_exact).filter(|_| entry.repo_url.is_some())
 }
 
 /// Where an input's endpoint is published.
@@ -282,9 +308,15 @@ pub fn chart_source(entry: &Entry) -> Result<ChartSource, Error> {
             "`chart` is neither a URL nor in a repository; write ./PATH for a local chart",
         ));
     }
-    let source = source.with_access(access);
-    Ok(match &entry.digest {
-        Some(digest) => source.with_digest(digest)?,
+    let mut source = source.with_access(access);
+    if let Some(Locked { version, digest, manifest, .. }) = entry.locked.clone() {
+        source = source.with_pin(&Pin { version, digest, manifest })?;
+    }
+    if let Some(digest) = &entry.digest {
+        source = source.with_digest(digest)?;
+    }
+    Ok(match &entry.verify {
+        Some(keys) => source.with_keys(keys)?,
         None => source,
     })
 }
@@ -301,10 +333,11 @@ async fn download(aws: &Aws, address: &str) -> Result<Bundle, Error> {
     Ok(Bundle::from_zip(&stored.body)?)
 }
 
-fn parse_pinned(pinned: &CrdBundle, bytes: &[u8]) -> Result<Vec<Object>, Error> {
+fn parse_pinned(entry: &Entry, pinned: &CrdBundle, bytes: &[u8]) -> Result<Vec<Object>, Error> {
     let text = gco_yaml::decode_text(bytes).map_err(Error::permanent)?;
     let mut objects = Vec::new();
-    for document in gco_yaml::documents(&text).map_err(Error::permanent)? {
+    for mut document in gco_yaml::documents(&text).map_err(Error::permanent)? {
+        entry.relocation.iter().for_each(|relocation| relocation.apply(&mut document));
         objects.extend(Object::from_document(document)?);
     }
     let crds = objects.iter().filter(|object| object.kind() == "CustomResourceDefinition").count();

@@ -1,6 +1,7 @@
 //! A stack's input, how it is stored, and the checks on its names.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use gco_catalog::{Layer, Variables};
 use gco_cfn::properties::{self, Timeout};
@@ -76,6 +77,12 @@ pub struct Input {
     /// For a check: a variable that is null, and has no other value, gets a stand-in.
     #[serde(skip)]
     pub stand_ins: bool,
+    /// The CLI's mirror in a folder, which takes the place of `mirror`. It is never stored.
+    #[serde(skip)]
+    pub mirror_folder: Option<PathBuf>,
+    /// For listing images: leave them as the charts and manifests name them, whatever `image_registry` says.
+    #[serde(skip)]
+    pub original_images: bool,
     /// The built-in variables and outputs that its plan uses. `Some` once it has been accepted.
     #[serde(skip)]
     pub(crate) facts: Option<Facts>,

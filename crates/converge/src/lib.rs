@@ -22,6 +22,8 @@ mod input;
 mod installed;
 pub mod local;
 #[doc(hidden)]
+pub mod lock;
+#[doc(hidden)]
 pub mod machines;
 mod names;
 pub mod operator;

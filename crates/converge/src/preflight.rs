@@ -1,14 +1,19 @@
 //! Inputs that look like a mistake, given what is installed. A run refuses them before it changes anything.
 
-use gco_catalog::{Replacements, Skipped};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use gco_catalog::{Entry, Replacements, Skipped};
 use gco_k8s::Object;
 
 use crate::graph::Scope;
 use crate::phase::Phase;
 use crate::state::State;
-use crate::{Desired, Engine, Error, release, text};
+use crate::{Desired, Engine, Error, chart_source, release, text};
 
 const NAMES_SHOWN: usize = 10;
+const SIGNATURES_TIMEOUT: Duration = Duration::from_secs(60);
+const SIGNATURES_AT_ONCE: usize = 4;
 
 /// `state` is the last run's, after [`State::update_inventory`]. `withdrawn` names placeholders that the stack used to supply.
 pub(crate) async fn check(
@@ -24,6 +29,7 @@ pub(crate) async fn check(
     if !state.undoing {
         check_environment(desired, state.environment.as_deref())?;
         check_takeovers(engine, desired, state, scope).await?;
+        Box::pin(check_signatures(engine, desired, scope)).await?;
     }
     check_removals(engine, desired, state, scope).await?;
     // A rollback returns to an input that did run.
@@ -46,6 +52,30 @@ pub(crate) async fn check(
                     skipped.file
                 )));
             }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses the whole run for a chart that is not signed as its entry says.
+///
+/// The worker that begins a stack's run has no rights to private sources. So a chart that cannot be read here is left to
+/// its own step, which checks it again in any case.
+async fn check_signatures(engine: &Engine, desired: &Desired, scope: Scope<'_>) -> Result<(), Error> {
+    let fetcher = desired.fetcher(engine.aws.clone())?;
+    let signed = |entry: &&Entry| entry.verify.is_some() && scope.covers(&entry.name);
+    let mut checks = Vec::new();
+    for entry in desired.plan().enabled().filter(signed) {
+        let (source, fetcher) = (chart_source(entry)?, &fetcher);
+        checks.push(async move { (entry, fetcher.archive(&source).await.err()) });
+    }
+    let checks = stream::iter(checks).buffered(SIGNATURES_AT_ONCE);
+    let mut checks = Box::pin(checks.take_until(tokio::time::sleep(SIGNATURES_TIMEOUT)));
+    while let Some((entry, error)) = checks.next().await {
+        if let Some(error @ (gco_source::Error::Signature { .. } | gco_source::Error::Mismatch { .. })) =
+            error
+        {
+            return Err(Error::from(error).about(&entry.name));
         }
     }
     Ok(())

@@ -35,10 +35,11 @@ pub(crate) fn entry_for<'a>(plan: &'a Plan, id: &ReleaseId) -> Option<&'a Entry>
     plan.entries.iter().filter(is_for).min_by_key(|entry| !entry.enabled)
 }
 
-/// An entry's release, given its chart and values. The spec's chart has the entry's patches.
+/// An entry's release, given its chart and values. The spec's chart has the entry's patches and relocation.
 pub fn release_spec(entry: &Entry, mut chart: Arc<Chart>, values: Values) -> ReleaseSpec {
-    if !entry.patches.is_empty() || !entry.images.is_empty() {
-        chart = Arc::unwrap_or_clone(chart).with_patches(entry.patches.clone(), entry.images.clone()).into();
+    if !entry.patches.is_empty() || !entry.images.is_empty() || entry.relocation.is_some() {
+        let patched = Arc::unwrap_or_clone(chart).with_patches(entry.patches.clone(), entry.images.clone());
+        chart = patched.with_relocation(entry.relocation.clone()).into();
     }
     let mut spec = ReleaseSpec::new(id(entry), chart, values);
     spec.rollout.wait = entry.wait;

@@ -19,6 +19,8 @@ use crate::session::Session;
 use crate::signature::{self, Keys};
 use crate::{Access, ChartSource, Error, Pin, cache, index, limits, load, repository, version};
 
+type Download<'a> = std::pin::Pin<Box<dyn Future<Output = Result<Found, Error>> + Send + 'a>>;
+
 /// Gets charts and pinned files. It is cheap to make: the cache and connections belong to the process.
 #[derive(Clone)]
 pub struct Fetcher {
@@ -171,7 +173,13 @@ impl Fetcher {
     }
 
     /// Downloads a remote chart, and checks its pin and its signature. `signed` asks for signatures that no key needs.
-    pub(crate) async fn find(&self, source: &ChartSource, signed: bool) -> Result<Found, Error> {
+    ///
+    /// Its type is erased, since it nests too deep for the compiler within a caller's.
+    pub(crate) fn find<'a>(&'a self, source: &'a ChartSource, signed: bool) -> Download<'a> {
+        Box::pin(self.download(source, signed))
+    }
+
+    async fn download(&self, source: &ChartSource, signed: bool) -> Result<Found, Error> {
         let location = source.to_string();
         let download = async {
             let (session, signed) = (self.session(source).await?, signed || source.keys.is_some());

@@ -208,6 +208,23 @@ impl ChartSource {
         }
     }
 
+    /// Whether it is in a repository or a registry, and so may have other versions.
+    pub fn has_versions(&self) -> bool {
+        self.listing().is_some()
+    }
+
+    /// The one of the `published` versions that a download would get. An OCI tag is taken as it is.
+    pub fn select(&self, published: &[String]) -> Result<String, Error> {
+        let mut versions: Vec<&str> = published.iter().map(String::as_str).collect();
+        if let Location::Oci(reference) = &self.location {
+            if let Some(tag) = reference.version.clone().filter(|_| reference.tag().is_some()) {
+                return Ok(tag);
+            }
+            versions.retain(|text| !text.starts_with('v'));
+        }
+        Ok(versions[version::pick(&versions, self.version(), &self.origin())?].to_owned())
+    }
+
     /// The name and the version to look up in an index. `None` for an archive or a folder.
     pub(crate) fn listing(&self) -> Option<(&str, Option<&str>)> {
         match &self.location {

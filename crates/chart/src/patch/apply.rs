@@ -9,6 +9,7 @@ use super::operations::Operation;
 use super::target::{Identity, Subject, Wanted, text};
 use super::unmatched::{self, Near};
 use super::{Body, Image, Patch, image, merge, operations};
+use crate::images::Relocation;
 use crate::limits::{Budget, memory_size};
 use crate::{Chart, Error, File};
 
@@ -38,6 +39,7 @@ pub(crate) struct Patcher<'a> {
     images: Vec<(&'a Image, bool)>,
     /// The names of the images that the objects use.
     used: BTreeSet<String>,
+    relocation: Option<&'a Relocation>,
     work: Budget,
 }
 
@@ -68,12 +70,19 @@ impl<'a> Patcher<'a> {
             )));
         }
         let images = chart.images.iter().map(|image| (image, image.optional)).collect();
-        Ok(Self { namespace, steps, images, used: BTreeSet::new(), work: Budget::PATCH_WORK })
+        Ok(Self {
+            namespace,
+            steps,
+            images,
+            used: BTreeSet::new(),
+            relocation: chart.relocation.as_ref(),
+            work: Budget::PATCH_WORK,
+        })
     }
 
     /// The document after the patches: the same text if they change nothing, and `None` if they delete it.
     pub(crate) fn document<'t>(&mut self, path: &str, text: &'t str) -> Result<Option<Cow<'t, str>>, Error> {
-        if self.steps.is_empty() && self.images.is_empty() {
+        if self.steps.is_empty() && self.images.is_empty() && self.relocation.is_none() {
             return Ok(Some(text.into()));
         }
         let before = read(text).map_err(|error| {
@@ -135,6 +144,9 @@ impl<'a> Patcher<'a> {
                 }
             });
             spent?;
+        }
+        if let Some(relocation) = self.relocation {
+            relocation.apply(&mut object);
         }
         Ok(Some(object))
     }

@@ -186,6 +186,11 @@ impl fmt::Debug for Patch {
     }
 }
 
+/// An image's tag and digest as they are written, with their marks.
+pub(crate) fn version_of(reference: &str) -> &str {
+    image::split(reference).1
+}
+
 /// Text for a message: on one line, without control characters, and not too long.
 fn shown(text: &str) -> String {
     const MAX_CHARS: usize = 200;

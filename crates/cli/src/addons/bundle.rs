@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 use gco_aws::{Aws, Bucket, S3Url};
 use gco_catalog::{Bundle, Choice};
 use gco_converge::history::{self, Origin};
-use gco_source::Fetcher;
 use serde_json::json;
 
 use super::deploy::{origin, site};
@@ -30,7 +29,7 @@ pub struct Args {
     /// Write the zip here. With neither option, only its SHA-256 is printed
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Download the local charts' dependencies from this repository
+    /// Download the local charts' dependencies from this repository or folder
     #[arg(long, env = "GCO_MIRROR", value_name = "URL", hide_env_values = true)]
     mirror: Option<String>,
 }
@@ -61,10 +60,10 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The bundle with its local charts' dependencies, as a stack needs it.
+/// The bundle with its local charts' dependencies, as a stack needs it. Fails if its lock is out of date.
 pub async fn complete(bundle: Bundle, mirror: Option<&str>, global: &Global) -> Result<Bundle> {
-    let fetcher =
-        Fetcher::new(None, mirror)?.with_aws_settings(global.region.as_deref(), global.profile.as_deref());
+    gco_converge::lock::check(&bundle)?;
+    let fetcher = files::fetcher(mirror, global)?;
     Ok(dependencies::complete(&bundle, &bundle.local_charts(), Some(&fetcher)).await?.unwrap_or(bundle))
 }
 

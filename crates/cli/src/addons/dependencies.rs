@@ -12,7 +12,7 @@ use gco_catalog::{Bundle, Entry};
 use gco_chart::semver::{Constraints, Version};
 use gco_chart::{Chart, Dependency, File};
 use gco_converge::Desired;
-use gco_source::Fetcher;
+use gco_source::{ChartSource, Fetcher};
 
 use crate::helm::dependency::{archive_name, check_found, repository_name, satisfies, source_of};
 use crate::output;
@@ -54,12 +54,12 @@ pub async fn complete(
     let Some(root) = bundle.folder() else { return Ok(None) };
     let mut completed: Option<Bundle> = None;
     for path in paths {
-        let folder = root.join(path.replace('\\', "/"));
+        let folder = folder_of(root, path);
         // An archive was complete when it was packed, and whatever renders a broken chart reports it.
         let (true, Ok(chart)) = (folder.is_dir(), completed.as_ref().unwrap_or(bundle).chart_at(path)) else {
             continue;
         };
-        let mut job = Job { fetcher, above: Vec::new(), fetches: 0, bytes: 0 };
+        let mut job = Job { fetcher, ..Job::default() };
         for (name, data) in job.changes(&chart, &folder).await.with_context(|| path.clone())? {
             completed.get_or_insert_with(|| bundle.clone()).set_chart_file(path, &name, data)?;
         }
@@ -67,13 +67,28 @@ pub async fn complete(
     Ok(completed)
 }
 
+/// What the local chart at `path` downloads, which a mirror must therefore hold.
+pub async fn downloads(bundle: &Bundle, path: &str, fetcher: &Fetcher) -> Result<Vec<ChartSource>> {
+    let mut job = Job { fetcher: Some(fetcher), ..Job::default() };
+    if let Some(folder) = bundle.folder().map(|root| folder_of(root, path)).filter(|folder| folder.is_dir()) {
+        job.changes(&bundle.chart_at(path)?, &folder).await?;
+    }
+    Ok(job.downloads)
+}
+
+fn folder_of(root: &Path, path: &str) -> PathBuf {
+    root.join(path.replace('\\', "/"))
+}
+
 /// Files to put into a chart, by path, or with `None` to take out.
 type Changes = BTreeMap<String, Option<Vec<u8>>>;
 
+#[derive(Default)]
 struct Job<'a> {
     fetcher: Option<&'a Fetcher>,
     /// The folders whose `file://` dependencies are being read.
     above: Vec<PathBuf>,
+    downloads: Vec<ChartSource>,
     fetches: usize,
     bytes: usize,
 }
@@ -148,7 +163,9 @@ impl Job<'_> {
             "its version is a range, and nothing locks it; {UPDATE}"
         );
         let fetcher = self.fetcher.ok_or(Offline)?;
-        let data: Vec<u8> = fetcher.archive(&source_of(entry)?).await?.into();
+        let source = source_of(entry)?;
+        let data: Vec<u8> = fetcher.archive(&source).await?.into();
+        self.downloads.push(source);
         self.count(data.len())?;
         let chart = Chart::from_archive(&data)?;
         check_found(&chart, entry)?;

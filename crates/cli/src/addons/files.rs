@@ -9,6 +9,7 @@ use gco_aws::Aws;
 use gco_catalog::{Bundle, Choice, Environment, Layer, Plan};
 use gco_converge::planner::{Answer, Request};
 use gco_converge::{Desired, Input};
+use gco_source::Fetcher;
 
 use super::fleet::Clusters;
 use super::local::chosen_aws;
@@ -60,17 +61,20 @@ impl Selection {
     }
 
     fn overrides(&self) -> Result<Vec<Layer>> {
-        self.overrides
-            .iter()
-            .map(|path| Ok(Layer::parse(&path.display().to_string(), &read(path)?)?))
-            .collect()
+        read_overrides(&self.overrides)
+    }
+
+    /// The project, and what these options choose of it.
+    pub fn choice(&self) -> Result<(Arc<Bundle>, Choice)> {
+        let (Loaded { bundle, overrides }, mut choice) = (self.load()?, Choice::default());
+        (choice.environment, choice.enabled) = (self.env.clone(), self.enabled_charts.clone());
+        choice.overrides = overrides;
+        Ok((bundle, choice))
     }
 
     /// The plan, with any reference that has no value left as it is written.
     pub fn plan(&self) -> Result<Plan> {
-        let (Loaded { bundle, overrides }, mut choice) = (self.load()?, Choice::default());
-        (choice.environment, choice.enabled) = (self.env.clone(), self.enabled_charts.clone());
-        choice.overrides = overrides;
+        let (bundle, choice) = self.choice()?;
         Ok(bundle.catalog().resolve(&choice)?.plan)
     }
 }
@@ -111,7 +115,7 @@ pub struct Files {
     /// A JSON or YAML map of placeholders, as ImageReplacements is
     #[arg(long, value_name = "FILE")]
     replacements: Option<PathBuf>,
-    /// Download every chart and CRD bundle from this repository
+    /// Download every chart and CRD bundle from this repository or folder
     #[arg(long, env = "GCO_MIRROR", value_name = "URL", hide_env_values = true)]
     pub mirror: Option<String>,
 }
@@ -135,6 +139,10 @@ impl Files {
             || !self.var.is_empty()
             || !self.replace.is_empty()
             || self.replacements.is_some()
+    }
+
+    pub fn choice(&self) -> Result<(Arc<Bundle>, Choice)> {
+        self.selection.choice()
     }
 
     pub fn environment(&self) -> Option<&str> {
@@ -280,7 +288,10 @@ impl Files {
             let (name, value) = pair.split_once('=').context("--var takes NAME=VALUE")?;
             input.variable_flags.set("--var", name, value)?;
         }
-        input.mirror = self.mirror.clone().or(input.mirror);
+        match mirror_folder(self.mirror.as_deref()) {
+            Some(folder) => input.mirror_folder = Some(folder.to_owned()),
+            None => input.mirror = self.mirror.clone().or(input.mirror),
+        }
         let mut replacements = Vec::new();
         if let Some(path) = &self.replacements {
             replacements.extend(gco_catalog::parse_replacements(&path.display().to_string(), &read(path)?)?);
@@ -296,6 +307,27 @@ impl Files {
         }
         Ok(input)
     }
+}
+
+/// `None` for a URL, also one whose scheme is mistyped: it may hold a password, which a path's error would show.
+fn mirror_folder(mirror: Option<&str>) -> Option<&Path> {
+    mirror
+        .filter(|text| !text.trim().is_empty())
+        .map(Path::new)
+        .filter(|path| path.is_dir() || !path.to_string_lossy().contains(':'))
+}
+
+/// Downloads through `--mirror`, and loads AWS as the options say if a source needs it.
+pub fn fetcher(mirror: Option<&str>, global: &Global) -> Result<Fetcher> {
+    let fetcher = match mirror_folder(mirror) {
+        Some(folder) => Fetcher::new(None, None)?.with_mirror_folder(folder)?,
+        None => Fetcher::new(None, mirror)?,
+    };
+    Ok(fetcher.with_aws_settings(global.region.as_deref(), global.profile.as_deref()))
+}
+
+pub fn read_overrides(paths: &[PathBuf]) -> Result<Vec<Layer>> {
+    paths.iter().map(|path| Ok(Layer::parse(&path.display().to_string(), &read(path)?)?)).collect()
 }
 
 pub fn check_has_catalog(given: Option<&Path>) -> Result<()> {

@@ -9,15 +9,20 @@ mod files;
 mod fleet;
 mod graph;
 mod history;
+mod images;
 mod import;
 pub mod init;
 mod install;
 mod local;
+mod lock;
 mod logs;
+mod mirror;
 mod naming;
+mod outdated;
 mod plan;
 mod provider;
 pub mod render;
+mod requests;
 mod stacks;
 mod status;
 mod target;
@@ -51,6 +56,14 @@ pub enum Command {
     Uninstall(local::UninstallArgs),
     /// Validate a catalog and its manifests, and render the charts, without a cluster
     Check(check::Args),
+    /// Pin each chart's version and digest in charts.lock
+    Lock(lock::Args),
+    /// Show newer versions of the charts, within their ranges and beyond
+    Outdated(outdated::Args),
+    /// List every image that the project would run
+    Images(images::Args),
+    /// Copy the charts, CRD bundles and images for a cluster with no internet
+    Mirror(mirror::Args),
     /// Print the charts' dependencies as Mermaid
     Graph(graph::Args),
     /// Pack a catalog, its manifests, local charts and values files for a stack
@@ -77,6 +90,10 @@ pub fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Rollback(args) => deploy::rollback::run(args, global),
         Command::Uninstall(args) => block_on(local::uninstall(args, global)),
         Command::Check(args) => check::run(args, global),
+        Command::Lock(args) => lock::run(args, global),
+        Command::Outdated(args) => block_on(outdated::run(args, global)),
+        Command::Images(args) => block_on(images::run(args, global)),
+        Command::Mirror(args) => block_on(mirror::run(args, global)),
         Command::Graph(args) => graph::run(args, global),
         Command::Bundle(args) => bundle::run(args, global),
         Command::Init(args) => init::run(args, global),

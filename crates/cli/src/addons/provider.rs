@@ -90,7 +90,7 @@ impl Provider {
             // A mirror is read with its own login, and a local chart with none.
             let signs_in = mirror.is_none() && entry.local_path().is_none();
             let login = signs_in.then_some([&entry.username, &entry.password, &entry.ca]);
-            (entry.name.as_str(), json!([entry.values, login]))
+            (entry.name.as_str(), json!([entry.values, login, entry.verify]))
         });
         let mirror = mirror.map(|url| ("the mirror", json!(percent_decode_str(url).decode_utf8_lossy())));
         let mut outside = Vec::new();
