@@ -5,6 +5,8 @@
 mod name;
 mod text;
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -61,9 +63,18 @@ impl Search {
 
     fn walk(&self, object: &mut Value, visitor: &mut dyn FnMut(Mention) -> Option<Reference>) {
         // A CRD's images are examples. A Secret's contents must not be listed.
-        if !matches!(object["kind"].as_str(), Some("CustomResourceDefinition" | "Secret")) {
-            Walk { search: self, visitor }.value(object, "");
+        if matches!(object["kind"].as_str(), Some("CustomResourceDefinition" | "Secret")) {
+            return;
         }
+        let (mut known, mut hosts) =
+            (text::Known { named: &self.named, hosts: BTreeSet::new() }, BTreeSet::new());
+        let note_host = &mut |mention: Mention| {
+            hosts.extend(mention.image.name.split('/').next().map(str::to_owned));
+            None
+        };
+        Walk { search: self, known: &known, visitor: note_host }.value(object, "");
+        known.hosts = hosts;
+        Walk { search: self, known: &known, visitor }.value(object, "");
     }
 }
 
@@ -78,6 +89,7 @@ impl Relocation {
 
 struct Walk<'a> {
     search: &'a Search,
+    known: &'a text::Known<'a>,
     /// Returns what to write in the image's place.
     visitor: &'a mut dyn FnMut(Mention) -> Option<Reference>,
 }
@@ -162,7 +174,7 @@ impl Walk<'_> {
 
     fn text(&mut self, text: &mut String, label: &str) {
         let (mut rewritten, mut end) = (String::new(), 0);
-        for (place, image) in text::images(text, label, &self.search.named) {
+        for (place, image) in text::images(text, label, self.known) {
             let is_exact = image.has_version();
             if let Some(copy) = self.visit(image, is_exact) {
                 rewritten += &text[end..place.start];

@@ -1,6 +1,7 @@
 //! What `gco helm template` cannot show. Rendering itself is compared with Helm in `tests/main`.
 
 mod fuzz;
+mod images;
 #[path = "../../../../tests/fuzz/mutation.rs"]
 mod mutation;
 mod patches;
