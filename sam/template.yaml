@@ -204,7 +204,10 @@ Resources:
             Resource: !Sub "${StateBucket.Arn}/pending/*"
           - Effect: Allow
             Action: s3:GetObject
-            Resource: [!Sub "${StateBucket.Arn}/addons/*", !Sub "${StateBucket.Arn}/bundles/*"]
+            Resource:
+              - !Sub "${StateBucket.Arn}/addons/*"
+              - !Sub "${StateBucket.Arn}/bundles/*"
+              - !Sub "${StateBucket.Arn}/mirror/*"
           # To tell a rollback from a delete, and a deleted stack from a replaced resource.
           - Effect: Allow
             Action: [cloudformation:DescribeStacks, cloudformation:DescribeStackEvents]

@@ -36,6 +36,8 @@ export interface ChartEntry {
   readonly patches?: Record<string, unknown>[];
   /** Image overrides, each with a `name` and a `newName`, `newTag` or `digest`. */
   readonly images?: Record<string, string>[];
+  /** Images that the chart runs, but that gco does not find by itself. */
+  readonly extraImages?: string[];
   /** Labels for the CLI's `-l`. They do not reach the cluster. */
   readonly labels?: Record<string, string>;
   /** The user of a private source. */
@@ -46,6 +48,8 @@ export interface ChartEntry {
   readonly ca?: string;
   /** The SHA-256 that the chart must have. */
   readonly digest?: string;
+  /** The cosign public key that must have signed the chart: PEM text, or a secret reference. */
+  readonly verify?: string;
   /** Whether the OCI registry has no TLS. */
   readonly plainHttp?: boolean;
   /** Whether to wait until the objects are ready. */

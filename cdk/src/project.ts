@@ -152,7 +152,8 @@ function mapValues<T>(map: Record<string, T>, change: (value: T) => unknown): Fi
 
 /** An entry for the check: without the settings that are tokens, since no stand-in would be valid for all of them. */
 function knownFields(entry: Fields): Fields {
-  const valid: Fields = { chart: entry.repo_url ? STAND_IN : STAND_IN_CHART, repo_url: 'https://unknown.invalid' };
+  const repository = `${entry.verify ? 'oci' : 'https'}://unknown.invalid`;
+  const valid: Fields = { chart: entry.repo_url ? STAND_IN : STAND_IN_CHART, repo_url: repository };
   const field = ([key, value]: [string, unknown]) => [
     key,
     Token.isUnresolved(value) ? valid[key] : withStandIns(value),

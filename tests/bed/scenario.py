@@ -74,7 +74,7 @@ class Deployment:
         self.gco, self.helm = Command("gco", self._bed), Command("helm", self._bed)
         self.enabled = list(scenario.entries)
 
-    def create(self) -> None:
+    def create(self, **more: str) -> None:
         parameters = {
             "ProviderStack": self._provider.stack_name,
             "ClusterName": self._bed.cluster_name,
@@ -82,9 +82,10 @@ class Deployment:
             "EnabledCharts": ",".join(self.enabled),
             "ImageReplacements": self.scenario.replacements,
             "Charts": self.scenario.overrides or "",
+            **more,
         }
         if self.scenario.catalog != paths.ROOT:
-            for chart in (self.scenario.catalog / "repository").iterdir():
+            for chart in self.scenario.catalog.glob("repository/*"):
                 Charts(self._bed).add(chart)
             bucket = f"s3://{self._provider.outputs['StateBucket']}"
             parameters["Bundle"] = self.gco(

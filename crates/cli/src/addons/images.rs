@@ -137,9 +137,11 @@ impl Inventory {
         }
         let skipped: Vec<_> =
             passes.iter().flat_map(|pass| &pass.skipped).map(|it| it.file.as_str()).collect();
-        if !skipped.is_empty() {
-            let remedy = "if a stack supplies them, pass --replacements FILE";
-            output::warn(format_args!("left out {}, for lack of replacements; {remedy}", skipped.join(", ")));
+        if let Some((first, others)) = skipped.split_first() {
+            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            output::warn(format_args!(
+                "left out {first}{more}, for lack of replacements; if a stack supplies those, pass --replacements FILE"
+            ));
         }
     }
 
