@@ -64,7 +64,7 @@ impl Capabilities {
     /// Whether the version is within a chart's `kubeVersion` range. A vendor's suffix, as in
     /// `v1.33.1-eks-abc1234`, would be a semver prerelease and fail most ranges, so the version is tried
     /// without it first.
-    pub(crate) fn satisfies(&self, range: &str) -> bool {
+    pub fn satisfies(&self, range: &str) -> bool {
         numbers(&self.version).is_some_and(|numbers| in_range(&numbers.join("."), range))
             || (self.normalized_version.is_empty() && in_range(&self.version, range))
     }

@@ -73,7 +73,7 @@ pub fn trimmed(text: &str) -> String {
 }
 
 /// Splits before each line that starts with `---`, keeping all white space.
-fn documents(text: &str) -> impl Iterator<Item = &str> {
+pub fn documents(text: &str) -> impl Iterator<Item = &str> {
     let ends = text.match_indices("\n---").map(|(at, _)| at + 1).chain([text.len()]);
     ends.scan(0, |start, end| text.get(std::mem::replace(start, end)..end))
 }

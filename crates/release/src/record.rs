@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::Compression;
 use gco_k8s::Object;
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
@@ -111,10 +112,7 @@ impl Record {
     /// Reads a Secret's `release` key, once the API's own base64 is removed.
     /// Errors never quote the content, which holds values.
     pub fn decode(stored: &[u8]) -> Result<Self, String> {
-        let packed = BASE64.decode(stored).map_err(|_| "it is not base64")?;
-        let json = if packed.starts_with(&GZIP_MAGIC) { unpack(&packed)? } else { packed };
-        serde_json::from_slice(&json)
-            .map_err(|error| format!("its JSON is not a release record, at column {}", error.column()))
+        decode(stored)
     }
 
     pub fn encode(&self) -> std::io::Result<String> {
@@ -179,6 +177,14 @@ impl Record {
     }
 }
 
+/// As [`Record::decode`], for any part of a record.
+pub fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T, String> {
+    let packed = BASE64.decode(stored).map_err(|_| "it is not base64")?;
+    let json = if packed.starts_with(&GZIP_MAGIC) { unpack(&packed)? } else { packed };
+    serde_json::from_slice(&json)
+        .map_err(|error| format!("its JSON is not a release record, at column {}", error.column()))
+}
+
 fn pack(json: &[u8], level: Compression) -> std::io::Result<String> {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), level);
     gzip.write_all(json)?;
@@ -195,7 +201,7 @@ fn unpack(packed: &[u8]) -> Result<Vec<u8>, String> {
     Ok(json)
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(from: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 

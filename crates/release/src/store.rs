@@ -59,9 +59,7 @@ impl Store {
     pub async fn find(&self, revision: u32) -> Result<Option<Stored>, Error> {
         let reference = self.secret(revision);
         let Some(secret) = self.cluster.get(&reference).await? else { return Ok(None) };
-        let stored =
-            BASE64.decode(secret["data"]["release"].as_str().unwrap_or_default()).unwrap_or_default();
-        let mut record = Record::decode(&stored)
+        let mut record = Record::decode(&payload(&secret))
             .map_err(|problem| Error::Unreadable { secret: Box::new(reference), problem })?;
         // Trust the Secret's name and namespace, since the record may have been copied from another namespace.
         (record.name, record.namespace) = (self.id.name.clone(), self.id.namespace.clone());
@@ -209,8 +207,18 @@ pub async fn heads(
     namespace: Option<&str>,
     labels: &str,
 ) -> Result<Vec<(ReleaseId, Head)>, Error> {
+    heads_in(cluster, "Secret", namespace, labels).await
+}
+
+/// As [`heads`], among the objects of another core kind.
+pub async fn heads_in(
+    cluster: &Cluster,
+    kind: &str,
+    namespace: Option<&str>,
+    labels: &str,
+) -> Result<Vec<(ReleaseId, Head)>, Error> {
     let labels = if labels.is_empty() { "owner=helm".into() } else { format!("owner=helm,{labels}") };
-    let secrets = cluster.list("v1", "Secret", namespace, &Selector::labels(labels).metadata_only()).await?;
+    let secrets = cluster.list("v1", kind, namespace, &Selector::labels(labels).metadata_only()).await?;
     let identify = |secret: &Object| {
         let (id, head) = (ReleaseId::new(secret.label("name")?, secret.namespace()?), head_of(secret));
         (secret.name() == secret_name(&id.name, head.revision)).then_some((id, head))
@@ -218,7 +226,12 @@ pub async fn heads(
     Ok(secrets.iter().filter_map(identify).collect())
 }
 
-fn secret_name(release: &str, revision: u32) -> String {
+/// A Secret's record, as [`Record::decode`] takes it.
+pub fn payload(secret: &Object) -> Vec<u8> {
+    BASE64.decode(secret["data"]["release"].as_str().unwrap_or_default()).unwrap_or_default()
+}
+
+pub fn secret_name(release: &str, revision: u32) -> String {
     format!("sh.helm.release.v1.{release}.v{revision}")
 }
 
