@@ -17,6 +17,11 @@ Parameters:
     Type: String
     Default: ""
     Description: Empty gives a new cluster EKS's default, and leaves an existing one as it is. An upgrade goes through every minor version on the way.
+  UpgradeCheck:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Refuse a new Version that one of the cluster's Helm releases would not survive.
   LogTypes:
     Type: CommaDelimitedList
     Default: audit
@@ -50,6 +55,8 @@ Parameters:
 
 Conditions:
   HasVersion: !Not [!Equals [!Ref Version, ""]]
+  # Left out when off, since an older provider refuses a property that it does not know.
+  ChecksUpgrades: !Equals [!Ref UpgradeCheck, "true"]
   HasAdmin: !Not [!Equals [!Ref AdminRoleArn, ""]]
 
 Resources:
@@ -60,6 +67,7 @@ Resources:
       ClusterName: !Ref ClusterName
       Compute: auto
       Version: !If [HasVersion, !Ref Version, !Ref AWS::NoValue]
+      UpgradeCheck: !If [ChecksUpgrades, true, !Ref AWS::NoValue]
       ResourcesVpcConfig:
         SubnetIds: !Ref SubnetIds
         EndpointPublicAccess: !Ref EndpointPublicAccess

@@ -49,6 +49,9 @@ impl Reconciler<'_> {
         if !cluster.is(&ClusterStatus::Active) {
             return Err(cluster.wait());
         }
+        if !stack.is_rolling_back() {
+            Box::pin(self.check_upgrade(&cluster)).await?;
+        }
 
         self.provider.eks.retag(cluster.arn(), &Edit::between(&cluster.live.tags, &user_tags)).await?;
         Box::pin(self.start_next_change(&cluster, &user_tags)).await?;

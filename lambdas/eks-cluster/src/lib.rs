@@ -16,6 +16,7 @@ mod remove;
 mod replace;
 mod roles;
 mod tags;
+mod upgrade_check;
 
 use gco_aws::Aws;
 use gco_cfn::{Call, Error, Outcome, Request, Resource};

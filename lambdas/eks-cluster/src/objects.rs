@@ -109,7 +109,7 @@ impl Reconciler<'_> {
         }
     }
 
-    fn deadline(&self) -> Instant {
+    pub fn deadline(&self) -> Instant {
         self.call.deadline.min(clock::after(LONGEST_WAIT))
     }
 }

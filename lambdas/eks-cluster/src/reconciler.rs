@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::live::Live;
 use crate::plan::Change;
+use crate::upgrade_check::Survey;
 use crate::{EksCluster, names, tags};
 
 /// How long a write to IAM or EKS may take to show in reads.
@@ -35,6 +36,7 @@ pub struct State {
     pub successor_removed: bool,
     /// The provider's roles that the cluster used when it was last seen.
     pub roles_in_use: Vec<String>,
+    pub survey: Survey,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,6 +56,7 @@ impl Default for State {
             objects_removed: false,
             successor_removed: false,
             roles_in_use: Vec::new(),
+            survey: Survey::default(),
         }
     }
 }

@@ -20,6 +20,7 @@ pub struct Properties {
     pub role_arn: Option<String>,
     pub resources_vpc_config: VpcConfig,
     pub version: Option<Version>,
+    pub upgrade_check: bool,
     pub access_config: AccessConfig,
     pub compute_config: ComputeConfig,
     storage_config: StorageConfig,
