@@ -66,7 +66,7 @@ enum Command {
     Doctor(addons::doctor::Args),
     /// Render and manage Helm releases, with Helm's flags
     Helm(helm::Args),
-    /// Inspect EKS clusters
+    /// List EKS clusters, and check one before a Kubernetes upgrade
     Clusters(clusters::Args),
     /// Another spelling: `gco stacks addons` is `gco addons`
     #[command(subcommand)]

@@ -1,5 +1,7 @@
 //! `gco clusters`: the EKS clusters of an account.
 
+mod upgrade;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -25,6 +27,8 @@ enum Command {
     /// List the region's clusters, and which of them a Custom::EksCluster manages
     #[command(after_help = "Example:\n  gco clusters list --region us-west-2 -o json")]
     List,
+    /// Show what would break on another Kubernetes version
+    UpgradeCheck(Box<upgrade::Args>),
 }
 
 #[derive(Default, Serialize)]
@@ -39,7 +43,14 @@ struct Row {
     resource: Option<String>,
 }
 
-pub async fn run(Args { command: Command::List }: Args, global: &Global) -> Result<ExitCode> {
+pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    match args.command {
+        Command::List => print_list(global).await,
+        Command::UpgradeCheck(args) => Box::pin(upgrade::run(*args, global)).await,
+    }
+}
+
+async fn print_list(global: &Global) -> Result<ExitCode> {
     let aws = Aws::load(global.region.as_deref(), global.profile.as_deref()).await?;
     let (region, rows) = (aws.region(), list(&aws).await?);
     output::emit(global.output, &rows, || match rows.as_slice() {
