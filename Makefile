@@ -53,7 +53,7 @@ test: tools build ## Run the unit tests and the main end-to-end paths
 
 e2e: tools build ## Run the longer scenarios
 	@scripts/install-registry
-	@scripts/install-tools peers
+	@scripts/install-tools peers $(if $(SAMPLE),,apiservers)
 	$(PYTEST) tests/e2e
 
 cdk: tools build ## Try the CDK library in apps outside the checkout (PACKAGES=dist: the packages of `make dist`)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bed import paths, wait_for
+from bed.control_plane import encoded, write_kubeconfig
 from bed.pki import Authority, client_context
 from bed.processes import free_ports, tail
 
@@ -36,7 +37,9 @@ def program(version: str) -> Path:
 
 class ApiServer:
     def __init__(self, port: int, pki: Path):
-        self._port, self._tls = port, client_context(pki, "admin")
+        self._port, self._tls, self.kubeconfig = port, client_context(pki, "admin"), pki / "kubeconfig"
+        user = {"client-certificate-data": encoded(pki / "admin.crt"), "client-key-data": encoded(pki / "admin.key")}
+        write_kubeconfig(self.kubeconfig, f"https://127.0.0.1:{port}", pki / "ca.crt", user)
 
     def request(self, path: str, method: str = "GET") -> tuple[int, str, bytes]:
         """The status, the Warning headers and the body."""
@@ -74,7 +77,8 @@ class ApiServer:
 
 @contextlib.contextmanager
 def running(version: str, folder: Path, flags: list[str]) -> Iterator[ApiServer]:
-    folder.mkdir()
+    """A later server in the same folder finds this one's data."""
+    folder.mkdir(exist_ok=True)
     authority = Authority(folder / "pki")
     authority.issue("server", "kube-apiserver", hosts=["127.0.0.1"])
     authority.issue("admin", "admin", "system:masters")

@@ -64,7 +64,7 @@ class Eks:
     def settle(self, name: str) -> None:
         wait_for(lambda: self.cluster(name)["status"] == "ACTIVE", f"cluster {name} to be active")
 
-    def writes(self, name: str, **settings: bool) -> list[dict]:
+    def writes(self, name: str, **settings: Any) -> list[dict]:
         """Every write to a cluster, refused ones too. `settings` steer the fake."""
         return self._aws.control(f"/_bed/eks-clusters/{name}", {"region": Bed.region, **settings})
 

@@ -8,6 +8,7 @@ use crate::attributes::{self, Extras};
 use crate::eks::{NewCluster, Refusal};
 use crate::live::AutoMode;
 use crate::plan::{self, Change};
+use crate::properties::Properties;
 use crate::reconciler::{OUTAGE, Observed, PROPAGATION, Reconciler, Stop, fail, role_failure};
 use crate::replace;
 use crate::roles::{self, Purpose};
@@ -54,7 +55,7 @@ impl Reconciler<'_> {
         }
 
         self.provider.eks.retag(cluster.arn(), &Edit::between(&cluster.live.tags, &user_tags)).await?;
-        Box::pin(self.start_next_change(&cluster, &user_tags)).await?;
+        Box::pin(self.start_next_change(&cluster, &user_tags, stack.is_rolling_back())).await?;
         for purpose in self.managed_roles(&cluster) {
             Box::pin(self.ensure_role(purpose, &user_tags)).await?;
         }
@@ -163,9 +164,21 @@ impl Reconciler<'_> {
     }
 
     /// Starts the next EKS update and returns a [`Stop`]. `Ok` means that the cluster needs no more updates.
-    async fn start_next_change(&mut self, cluster: &Observed, user_tags: &Tags) -> Result<(), Stop> {
+    async fn start_next_change(
+        &mut self,
+        cluster: &Observed,
+        user_tags: &Tags,
+        is_rollback: bool,
+    ) -> Result<(), Stop> {
         let old = self.call.old_properties.as_ref().filter(|_| !self.call.is_replacement());
         let mut plan = plan::plan(&cluster.live, old, &self.call.properties);
+        // The old Version is ahead of a cluster that was taken back by hand. A rollback is not checked, so it must not
+        // make the very upgrade that was refused.
+        if is_rollback && old.into_iter().chain([&self.call.properties]).any(Properties::checks_upgrades) {
+            let held = plan.changes.extract_if(.., |change| matches!(change, Change::Version(_))).last();
+            plan.warnings
+                .extend(held.map(|it| format!("with UpgradeCheck, a rollback does not move to {it}")));
+        }
         plan.warnings.into_iter().for_each(|warning| self.warn(warning));
         let Some((next, later)) = plan.changes.split_first_mut() else { return Ok(()) };
         if let Change::AutoMode(mode) = next {

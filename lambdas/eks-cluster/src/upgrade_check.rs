@@ -79,7 +79,7 @@ impl Reconciler<'_> {
 
     fn upgrade_to_check(&self, cluster: &Observed) -> Option<Upgrade> {
         let call = self.call;
-        let is_asked = call.properties.upgrade_check && call.request.request_type == RequestType::Update;
+        let is_asked = call.properties.checks_upgrades() && call.request.request_type == RequestType::Update;
         let (from, to) = cluster.live.version.zip(call.properties.version)?;
         let upgrade = Upgrade { from: Minor(from.0.into()), to: Minor(to.0.into()), patch: None };
         (is_asked && from < to && !self.state.survey.passed).then_some(upgrade)

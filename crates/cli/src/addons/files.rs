@@ -102,7 +102,7 @@ impl Labels {
 #[command(next_help_heading = "Catalog")]
 pub struct Files {
     #[command(flatten)]
-    selection: Selection,
+    pub selection: Selection,
     /// Give a variable this value, as Variables does
     #[arg(long, value_name = "NAME=VALUE")]
     var: Vec<String>,

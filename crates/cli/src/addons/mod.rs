@@ -1,19 +1,19 @@
 //! `gco addons`: a catalog of charts and manifests, and its state on a cluster.
 
 mod bundle;
-mod check;
-mod dependencies;
+pub mod check;
+pub mod dependencies;
 pub mod deploy;
 pub mod doctor;
-mod files;
-mod fleet;
+pub mod files;
+pub mod fleet;
 mod graph;
 mod history;
 mod images;
 mod import;
 pub mod init;
 mod install;
-mod local;
+pub mod local;
 mod lock;
 mod logs;
 mod mirror;
@@ -25,7 +25,7 @@ pub mod render;
 mod requests;
 mod stacks;
 mod status;
-mod target;
+pub mod target;
 mod teardown;
 mod view;
 

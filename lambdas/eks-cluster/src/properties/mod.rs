@@ -20,7 +20,7 @@ pub struct Properties {
     pub role_arn: Option<String>,
     pub resources_vpc_config: VpcConfig,
     pub version: Option<Version>,
-    pub upgrade_check: bool,
+    upgrade_check: Option<bool>,
     pub access_config: AccessConfig,
     pub compute_config: ComputeConfig,
     storage_config: StorageConfig,
@@ -117,6 +117,10 @@ impl Properties {
     /// `Compute: auto`, which also lets the provider make the roles.
     pub fn is_auto(&self) -> bool {
         self.compute.is_some()
+    }
+
+    pub fn checks_upgrades(&self) -> bool {
+        self.upgrade_check == Some(true)
     }
 
     pub fn is_retained(&self) -> bool {

@@ -1,7 +1,7 @@
 """The life of an EKS cluster, which MiniStack lacks: slow transitions, updates, tags and paging.
 
 It keeps MiniStack's records, so a cluster made here leads to the bed's API server. POST /_bed/eks-clusters/NAME
-sets `hold` (nothing finishes) or `failNext` (the next update fails), and returns the writes received so far.
+sets `hold` (nothing finishes), `failNext` (the next update fails) or `insights`, and returns the writes received so far.
 """
 
 import contextvars
@@ -19,7 +19,7 @@ from ministack.core.responses import set_request_region
 from ministack.services import eks, iam
 
 from bed.emulator.plugins import Answer, Emulator, Request, around
-from bed.fakes.eks_clusters import rules
+from bed.fakes.eks_clusters import insights, rules
 from bed.fakes.eks_clusters.rules import Refusal, require
 
 CONTROL = "/_bed/eks-clusters/"
@@ -36,6 +36,7 @@ class History:
 
     hold: bool = False
     fail_next: bool = False
+    insights: list[dict] = field(default_factory=list)
     writes: list[dict] = field(default_factory=list)
     updates: dict[str, dict] = field(default_factory=dict)
     tokens: dict[str, tuple[dict, dict]] = field(default_factory=dict)
@@ -56,6 +57,8 @@ class Clusters:
             "POST /clusters/([^/]+)/update-config": self.update_config,
             "POST /clusters/([^/]+)/updates": self.update_version,
             "GET /clusters/([^/]+)/updates/([^/]+)": self.describe_update,
+            "POST /clusters/([^/]+)/insights": self.list_insights,
+            "GET /clusters/([^/]+)/insights/([^/]+)": self.describe_insight,
             "POST /tags/arn:.*:cluster/([^/]+)": self.tag,
             "DELETE /tags/arn:.*:cluster/([^/]+)": self.untag,
         }
@@ -72,6 +75,7 @@ class Clusters:
         history = self._histories[wanted["region"], request.path.removeprefix(CONTROL)]
         history.hold = wanted.get("hold", history.hold)
         history.fail_next = wanted.get("failNext", history.fail_next)
+        history.insights = insights.checked(wanted.get("insights", history.insights))
         return 200, history.writes
 
     def _answer(self, request: Request, operation: Callable, arguments: tuple) -> Answer:
@@ -87,7 +91,7 @@ class Clusters:
             write["refused"] = refusal.answer[1]["message"]
             return refusal.answer
         finally:
-            if request.method != "GET":
+            if request.method != "GET" and operation != self.list_insights:
                 self._histories[request.region, arguments[0] if arguments else write["request"]["name"]].writes.append(
                     write
                 )
@@ -192,6 +196,14 @@ class Clusters:
         updates = self._histories[request.region, name].updates
         require(update_id in updates, f"No update found for ID: {update_id}", *NOT_FOUND)
         return {"update": updates[update_id]}
+
+    def list_insights(self, request: Request, name: str) -> dict:
+        self._record(name)
+        return insights.listed(self._histories[request.region, name].insights, name, request.json())
+
+    def describe_insight(self, request: Request, name: str, insight_id: str) -> dict:
+        self._record(name)
+        return insights.described(self._histories[request.region, name].insights, insight_id)
 
     def tag(self, request: Request, name: str) -> dict:
         tags = request.json()["tags"]

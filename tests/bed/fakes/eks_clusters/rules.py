@@ -4,6 +4,7 @@ import copy
 import functools
 
 import botocore.session
+from botocore.model import Shape
 from botocore.validate import ParamValidator
 
 AUTH_MODES = ["CONFIG_MAP", "API_AND_CONFIG_MAP", "API"]
@@ -43,7 +44,15 @@ def _model():
 
 
 def check_shape(operation: str, request: dict) -> None:
-    report = ParamValidator().validate(request, _model().operation_model(operation).input_shape)
+    check_against(_model().operation_model(operation).input_shape, request)
+
+
+def shape(name: str) -> Shape:
+    return _model().shape_for(name)
+
+
+def check_against(expected: Shape, value: dict) -> None:
+    report = ParamValidator().validate(value, expected)
     require(not report.has_errors(), report.generate_report())
 
 

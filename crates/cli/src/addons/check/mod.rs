@@ -1,5 +1,6 @@
 //! `gco addons check`: everything that can be found wrong without a cluster.
 
+pub mod apis;
 mod explain;
 mod report;
 
@@ -8,7 +9,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use gco_catalog::{Environment, Manifests, Variables};
-use gco_chart::Capabilities;
 use gco_converge::{Desired, Input};
 use serde_json::json;
 
@@ -25,6 +25,7 @@ use crate::{Global, runtime};
     gco addons check --offline --replace CLUSTER_NAME=dev\n  \
     gco addons check --enabled-charts keda --show\n  \
     gco addons check --all-envs\n  \
+    gco addons check --kube-version 1.35\n  \
     gco addons check --env prod --explain web")]
 pub struct Args {
     /// Render the disabled charts too
@@ -42,7 +43,7 @@ pub struct Args {
     /// Print every object as YAML, Secrets included, instead of the summary
     #[arg(long)]
     show: bool,
-    /// The Kubernetes version that charts see
+    /// The Kubernetes version that charts see. An API that it lacks is an error, and a deprecated one a warning
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,
     /// A JSON or YAML map, as Variables is. A null marks one that only the stack knows: it keeps its default, or
@@ -125,10 +126,21 @@ fn check(desired: Desired, args: &Args, global: &Global) -> Result<Checked> {
     desired.warnings().iter().for_each(output::warn);
     desired.lacking().iter().for_each(output::warn);
     let only = args.labels.chosen(&desired)?;
-    let capabilities =
-        args.kube_version.as_deref().map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?;
+    let (capabilities, version) =
+        args.kube_version.as_deref().map(apis::target).transpose()?.unwrap_or_default();
     let options =
         render::Options { only, disabled: args.all, offline: args.offline, capabilities, upgrade: false };
-    let outcomes = runtime::block_on(render::all(&desired, &options, global))?;
-    Ok(Checked { desired, outcomes })
+    let (outcomes, findings) = runtime::block_on(async {
+        let outcomes = render::all(&desired, &options, global).await?;
+        let findings = match version {
+            Some(version) => apis::of_entries(&desired, &outcomes, version, args.offline, global).await?,
+            None => vec![Vec::new(); outcomes.len()],
+        };
+        Ok((outcomes, findings))
+    })?;
+    let files =
+        version.filter(|_| !args.labels.are_given()).map(|it| apis::of_manifests(desired.manifests(), it));
+    let checked = Checked { desired, outcomes, findings, files: files.unwrap_or_default() };
+    checked.api_messages(false).for_each(output::warn);
+    Ok(checked)
 }

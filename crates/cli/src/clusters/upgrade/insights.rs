@@ -24,7 +24,11 @@ pub struct Insight {
 }
 
 /// Those about versions up to the upgrade's last. `None` if the caller may not list them.
-pub async fn read(aws: &Aws, cluster: &str, upgrade: &Upgrade) -> Result<Option<Vec<Insight>>, gco_aws::Error> {
+pub async fn read(
+    aws: &Aws,
+    cluster: &str,
+    upgrade: &Upgrade,
+) -> Result<Option<Vec<Insight>>, gco_aws::Error> {
     let eks = aws_sdk_eks::Client::new(aws.config());
     let filter = InsightsFilter::builder().categories(Category::UpgradeReadiness).build();
     let pages = eks.list_insights().cluster_name(cluster).filter(filter).into_paginator().items().send();
@@ -36,7 +40,8 @@ pub async fn read(aws: &Aws, cluster: &str, upgrade: &Upgrade) -> Result<Option<
         listed => listed?,
     };
     let mut insights: Vec<_> = listed.into_iter().map(Insight::new).collect();
-    insights.retain(|it| it.kubernetes_version.as_deref().and_then(Minor::of).is_none_or(|it| it <= upgrade.to));
+    insights
+        .retain(|it| it.kubernetes_version.as_deref().and_then(Minor::of).is_none_or(|it| it <= upgrade.to));
     for insight in insights.iter_mut().filter(|insight| !insight.passes()) {
         let answer = eks.describe_insight().cluster_name(cluster).id(&insight.id).send().await;
         match answer.during("eks:DescribeInsight") {
@@ -72,7 +77,8 @@ impl Insight {
         self.recommendation.clone_from(&details.recommendation);
         for resource in details.resources() {
             if resource.insight_status().and_then(|it| it.status()) != Some(&InsightStatusValue::Passing) {
-                self.resources.extend(resource.kubernetes_resource_uri().or(resource.arn()).map(str::to_owned));
+                self.resources
+                    .extend(resource.kubernetes_resource_uri().or(resource.arn()).map(str::to_owned));
             }
         }
         let uses = details.category_specific_summary().into_iter().flat_map(|it| it.deprecation_details());

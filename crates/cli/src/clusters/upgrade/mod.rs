@@ -21,11 +21,13 @@ use crate::addons::target::Project;
 use crate::output;
 
 #[derive(clap::Args)]
-#[command(after_help = "Changes nothing. Exits with 1 if something would break, or could not be checked.\n\n\
+#[command(
+    after_help = "Changes nothing. Exits with 1 if something would break, or could not be checked.\n\n\
     Examples:\n  \
     gco clusters upgrade-check --to 1.35 --cluster prod\n  \
     gco clusters upgrade-check --to 1.35 --env prod -o json\n  \
-    gco clusters upgrade-check --to 1.35 --local")]
+    gco clusters upgrade-check --to 1.35 --local"
+)]
 pub struct Args {
     /// The Kubernetes version to move to, such as 1.35
     #[arg(long, value_name = "VERSION")]
@@ -74,9 +76,12 @@ fn parse_version(text: &str) -> Result<(Minor, Option<u16>)> {
         ["1", minor, patch] => number(minor).zip(number(patch).map(Some)),
         _ => None,
     };
-    let (minor, patch) =
-        parsed.with_context(|| format!("--to: {text:?} is not a Kubernetes version; write it as {newest}"))?;
-    ensure!(minor >= 10, "--to: 1.{minor} is too old; if you mean 1.{minor}0, quote it, or YAML drops its zero");
+    let (minor, patch) = parsed
+        .with_context(|| format!("--to: {text:?} is not a Kubernetes version; write it as {newest}"))?;
+    ensure!(
+        minor >= 10,
+        "--to: 1.{minor} is too old; if you mean 1.{minor}0, quote it, or YAML drops its zero"
+    );
     ensure!(
         Minor(minor) <= newest,
         "--to: this gco knows Kubernetes up to {newest}, so it cannot check 1.{minor}; update gco"

@@ -16,10 +16,10 @@ use serde::Serialize;
 use super::search::{self, Advice};
 use super::site::{Eks, Site};
 use crate::addons::check::apis::{self, File};
+use crate::addons::dependencies;
 use crate::addons::files::{self, Files};
 use crate::addons::local::chosen_aws;
 use crate::addons::render::{self, Options, Outcome};
-use crate::addons::dependencies;
 use crate::{Global, output};
 
 /// Stands in for the suffix of an EKS server that cannot be reached.
@@ -43,14 +43,22 @@ pub struct Checked {
 }
 
 /// `None` if there is neither a catalog nor a stack.
-pub async fn check(files: &mut Files, site: &Site, upgrade: &Upgrade, global: &Global) -> Result<Option<Project>> {
+pub async fn check(
+    files: &mut Files,
+    site: &Site,
+    upgrade: &Upgrade,
+    global: &Global,
+) -> Result<Option<Project>> {
     let Some((desired, source)) = load(files, site, global).await? else { return Ok(None) };
     let global = &match &site.eks {
         _ if !files.names_a_catalog() => global.clone(),
-        Some(Eks { aws, .. }) => Global { region: Some(aws.region().to_owned()), ..files.in_environment(global)? },
+        Some(Eks { aws, .. }) => {
+            Global { region: Some(aws.region().to_owned()), ..files.in_environment(global)? }
+        }
         None => files.in_environment(global)?,
     };
-    let options = Options { capabilities: capabilities(site, upgrade).await?, upgrade: true, ..Options::default() };
+    let options =
+        Options { capabilities: capabilities(site, upgrade).await?, upgrade: true, ..Options::default() };
     let outcomes = render::all(&desired, &options, global).await?;
     let mut judge = Judge {
         desired: &desired,
@@ -127,8 +135,12 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     async fn entry(&mut self, entry: &Entry, rendered: Result<Vec<Object>, String>) -> Checked {
-        let mut checked =
-            Checked { name: entry.name.clone(), version: entry.version.clone(), findings: Vec::new(), advice: None };
+        let mut checked = Checked {
+            name: entry.name.clone(),
+            version: entry.version.clone(),
+            findings: Vec::new(),
+            advice: None,
+        };
         let (chart, pinned) = match self.fetch(entry).await {
             Ok(fetched) => fetched,
             Err(error) => {
@@ -150,7 +162,9 @@ impl Judge<'_> {
     /// The render has put both in the process's cache.
     async fn fetch(&self, entry: &Entry) -> Result<(Arc<Chart>, Vec<Object>)> {
         let chart = match entry.local_path() {
-            Some(path) => Arc::new(dependencies::chart(self.desired.bundle(), path, Some(&self.fetcher)).await?),
+            Some(path) => {
+                Arc::new(dependencies::chart(self.desired.bundle(), path, Some(&self.fetcher)).await?)
+            }
             None => self.desired.chart(entry, &self.fetcher).await?,
         };
         Ok((chart, self.desired.pinned_objects(entry, &self.fetcher).await?))

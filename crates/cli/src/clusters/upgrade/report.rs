@@ -71,8 +71,14 @@ impl Report {
         let source = self.project.as_ref().map(|it| format!(" ({})", it.source)).unwrap_or_default();
         [
             (format!("project{source}"), self.project.as_ref().map(Subject::of_project)),
-            ("Helm releases".into(), self.releases.as_ref().map(|all| all.iter().map(Subject::of_release).collect())),
-            ("EKS insights".into(), self.insights.as_ref().map(|all| all.iter().map(Subject::of_insight).collect())),
+            (
+                "Helm releases".into(),
+                self.releases.as_ref().map(|all| all.iter().map(Subject::of_release).collect()),
+            ),
+            (
+                "EKS insights".into(),
+                self.insights.as_ref().map(|all| all.iter().map(Subject::of_insight).collect()),
+            ),
         ]
     }
 
@@ -116,15 +122,21 @@ impl Subject {
             let title = format!("chart {} {}", chart.name, chart.version.as_deref().unwrap_or_default());
             Self::new(title, &chart.findings, chart.advice.as_ref().map(|advice| advice.message.clone()))
         });
-        let files = project.manifests.iter().map(|it| Self::new(format!("manifest {}", it.file), &it.findings, None));
+        let files =
+            project.manifests.iter().map(|it| Self::new(format!("manifest {}", it.file), &it.findings, None));
         charts.chain(files).collect()
     }
 
     fn of_release(Release { name, namespace, revision, chart, version, findings }: &Release) -> Self {
-        let chart = chart.as_ref().zip(version.as_ref()).map(|(chart, version)| format!(", {chart} {version}"));
+        let chart =
+            chart.as_ref().zip(version.as_ref()).map(|(chart, version)| format!(", {chart} {version}"));
         let advice = chart.is_some() && apis::fail(findings);
         let title = format!("release {namespace}/{name}, revision {revision}{}", chart.unwrap_or_default());
-        Self::new(title, findings, advice.then(|| "upgrade or uninstall the release before the cluster".into()))
+        Self::new(
+            title,
+            findings,
+            advice.then(|| "upgrade or uninstall the release before the cluster".into()),
+        )
     }
 
     fn of_insight(insight: &Insight) -> Self {
@@ -136,7 +148,12 @@ impl Subject {
         let mut lines = vec![(mark, format!("{}{reason}", insight.status))];
         lines.extend(insight.clients.iter().map(|client| (NOTE, format!("the client {client}"))));
         lines.extend(insight.resources.iter().map(|resource| (NOTE, resource.clone())));
-        Self { title: format!("insight {}", insight.name), verdict, lines, advice: insight.recommendation.clone() }
+        Self {
+            title: format!("insight {}", insight.name),
+            verdict,
+            lines,
+            advice: insight.recommendation.clone(),
+        }
     }
 
     fn text(&self) -> String {

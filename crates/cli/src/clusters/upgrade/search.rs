@@ -51,12 +51,15 @@ async fn search(judge: &Judge<'_>, entry: &Entry, current: &str) -> Result<Advic
     }
     let is_prerelease = |text: &str| text.split('+').next().is_some_and(|text| text.contains('-'));
     versions.retain(|text| !is_prerelease(text) && Version::parse(text).is_ok_and(|it| it > current));
-    let download = async |index: usize| judge.fetcher.chart(&source.clone().at_version(&versions[index])).await.ok();
+    let download =
+        async |index: usize| judge.fetcher.chart(&source.clone().at_version(&versions[index])).await.ok();
     let passing = |chart: Option<Arc<Chart>>| chart.filter(|chart| judge.passes(entry, chart));
-    let found = |index: usize, chart: &Chart, exhaustive| found(&versions[index], chart, exhaustive, judge.upgrade);
+    let found =
+        |index: usize, chart: &Chart, exhaustive| found(&versions[index], chart, exhaustive, judge.upgrade);
 
     let (count, mut exhaustive) = (versions.len(), true);
-    let mut first = stream::iter(0..count.min(IN_TURN)).map(&download).buffered(DOWNLOADS_AT_ONCE).enumerate();
+    let mut first =
+        stream::iter(0..count.min(IN_TURN)).map(&download).buffered(DOWNLOADS_AT_ONCE).enumerate();
     while let Some((index, chart)) = first.next().await {
         exhaustive &= chart.is_some();
         if let Some(chart) = passing(chart) {
@@ -77,9 +80,10 @@ async fn search(judge: &Judge<'_>, entry: &Entry, current: &str) -> Result<Advic
         (None, Some(last)) if exhaustive && count <= IN_TURN => {
             Advice::none(true, format!("no newer version passes with these values, up to {last}"))
         }
-        (None, Some(last)) => {
-            Advice::none(false, format!("no newer version that was tried passes, up to {last}; some were left out"))
-        }
+        (None, Some(last)) => Advice::none(
+            false,
+            format!("no newer version that was tried passes, up to {last}; some were left out"),
+        ),
     })
 }
 

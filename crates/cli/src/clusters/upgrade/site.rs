@@ -53,7 +53,8 @@ impl Site {
         let record = gco_eks::describe(&aws, &name).await?.ok_or_else(missing)?;
         let version = minor_of(&name, record.version().unwrap_or_default())?;
         let server = async { Server::of(args.kubeconfig.connect_or_eks(&aws, &name).await?).await }.await;
-        let stored = async { operator::stored_input(&aws, &member.deployed().await.ok()?.deployment).await.ok() };
+        let stored =
+            async { operator::stored_input(&aws, &member.deployed().await.ok()?.deployment).await.ok() };
         let stored = stored.await.filter(|input| input.cluster_name == name);
         Ok(Self { name, version, server, eks: Some(Eks { aws, environment: member.environment, stored }) })
     }
@@ -84,5 +85,6 @@ async fn cluster_name(Member { target, naming, .. }: &Member) -> Result<String> 
 }
 
 fn minor_of(cluster: &str, version: &str) -> Result<Minor> {
-    Minor::of(version).with_context(|| format!("{cluster} gives its version as {version:?}, which is not 1.x"))
+    Minor::of(version)
+        .with_context(|| format!("{cluster} gives its version as {version:?}, which is not 1.x"))
 }
