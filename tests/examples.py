@@ -52,6 +52,8 @@ LISTED = {
     ("history", "gco addons rollback 7"): "needs seven runs; tests/main/test_history.py rolls back in both ways",
     ("import", "-A --repo"): "names an example repository; tests/conformance/test_import_catalog.py runs the same",
     ("import", "--helmfile"): "needs a helmfile; tests/e2e/test_import_helmfile.py runs the same on the example's",
+    ("kubernetes-upgrades", "$ gco clusters"): "shows the output for a cluster that is not printed",
+    ("kubernetes-upgrades", "kubernetes_apis.py"): "needs clones of three Kubernetes repositories",
     ("platform", "templates/platform.yaml"): "needs a release build and the AWS CLI; the platform's tests deploy it",
     ("platform", "port-forward"): "needs a running Grafana, and no container runs on the test bed",
     ("pull-requests", "-o markdown"): "needs a fleet; tests/main/test_pull_request_plans.py makes such plans",

@@ -50,19 +50,16 @@ pub async fn check(
     global: &Global,
 ) -> Result<Option<Project>> {
     let Some((desired, source)) = load(files, site, global).await? else { return Ok(None) };
-    let global = &match &site.eks {
-        _ if !files.names_a_catalog() => global.clone(),
-        Some(Eks { aws, .. }) => {
-            Global { region: Some(aws.region().to_owned()), ..files.in_environment(global)? }
-        }
-        None => files.in_environment(global)?,
-    };
+    let mut global = if files.names_a_catalog() { files.in_environment(global)? } else { global.clone() };
+    if let Some(Eks { aws, profile, .. }) = &site.eks {
+        (global.region, global.profile) = (Some(aws.region().to_owned()), global.profile.or(profile.clone()));
+    }
     let options =
         Options { capabilities: capabilities(site, upgrade).await?, upgrade: true, ..Options::default() };
-    let outcomes = render::all(&desired, &options, global).await?;
+    let outcomes = render::all(&desired, &options, &global).await?;
     let mut judge = Judge {
         desired: &desired,
-        fetcher: desired.fetcher(chosen_aws(global).await?)?,
+        fetcher: desired.fetcher(chosen_aws(&global).await?)?,
         defined: Definitions::default(),
         options,
         upgrade,

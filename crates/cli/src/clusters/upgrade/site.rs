@@ -28,6 +28,8 @@ pub struct Eks {
     pub aws: Aws,
     /// The environment that names the cluster.
     pub environment: Option<String>,
+    /// That environment's AWS profile.
+    pub profile: Option<String>,
     /// The properties of the project's stack, if it is on this cluster and they can be read.
     pub stored: Option<Input>,
 }
@@ -55,8 +57,14 @@ impl Site {
         let server = async { Server::of(args.kubeconfig.connect_or_eks(&aws, &name).await?).await }.await;
         let stored =
             async { operator::stored_input(&aws, &member.deployed().await.ok()?.deployment).await.ok() };
+        let profile = member.naming.environment.as_ref().and_then(|it| it.profile.clone());
         let stored = stored.await.filter(|input| input.cluster_name == name);
-        Ok(Self { name, version, server, eks: Some(Eks { aws, environment: member.environment, stored }) })
+        Ok(Self {
+            name,
+            version,
+            server,
+            eks: Some(Eks { aws, environment: member.environment, profile, stored }),
+        })
     }
 }
 
