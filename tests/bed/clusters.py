@@ -92,12 +92,13 @@ class Driver:
         self._machine = machine["stateMachineArn"]
         self._seen: set[str] = set()
         self._key = ""
+        self.invocation_seconds = 120
         environment = {"STATE_BUCKET": name, "WAITER_STATE_MACHINE_ARN": self._machine, "AWS_LAMBDA_LOG_LEVEL": "TRACE"}
         self.function = lambdas("eks-cluster", env=environment)
 
     def start(self, request_type: str, properties: dict, *ids: Any, **options: Any) -> dict:
         event = self.responses.event(request_type, properties, *ids, resource_type="Custom::EksCluster", **options)
-        assert self.function.invoke(event, timeout=120).error is None
+        assert self.function.invoke(event, timeout=self.invocation_seconds).error is None
         executions = self._machines.list_executions(stateMachineArn=self._machine, maxResults=1000)["executions"]
         for arn in {execution["executionArn"] for execution in executions} - self._seen:
             self._seen.add(arn)
@@ -106,7 +107,7 @@ class Driver:
 
     def poll(self) -> bool:
         """Gives the newest pending request a turn. True once it is answered."""
-        result = self.function.invoke({"GcoWaiter": {"Key": self._key}}, timeout=120)
+        result = self.function.invoke({"GcoWaiter": {"Key": self._key}}, timeout=self.invocation_seconds)
         assert result.error is None
         return result.value["Done"]
 

@@ -8,7 +8,7 @@ import yaml
 import api_servers
 from api_servers import BED_VERSION, EVERYTHING, OLDER_VERSIONS
 from bed import paths
-from upgrades import chart_files, document, helm_install, project
+from upgrades import OLD_HOOK, chart_files, document, helm_install, project
 
 VERSIONS = [BED_VERSION, *(pytest.param(version, marks=pytest.mark.long) for version in OLDER_VERSIONS)]
 ROWS = (paths.ROOT / "crates/upgrade/src/apis.txt").read_text().splitlines()
@@ -64,3 +64,15 @@ def test_what_the_check_foretells_happens_to_helm_in_a_real_upgrade(offline_gco,
     with api_servers.running(after, tmp_path / "server", []) as server:
         assert install(server, "new", "v1").returncode == 0
         assert "no matches for kind" in install(server, "old", "v1").stderr
+
+
+def test_a_vendors_suffix_reaches_templates_but_not_kube_version(offline_gco, tmp_path):
+    # Without `-0`, the comparison is false on EKS, so there this chart does pick the removed API.
+    careless = '{{ if not (semverCompare ">=1.21" .Capabilities.KubeVersion.Version) }}\n' + OLD_HOOK + "{{ end }}"
+    folder = project(tmp_path / "project", {"web": chart_files("web", careless, kube_version=">=1.30.0")})
+    with api_servers.running(BED_VERSION, tmp_path / "server", [f"--version=v{BED_VERSION}-eks-abc1234"]) as server:
+        offline_gco("helm", "install", "web", folder / "web", "--kubeconfig", server.kubeconfig)
+        arguments = ("--to", "1.35", "--kubeconfig", server.kubeconfig, "-o", "json")
+        found = offline_gco.json("clusters", "upgrade-check", *arguments, cwd=folder, check=False)
+    for (subject,) in (found["project"]["charts"], found["releases"]):
+        assert [(it["problem"], it["name"]) for it in subject["findings"]] == [("removed", "sweep")]

@@ -82,6 +82,14 @@ def damage(cluster, release: str) -> None:
     cluster.kube.patch("Secret", f"sh.helm.release.v1.{release}.v1", release, {"data": data})
 
 
+def copy_release(cluster, release: str, count: int) -> None:
+    """The copies have the longest names that Helm allows."""
+    record = cluster.kube.get("Secret", f"sh.helm.release.v1.{release}.v1", release)
+    for copy in (f"{release}-".ljust(49, "x") + f"{number:04}" for number in range(count)):
+        metadata = {"name": f"sh.helm.release.v1.{copy}.v1", "labels": record["metadata"]["labels"] | {"name": copy}}
+        cluster.kube.create(record | {"metadata": metadata}, release)
+
+
 def test_it_reads_every_release_and_writes_nothing(check, cluster, install, helm):
     install("fine", kube_version=">=1.25.0")
     install("aging", document("v1", "Endpoints", "db"))
@@ -302,13 +310,21 @@ def test_the_resource_refuses_before_any_change_and_only_a_new_version(driver, a
 
 def test_the_resource_checks_each_minor_and_any_refusal_fits(driver, adopted, cluster, install):
     install("gap", kube_version="1.34.x || 1.36.x")
-    record = cluster.kube.get("Secret", "sh.helm.release.v1.gap.v1", "gap")
-    for copy in (f"gap-{number:049}" for number in range(60)):
-        metadata = {"name": f"sh.helm.release.v1.{copy}.v1", "labels": record["metadata"]["labels"] | {"name": copy}}
-        cluster.kube.create(record | {"metadata": metadata}, "gap")
+    copy_release(cluster, "gap", 60)
     reason = driver.fail("Update", adopted | {"Version": "1.36"}, cluster.name, adopted)["Reason"]
     assert "release gap/gap: the chart's kubeVersion, 1.34.x || 1.36.x, excludes 1.35" in reason
     assert f"And {61 - reason.count('release gap/')} more" in reason and "--to 1.36` lists everything" in reason
+
+
+@pytest.mark.long
+def test_the_resource_reads_each_release_once_over_several_invocations(driver, adopted, cluster, install):
+    install("big", OLD_HOOK, "".join(document("v1", "Pod", f"p{number}", hook="test") for number in range(1500)))
+    copy_release(cluster, "big", 150)
+    driver.invocation_seconds = 6
+    event = driver.start("Update", adopted | {"Version": "1.34"}, cluster.name, adopted)
+    assert driver.responses.answers(event) == []
+    reason = driver.finish(event)["Reason"]
+    assert f"And {151 - reason.count('release big/')} more" in reason
 
 
 def test_the_resource_fails_closed(driver, adopted, cluster, aws, check):

@@ -1,7 +1,7 @@
 """The life of an EKS cluster, which MiniStack lacks: slow transitions, updates, tags and paging.
 
 It keeps MiniStack's records, so a cluster made here leads to the bed's API server. POST /_bed/eks-clusters/NAME
-sets `hold` (nothing finishes), `failNext` (the next update fails) or `insights`, and returns the writes received so far.
+sets `hold` (nothing finishes), `failNext` (the next update fails) or `insights`, and returns the writes so far.
 """
 
 import contextvars
