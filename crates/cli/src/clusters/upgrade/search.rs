@@ -58,8 +58,7 @@ async fn search(judge: &Judge<'_>, entry: &Entry, current: &str) -> Result<Advic
         |index: usize, chart: &Chart, exhaustive| found(&versions[index], chart, exhaustive, judge.upgrade);
 
     let (count, mut exhaustive) = (versions.len(), true);
-    let mut first =
-        stream::iter(0..count.min(IN_TURN)).map(&download).buffered(DOWNLOADS_AT_ONCE).enumerate();
+    let mut first = stream::iter(0..count.min(IN_TURN)).map(download).buffered(DOWNLOADS_AT_ONCE).enumerate();
     while let Some((index, chart)) = first.next().await {
         exhaustive &= chart.is_some();
         if let Some(chart) = passing(chart) {
