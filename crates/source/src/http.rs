@@ -1,11 +1,11 @@
-//! Bounded, retried GETs whose credentials stay with the host that they were given for.
+//! Bounded, retried requests whose credentials stay with the host that they were given for.
 
 use std::io::Read;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, LOCATION};
-use reqwest::{Certificate, Client, Response, redirect};
+use reqwest::{Certificate, Client, Method, RequestBuilder, Response, redirect};
 use url::{Origin, Url};
 
 use crate::error::shown;
@@ -41,6 +41,9 @@ impl<'a> Request<'a> {
     }
 }
 
+/// Adds headers and a body to a request.
+pub(crate) type Fill<'a> = dyn Fn(RequestBuilder) -> RequestBuilder + Sync + 'a;
+
 pub(crate) struct Reply {
     pub headers: HeaderMap,
     pub body: Vec<u8>,
@@ -60,10 +63,18 @@ impl Http {
         if let Some(known) = clients.iter().find(|http| http.ca.as_deref() == ca) {
             return Ok(Arc::clone(known));
         }
-        let http = Arc::new(Self { client: build_client(ca)?, ca: ca.map(str::to_owned) });
+        let http = Arc::new(Self {
+            client: build_client(ca, Some(limits::READ_TIMEOUT))?,
+            ca: ca.map(str::to_owned),
+        });
         clients.truncate(MAX_CLIENTS - 1);
         clients.insert(0, Arc::clone(&http));
         Ok(http)
+    }
+
+    /// A client with no read timeout, which would count the time that a request's body takes to send.
+    pub(crate) fn for_uploads(ca: Option<&str>) -> Result<Self, Error> {
+        Ok(Self { client: build_client(ca, None)?, ca: ca.map(str::to_owned) })
     }
 
     pub(crate) async fn get(&self, request: &Request<'_>) -> Result<Reply, Error> {
@@ -100,44 +111,57 @@ impl Http {
         Ok(Reply { headers, body })
     }
 
-    /// Follows redirects here, so that each hop's credentials are decided by its own address.
     async fn follow(&self, request: &Request<'_>) -> Result<Response, Error> {
-        let mut url = request.url.clone();
+        let encoding = if request.limit.compressible { "gzip" } else { "identity" };
+        let fill = |get: RequestBuilder| get.header(ACCEPT, request.accept).header(ACCEPT_ENCODING, encoding);
+        self.send(&Method::GET, request.url, request.login, &fill).await
+    }
+
+    /// Follows redirects here, so that each hop's credentials are decided by its own address.
+    pub(crate) async fn send(
+        &self,
+        method: &Method,
+        first: &Url,
+        login: Option<&Login>,
+        fill: &Fill<'_>,
+    ) -> Result<Response, Error> {
+        let mut url = first.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let encoding = if request.limit.compressible { "gzip" } else { "identity" };
-            let get =
-                self.client.get(url.clone()).header(ACCEPT, request.accept).header(ACCEPT_ENCODING, encoding);
-            let get =
-                match request.login.filter(|login| login.origin == url.origin()).map(|login| &login.secret) {
-                    Some(Secret::Basic(user)) => get.basic_auth(&user.username, Some(&user.password)),
-                    Some(Secret::Bearer(token)) => get.bearer_auth(token),
-                    None => get,
-                };
-            let response = get.send().await.map_err(|error| failure(&url, error))?;
+            let request = fill(self.request(method, &url, login));
+            let response = request.send().await.map_err(|error| failure(&url, error))?;
             if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
                 return Ok(response);
             }
-            let target =
-                response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
-            url = match target {
-                Some(target) if target.scheme() == "https" || target.scheme() == url.scheme() => target,
-                _ => {
-                    return Err(Error::malformed(
-                        &url,
-                        "it redirects to an address that is not an HTTPS URL",
-                    ));
-                }
-            };
+            url = location(&response).ok_or_else(|| {
+                Error::malformed(&url, "it redirects to an address that is not an HTTPS URL")
+            })?;
         }
-        Err(Error::malformed(request.url, format!("it redirects more than {MAX_REDIRECTS} times")))
+        Err(Error::malformed(first, format!("it redirects more than {MAX_REDIRECTS} times")))
     }
+
+    /// A request that has the login only if `url` may see it.
+    pub(crate) fn request(&self, method: &Method, url: &Url, login: Option<&Login>) -> RequestBuilder {
+        let request = self.client.request(method.clone(), url.clone());
+        match login.filter(|login| login.origin == url.origin()).map(|login| &login.secret) {
+            Some(Secret::Basic(user)) => request.basic_auth(&user.username, Some(&user.password)),
+            Some(Secret::Bearer(token)) => request.bearer_auth(token),
+            None => request,
+        }
+    }
+}
+
+/// Where an answer points to, unless that would give up TLS.
+pub(crate) fn location(response: &Response) -> Option<Url> {
+    let url = response.url();
+    let target = url.join(response.headers().get(LOCATION)?.to_str().ok()?).ok()?;
+    (target.scheme() == "https" || target.scheme() == url.scheme()).then_some(target)
 }
 
 fn status_error(url: &Url, response: &Response) -> Error {
     Error::Status { url: shown(url), status: response.status().as_u16() }
 }
 
-fn build_client(ca: Option<&str>) -> Result<Client, Error> {
+fn build_client(ca: Option<&str>, read_timeout: Option<Duration>) -> Result<Client, Error> {
     let not_pem = || Error::invalid("CA", "it holds no valid certificate; give PEM text");
     let roots = match ca.map(|pem| Certificate::from_pem_bundle(pem.as_bytes())) {
         None => Vec::new(),
@@ -147,13 +171,16 @@ fn build_client(ca: Option<&str>) -> Result<Client, Error> {
     // An archive served with `Content-Encoding: gzip` must arrive as stored, or its digest changes.
     // Idle connections are dropped early: they die unnoticed while a function is frozen.
     let builder = || {
-        Client::builder()
+        let builder = Client::builder()
             .user_agent(USER_AGENT)
             .redirect(redirect::Policy::none())
             .no_gzip()
             .pool_idle_timeout(Duration::from_secs(5))
-            .connect_timeout(limits::CONNECT_TIMEOUT)
-            .read_timeout(limits::READ_TIMEOUT)
+            .connect_timeout(limits::CONNECT_TIMEOUT);
+        match read_timeout {
+            Some(timeout) => builder.read_timeout(timeout),
+            None => builder,
+        }
     };
     // A machine with no certificates of its own can still use plain HTTP.
     let with_system_roots = builder().tls_certs_merge(roots.clone()).build();
@@ -171,7 +198,7 @@ fn gunzip(compressed: &[u8], limit: Limit, url: &Url) -> Result<Vec<u8>, Error> 
 }
 
 /// Names the innermost cause; reqwest's own message would print the URL whole.
-fn failure(url: &Url, error: reqwest::Error) -> Error {
+pub(crate) fn failure(url: &Url, error: reqwest::Error) -> Error {
     let error = error.without_url();
     if error.is_builder() {
         return Error::malformed(url, "the address or the credentials cannot be sent in an HTTP request");

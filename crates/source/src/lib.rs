@@ -2,10 +2,12 @@
 //!
 //! Name a chart with [`ChartSource::new`] and hand it to [`Fetcher::chart`]. Every download is bounded,
 //! retried, verified against each digest that is known for it, and cached by digest in this process.
-//! [`MirrorWriter`] copies charts to a place that [`Fetcher`] can use instead of their own.
+//! [`MirrorWriter`] copies charts to a place that [`Fetcher`] can use instead of their own, and [`ImageCopier`]
+//! copies container images between registries.
 
 mod cache;
 mod cloud;
+mod copy;
 mod digest;
 mod error;
 mod fetcher;
@@ -24,6 +26,7 @@ mod signature;
 mod token;
 mod version;
 
+pub use copy::{CopiedImage, CopyEvent, ImageCopier};
 pub use error::Error;
 pub use fetcher::Fetcher;
 pub use location::{Access, ChartSource, Credentials, Pin};

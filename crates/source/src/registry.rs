@@ -195,13 +195,13 @@ impl<'a> Registry<'a> {
     }
 }
 
-fn next_link(header: &str) -> Option<&str> {
+pub(crate) fn next_link(header: &str) -> Option<&str> {
     header.split('<').filter_map(|link| link.split_once('>')).find_map(|(target, parameters)| {
         (parameters.contains("next") || !parameters.contains("rel")).then_some(target)
     })
 }
 
-fn endpoint(reference: &Reference, plain_http: bool, path: &str) -> Result<Url, Error> {
+pub(crate) fn endpoint(reference: &Reference, plain_http: bool, path: &str) -> Result<Url, Error> {
     let scheme = if plain_http { "http" } else { "https" };
     let named = oci_client::Reference::with_tag(
         reference.registry.clone(),
@@ -213,7 +213,7 @@ fn endpoint(reference: &Reference, plain_http: bool, path: &str) -> Result<Url, 
 }
 
 /// Asks without credentials. A TLS server answers plain text with 400, or hangs up.
-async fn speaks_plain_http(http: &Http, reference: &Reference) -> bool {
+pub(crate) async fn speaks_plain_http(http: &Http, reference: &Reference) -> bool {
     let Ok(url) = endpoint(reference, true, "") else { return false };
     match http.get_once(&Request::new(&url, None, limits::REGISTRY_REPLY)).await {
         Ok(_) => true,
