@@ -1,6 +1,7 @@
 //! What needs a real terminal: its size, redrawing in place, and asking before harm is done.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result, bail};
@@ -10,7 +11,11 @@ use crate::output;
 
 /// The columns and lines of standard output, or `None` in a pipe.
 pub fn size() -> Option<(usize, usize)> {
-    let (Width(columns), Height(lines)) = terminal_size_of(io::stdout())?;
+    size_of(io::stdout())
+}
+
+fn size_of(stream: impl AsFd) -> Option<(usize, usize)> {
+    let (Width(columns), Height(lines)) = terminal_size_of(stream)?;
     Some((usize::from(columns).max(40), usize::from(lines)))
 }
 
@@ -59,15 +64,26 @@ fn printable(line: &str) -> String {
     line.replace(output::is_control, " ")
 }
 
-/// A part of the screen that is drawn over and over.
+/// A part of the screen that is drawn over and over, by default through standard output.
 #[derive(Default)]
 pub struct Canvas {
     lines_drawn: usize,
+    on_stderr: bool,
 }
 
 impl Canvas {
     pub fn is_possible() -> bool {
-        size().is_some() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+        size().is_some() && can_redraw()
+    }
+
+    /// A canvas on standard error, if that is a terminal.
+    pub fn on_stderr() -> Option<Self> {
+        (size_of(io::stderr()).is_some() && can_redraw()).then_some(Self { lines_drawn: 0, on_stderr: true })
+    }
+
+    /// Its columns and lines.
+    pub fn size(&self) -> (usize, usize) {
+        if self.on_stderr { size_of(io::stderr()) } else { size() }.unwrap_or((80, 24))
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -76,8 +92,13 @@ impl Canvas {
 
     /// Replaces the last frame. What does not fit on the screen is left out, as it could not be erased.
     pub fn draw(&mut self, frame: &str) -> Result<()> {
-        let (columns, lines) = size().unwrap_or((80, 24));
-        let plain = AutoStream::choice(&io::stdout()) == ColorChoice::Never;
+        let (columns, lines) = self.size();
+        let colors = if self.on_stderr {
+            AutoStream::choice(&io::stderr())
+        } else {
+            AutoStream::choice(&io::stdout())
+        };
+        let plain = colors == ColorChoice::Never;
         let mut text =
             if self.lines_drawn > 0 { format!("\r\x1b[{}A", self.lines_drawn) } else { String::new() };
         self.lines_drawn = 0;
@@ -93,8 +114,15 @@ impl Canvas {
             text.push('\n');
         }
         text += if self.lines_drawn > 0 { "\x1b[J" } else { "\x1b[2K\n\x1b[J\x1b[A" };
-        output::print_controls(&text)
+        match self.on_stderr {
+            true => io::stderr().write_all(text.as_bytes()).context("cannot show the progress"),
+            false => output::print_controls(&text),
+        }
     }
+}
+
+fn can_redraw() -> bool {
+    std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 #[derive(clap::Args)]
