@@ -2,17 +2,22 @@
 
 import base64
 import contextlib
+import http.client
+import json
 import re
 import select
 import socket
 import ssl
 import subprocess
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import yaml
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from bed import paths, wait_for
 from bed.charts import archive
@@ -22,6 +27,8 @@ from bed.web import Exchange, Server
 
 USER, PASSWORD = "reader", "correct-horse"
 BASIC = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+# PASSWORD under bcrypt, at its lowest cost: the registry checks it for every request.
+HASHED = "$2b$04$gcotestbedgcotestbedgORiGu8k/G4ZhyNYJxJt0s67nm0m/keJK"
 
 
 def chart_files(version: str) -> dict[str, str]:
@@ -50,20 +57,78 @@ def certify(folder: Path, hosts: Sequence[str]) -> Path:
     return authority.certificate
 
 
-class FileServer(Server):
-    """Serves a folder; over TLS if given the folder that `certify` filled."""
+def signed_token(pki: Path, *scopes: str, lifetime: int = 3600) -> str:
+    """A JWT that the registry accepts: it checks the signature against the certificate in the header."""
 
-    def __init__(self, folder: Path, pki: Path | None = None, authorization: str | None = None):
-        self._folder, self._authorization, self._tls = folder, authorization, None
-        self.redirects: dict[str, str] = {}
+    def encode(data: Any) -> bytes:
+        return base64.urlsafe_b64encode(data if isinstance(data, bytes) else json.dumps(data).encode()).rstrip(b"=")
+
+    certificate = "".join((pki / "ca.crt").read_text().splitlines()[1:-1])
+    parts = (scope.split(":") for scope in scopes)
+    access = [{"type": kind, "name": name, "actions": actions.split(",")} for kind, name, actions in parts]
+    # The registry allows a minute for clocks that differ.
+    claims = {"iss": "test", "aud": "test", "sub": USER, "exp": int(time.time()) + lifetime - 60, "access": access}
+    content = encode({"typ": "JWT", "alg": "ES256", "x5c": [certificate]}) + b"." + encode(claims)
+    key = serialization.load_pem_private_key((pki / "ca.key").read_bytes(), None)
+    r, s = utils.decode_dss_signature(key.sign(content, ec.ECDSA(hashes.SHA256())))
+    return (content + b"." + encode(r.to_bytes(32) + s.to_bytes(32))).decode()
+
+
+class _Site(Server):
+    """Speaks TLS if given the folder that `certify` filled."""
+
+    def __init__(self, respond: Callable[[Exchange], None], pki: Path | None):
+        self._tls = None
         if pki:
             self.scheme, self._tls = "https", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self._tls.load_cert_chain(pki / "server.crt", pki / "server.key")
-        super().__init__(self._serve)
+        super().__init__(respond)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         with self._tls.wrap_socket(request, server_side=True) if self._tls else request as connection:
             super().finish_request(connection, client_address)
+
+
+class Front(_Site):
+    """Stands before a plain registry, and notes each request. `answer` may take one over, by returning true."""
+
+    def __init__(self, registry_host: str, pki: Path | None = None):
+        self._registry = registry_host
+        self.requests: list[tuple[str, str]] = []
+        self.answer: Callable[[Exchange], Any] = lambda _: False
+        super().__init__(self._serve, pki)
+
+    def seen(self, methods: str, part: str = "") -> list[str]:
+        return [path for method, path in self.requests if method in methods.split() and part in path]
+
+    def ask(self, exchange: Exchange) -> tuple[int, bytes, dict[str, str]]:
+        """The registry's answer, as `Exchange.reply` takes it."""
+        with contextlib.closing(http.client.HTTPConnection(self._registry)) as connection:
+            headers = {**exchange.headers, "X-Forwarded-Proto": self.scheme}
+            connection.request(exchange.command, exchange.path, exchange.body, headers)
+            response = connection.getresponse()
+            kept = {name: value for name, value in response.getheaders() if name != "Transfer-Encoding"}
+            return response.status, response.read(), kept
+
+    def _serve(self, exchange: Exchange) -> None:
+        self.requests.append((exchange.command, exchange.path))
+        if not self.answer(exchange):
+            status, body, headers = self.ask(exchange)
+            # Not `reply`, which would lose the length of an answer to HEAD.
+            exchange.send_response_only(status)
+            for name, value in {"Content-Length": str(len(body)), **headers}.items():
+                exchange.send_header(name, value)
+            exchange.end_headers()
+            exchange.wfile.write(body)
+
+
+class FileServer(_Site):
+    """Serves a folder; over TLS if given the folder that `certify` filled."""
+
+    def __init__(self, folder: Path, pki: Path | None = None, authorization: str | None = None):
+        self._folder, self._authorization = folder, authorization
+        self.redirects: dict[str, str] = {}
+        super().__init__(self._serve, pki)
 
     def _serve(self, exchange: Exchange) -> None:
         name = unquote(urlsplit(exchange.path).path).lstrip("/")
@@ -117,6 +182,8 @@ def registry(storage: Path, pki: Path | None = None, auth: dict[str, Any] | None
     settings = {
         "version": 0.1,
         "storage": {"filesystem": {"rootdirectory": str(storage / "data")}},
+        # Or it refuses a manifest with a foreign layer.
+        "validation": {"disabled": True},
         "http": {"addr": f"127.0.0.1:{port}", **tls},
         **({"auth": auth} if auth else {}),
     }
