@@ -14,6 +14,7 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from subprocess import DEVNULL
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -266,6 +267,26 @@ def test_a_corrupted_blob_is_not_committed(project, origin, target, storages, cr
     judge(rows[1], good)
 
 
+def test_a_wrong_size_is_noticed_in_a_blob_that_the_target_has(project, origin, target, name):
+    source = Repository(origin.address, name)
+    config = source.blob(b"{}", OCI["config"])
+    source.manifest("manifest", "right", config=config, layers=[])
+    source.manifest("manifest", "wrong", config=config | {"size": 3}, layers=[])
+    project.mirror([f"{origin.address}/{name}:right"], target.address)
+    assert "has size 2, not the expected 3" in project.failure(f"{origin.address}/{name}:wrong", target.address)
+
+
+def test_another_make_of_registry_serves_as_target_and_origin(project, origin, target, crane, judge, name):
+    digest, other = push(origin.address, name, "1", PLATFORMS), f"127.0.0.1:{free_ports(1)[0]}"
+    with crane.start("registry", "serve", "--address", other, stdout=DEVNULL, stderr=DEVNULL) as process:
+        try:
+            wait_for(lambda: not crane("catalog", other, check=False).returncode, "crane's registry")
+            [row] = project.mirror([f"{origin.address}/{name}:1"], other)
+            judge(*project.mirror([row["target"]], target.address), digest)
+        finally:
+            process.kill()
+
+
 def test_a_killed_copy_shows_no_tag_and_the_next_sends_only_the_rest(project, origin, target, crane, judge, name):
     source, last = Repository(origin.address, name), noise(MIB)
     platforms = [source.image("linux/amd64", [noise(MIB)]), source.image("linux/arm64", [last])]
@@ -471,12 +492,18 @@ def ecr(bed, aws, hosts, pki, project, target):
                 return refuse(exchange, 404, "NAME_UNKNOWN")
         return front.also(exchange)
 
-    with closing(Front(hosts["target"], pki)) as front, closing(Tunnel(front.server_address[1])) as proxy:
+    with (
+        closing(Front(hosts["target"], pki)) as front,
+        closing(Tunnel(front.server_address[1])) as proxy,
+        closing(Front(urlsplit(bed.aws_url).netloc)) as endpoint,
+    ):
+        front.calls = []
+        endpoint.answer = lambda it: front.calls.append((it.headers["X-Amz-Target"].partition(".")[2], it.body))
         assert_proxy_is_used(project, proxy, target.address, pki)
         front.answer, front.also = as_ecr, lambda _: False
         front.repositories = lambda: [it["repositoryName"] for it in api.describe_repositories()["repositories"]]
         front.flags = ["--ca-file", pki / "ca.crt"]
-        project.env |= proxy.env | {"AWS_ENDPOINT_URL": bed.aws_url, "AWS_REGION": bed.region}
+        project.env |= proxy.env | {"AWS_ENDPOINT_URL": endpoint.url, "AWS_REGION": bed.region}
         yield front
 
 
@@ -506,6 +533,7 @@ def test_ecr_gets_its_repository_and_needs_no_right_to_create_one_that_exists(
         judge(row, digest)
     repository = repository_of(row).removeprefix(f"{ECR}/")
     assert repository in ecr.repositories()
+    assert json.loads(dict(ecr.calls)["CreateRepository"]) == {"registryId": ECR[:12], "repositoryName": repository}
     assert repository not in [it["repositoryName"] for it in aws.client("ecr").describe_repositories()["repositories"]]
 
     judge(*project.mirror([row["target"]], f"{target.address}/back", *ecr.flags), digests[2])
@@ -517,10 +545,12 @@ def test_ecrs_refusals_are_explained_and_an_expired_password_is_replaced(project
     assert "allow ecr:UploadLayerPart" in (message := project.failure(image, ECR, *ecr.flags))
     assert "?" not in message
 
+    ecr.calls.clear()
     expired = [lambda it: refuse(it, 403, "DENIED", "Your authorization token has expired.")]
     ecr.also = lambda it: it.command == "PUT" and "/manifests/" in it.path and expired and expired.pop()(it)
     judge(*project.mirror([image], ECR, *ecr.flags), digest)
     assert not expired
+    assert [call for call, _ in ecr.calls].count("GetAuthorizationToken") == 2
 
     push(origin.address, name, "1", content="moved")
     said = "The image tag '1' already exists and cannot be overwritten because the repository is immutable."

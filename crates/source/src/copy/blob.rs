@@ -107,7 +107,14 @@ impl Blobs {
 impl Transfer<'_> {
     async fn is_there(&self) -> Result<bool, Fault> {
         let url = self.target.url(&format!("blobs/{}", self.blob.digest))?;
-        Ok(found(self.target.send(Method::HEAD, &url, &|head| head).await)?.is_some())
+        let head = self.target.send(Method::HEAD, &url, &unencoded).await;
+        let Some(response) = found(head)? else { return Ok(false) };
+        let size = response.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
+        // A proxy may give the length of the answer's own, empty body.
+        if let Some(size) = size.filter(|size| *size > 0) {
+            self.blob.check_size(size, &shown(&url))?;
+        }
+        Ok(true)
     }
 
     async fn attempt(&self, holder: Option<&str>) -> Result<(), Fault> {
@@ -221,7 +228,7 @@ impl Transfer<'_> {
         let url = self.origin.url(&format!("blobs/{}", self.blob.digest))?;
         // A range that starts at the end would be refused.
         let start = offset.min(self.blob.size.saturating_sub(1));
-        let fill = |get: RequestBuilder| match get.header(ACCEPT_ENCODING, "identity") {
+        let fill = |get: RequestBuilder| match unencoded(get) {
             get if start > 0 => get.header(RANGE, format!("bytes={start}-")),
             get => get,
         };
@@ -259,6 +266,10 @@ impl Download {
         }
         Ok(None)
     }
+}
+
+fn unencoded(request: RequestBuilder) -> RequestBuilder {
+    request.header(ACCEPT_ENCODING, "identity")
 }
 
 fn empty(request: RequestBuilder) -> RequestBuilder {

@@ -39,7 +39,8 @@ impl From<Error> for Fault {
             Error::Status { url, status } => format!("{url} answered {status}; try again later"),
             Error::Login { registry } => format!("cannot log in to {registry}: it gave no token"),
             Error::Mismatch { url, property, expected, actual } => format!(
-                "{url} has {property} {actual}, not the expected {expected}, so it was not copied; push the image to its origin again"
+                "{url} has {property} {actual}, not the expected {expected}, so it was not copied; \
+                 push the image to its origin again"
             ),
             other => other.to_string(),
         };

@@ -65,11 +65,12 @@ impl Logins {
         let store = self.creds_store.as_ref().filter(|_| matching(&self.auths, registry).next().is_some());
         match matching(&self.cred_helpers, registry).next().or(store).filter(|helper| !helper.is_empty()) {
             Some(helper) => format!(
-                "{file} leaves the login for {registry} to docker-credential-{helper}, and gco runs no credential helper; \
-                 set DOCKER_CONFIG to a folder whose config.json has the login under `auths`"
+                "{file} leaves the login for {registry} to docker-credential-{helper}, and gco runs no \
+                 credential helper; set DOCKER_CONFIG to a folder whose config.json has the login under `auths`"
             ),
             None => format!(
-                "check the name; if it is private, add a login for {registry} to `auths` in {file}, as `docker login` does"
+                "check the name; if it is private, add a login for {registry} to `auths` in {file}, \
+                 as `docker login` does"
             ),
         }
     }

@@ -60,9 +60,8 @@ impl Manifest {
         let fields: Fields = serde_json::from_slice(&content.bytes).map_err(|_| unknown)?;
         match fields.schema_version {
             Some(1) => {
-                return Err(
-                    "it is a Docker schema 1 manifest, which cannot be copied with its digest; use a newer image, or push this one again with a current tool",
-                );
+                return Err("it is a Docker schema 1 manifest, which cannot be copied with its digest; \
+                     use a newer image, or push this one again with a current tool");
             }
             Some(2) if fields.manifests.is_some() || fields.config.is_some() => {}
             _ => return Err(unknown),

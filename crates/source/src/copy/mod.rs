@@ -72,7 +72,7 @@ struct Run<'a> {
 }
 
 impl ImageCopier {
-    /// ECR is logged in to as `fetcher`'s AWS identity, and other registries as `docker_config` says, if that file exists.
+    /// ECR is logged in to as `fetcher`'s AWS identity, and other registries as `docker_config` says, if it exists.
     /// `ca` holds PEM certificates to trust besides the system's. `plain_http` applies to the targets.
     pub fn new(
         fetcher: &Fetcher,

@@ -139,16 +139,24 @@ impl<'a> Remote<'a> {
         let said = tokio::time::timeout(limits::READ_TIMEOUT, body(&mut response, url, REFUSAL)).await;
         let said = said.ok().and_then(Result::ok).filter(|_| is_own).unwrap_or_default();
         let said = quote(&said, self.login.lock().await.as_deref().and_then(Option::as_ref));
+        let answerer = response.url().origin().ascii_serialization();
         let remedy = match status {
-            _ if !is_own => format!("the registry sent the request on to {}", response.url().origin().ascii_serialization()),
-            _ if said.to_ascii_lowercase().contains("immutable") => {
-                "the tag is immutable there and names something else; delete it, or let the repository's tags change".into()
+            _ if !is_own => format!("the registry sent the request on to {answerer}"),
+            _ if method == Method::PUT && said.to_ascii_lowercase().contains("immutable") => {
+                "the tag is immutable there and names something else; delete it, or allow tags to change"
+                    .into()
             }
             401 | 403 if self.site.is_ecr() => {
-                format!("allow {} on {} in the caller's IAM policy", ecr::action(method, url), self.repository)
+                format!(
+                    "allow {} on {} in the caller's IAM policy",
+                    ecr::action(method, url),
+                    self.repository
+                )
             }
             401 | 403 => self.site.copier.logins.advice(self.site.host()),
-            404 if matches!(*method, Method::GET | Method::HEAD) => "check the image's name, tag and digest".into(),
+            404 if matches!(*method, Method::GET | Method::HEAD) => {
+                "check the image's name, tag and digest".into()
+            }
             404 => "check that the repository, or the project that holds it, exists".into(),
             429 => "that is its rate limit, so log in to it or run the command again later".into(),
             500.. => "run the command again later".into(),

@@ -81,8 +81,8 @@ impl<'a> Site<'a> {
         known.insert(password).clone().map(Some)
     }
 
-    /// Tries again after a transient fault; only once, while the registry is failing. The fault that it gives up with is
-    /// not transient, so that retries within retries do not multiply.
+    /// Tries again after a transient fault; only once, while the registry is failing. The fault that it gives up with
+    /// is not transient, so that retries within retries do not multiply.
     pub(super) async fn retry<T, F: Future<Output = Result<T, Fault>>>(
         &self,
         attempt: impl Fn() -> F,
