@@ -125,6 +125,10 @@ Resources:
             Effect: Allow
             Action: [ecr:BatchGetImage, ecr:GetDownloadUrlForLayer, ecr:ListImages]
             Resource: !Sub "arn:${AWS::Partition}:ecr:*:*:repository/*"
+          - Sid: ReadMirror
+            Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub "arn:${AWS::Partition}:s3:::${StateBucket}/mirror/*"
           - Sid: Log
             Effect: Allow
             Action: [logs:CreateLogStream, logs:PutLogEvents]

@@ -21,7 +21,7 @@ from bed.stacks import Stacks
 from publishing import digest
 
 # Found by the registries' names, which gco's own search does not go by.
-PUBLIC = r"(?:docker\.io|quay\.io|ghcr\.io|registry\.k8s\.io|public\.ecr\.aws|[\w.-]+\.(?:pkg\.dev|amazonaws\.com)|n?[gv]cr\.io)"
+PUBLIC = r"(?:(?:docker|quay|ghcr|gcr|nvcr|registry\.k8s)\.io|public\.ecr\.aws|[\w.-]+\.(?:pkg\.dev|amazonaws\.com))"
 OUTSIDE = re.compile(rf"(?<![\w./-]){PUBLIC}/[\w./-]+:[\w.-]+")
 PLATFORMS = ["linux/amd64", "linux/arm64"]
 
@@ -109,7 +109,9 @@ def test_the_real_catalog_is_mirrored_and_installs_with_its_origins_stopped(char
                 if pinned:
                     # No stand-in can have the digest that this chart pins.
                     [user] = row["used_by"]
-                    catalog["charts"][user].setdefault("images", []).append({"name": name, "newTag": tag, "digest": made})
+                    catalog["charts"][user].setdefault("images", []).append(
+                        {"name": name, "newTag": tag, "digest": made}
+                    )
             env = internet.open(*{image.split("/")[2] for image in digests})
             replacements = ("--replacements", tmp_path / "replacements.json")
             copied = run("mirror", "--to", mirror, "--images", target, *replacements, env=env)

@@ -26,6 +26,9 @@ from bed.images import DOCKER, OCI, Repository, digest_of, layer, push
 from bed.processes import free_ports
 from bed.sources import BASIC, HASHED, PASSWORD, USER, Front, Tunnel, certify, registry, signed_token
 from bed.web import Exchange, Server
+from signing import Cosign, add_referrers_api
+
+pytest_plugins = ["signing"]
 
 PLATFORMS = ["linux/amd64", "linux/arm64", "linux/arm/v7"]
 WRITES = "POST PATCH PUT DELETE"
@@ -109,24 +112,6 @@ def pki(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pki")
     certify(folder, ["127.0.0.1", "registry.invalid", "index.docker.io", ECR])
     return folder
-
-
-@pytest.fixture
-def offline(tmp_path):
-    """Settings under which a Go tool can reach only loopback, and must not try more."""
-    asked = []
-
-    class Refusal(Exchange):
-        do_CONNECT = Exchange._respond
-
-    def refuse(exchange):
-        asked.append(exchange.path)
-        exchange.reply(403)
-
-    with closing(Server(refuse)) as proxy:
-        proxy.RequestHandlerClass = Refusal
-        yield {"HTTPS_PROXY": proxy.url, "HTTP_PROXY": proxy.url, "HOME": str(tmp_path), "DOCKER_CONFIG": str(tmp_path)}
-    assert not asked
 
 
 @pytest.fixture
@@ -556,54 +541,6 @@ def test_ecrs_refusals_are_explained_and_an_expired_password_is_replaced(project
     said = "The image tag '1' already exists and cannot be overwritten because the repository is immutable."
     ecr.also = lambda it: it.command == "PUT" and it.path.endswith("/1") and refuse(it, 400, "TAG_INVALID", said)
     assert "the tag is immutable there" in project.failure(image, ECR, *ecr.flags)
-
-
-class Cosign:
-    """Signs and verifies with a key of its own, and with no public service."""
-
-    def __init__(self, folder: Path, env):
-        folder.mkdir()
-        self._folder, self._cosign = folder, Command("cosign")
-        self._cosign.env |= env | {"COSIGN_PASSWORD": ""}
-        self._run("generate-key-pair")
-        self._run("signing-config", "create", "--out", "config.json")
-        self._run("trusted-root", "create", "--out", "root.json")
-
-    def _run(self, *arguments, **options):
-        return self._cosign(*arguments, cwd=self._folder, **options)
-
-    def sign(self, image, form, *flags):
-        legacy = ["--new-bundle-format=false", "--use-signing-config=false", "--tlog-upload=false"]
-        how = legacy if form == "legacy" else ["--signing-config", "config.json"]
-        self._run("sign", "--yes", "--key", "cosign.key", "--trusted-root", "root.json", *how, *flags, image)
-
-    def verifies(self, image, form):
-        how = ["--new-bundle-format=false"] if form == "legacy" else ["--trusted-root", "root.json"]
-        done = self._run("verify", "--key", "cosign.pub", "--insecure-ignore-tlog", *how, image, check=False)
-        print(done.stderr)
-        return done.returncode == 0
-
-
-def add_referrers_api(front):
-    """The reference registry has none."""
-    referrers = {}
-
-    def answer(exchange):
-        if "/referrers/" in exchange.path:
-            listed = list(referrers.get(urlsplit(exchange.path).path.rpartition("/")[2], {}).values())
-            index = {"schemaVersion": 2, "mediaType": OCI["index"], "manifests": listed}
-            exchange.reply(200, index, {"Content-Type": OCI["index"]})
-            return True
-        manifest = json.loads(exchange.body) if exchange.command == "PUT" and "/manifests/" in exchange.path else {}
-        if subject := manifest.get("subject", {}).get("digest"):
-            entry = {key: manifest[key] for key in ("mediaType", "artifactType", "annotations") if key in manifest}
-            entry |= {"digest": digest_of(exchange.body), "size": len(exchange.body)}
-            referrers.setdefault(subject, {})[entry["digest"]] = entry
-            status, body, headers = front.ask(exchange)
-            exchange.reply(status, body, headers | {"OCI-Subject": subject})
-            return True
-
-    front.answer = answer
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,14 @@
 """Charts in the OCI reference registry, put there by `helm push`."""
 
 import base64
-import json
 import re
 import shutil
-import time
 from contextlib import closing
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, utils
 
-from bed.sources import BASIC, PASSWORD, USER, Tunnel, certify, package, registry, rendered_version
+from bed.sources import BASIC, PASSWORD, USER, Tunnel, certify, package, registry, rendered_version, signed_token
 from bed.web import Server
 from releases import write_chart
 
@@ -88,22 +84,6 @@ def test_a_password_and_a_private_ca_open_a_private_registry(storage, ca, passwo
         refusal = pull(*chart, "--ca-file", ca, "--username", "other", "--password", PASSWORD).stderr
         assert "401; check the username and password" in refusal
         assert PASSWORD not in refusal
-
-
-def signed_token(pki, scope):
-    """A JWT that the registry accepts: it checks the signature against the certificate in the header."""
-
-    def encode(data):
-        return base64.urlsafe_b64encode(data if isinstance(data, bytes) else json.dumps(data).encode()).rstrip(b"=")
-
-    certificate = "".join((pki / "ca.crt").read_text().splitlines()[1:-1])
-    kind, name, actions = scope.split(":")
-    access = [{"type": kind, "name": name, "actions": actions.split(",")}]
-    claims = {"iss": "test", "aud": "test", "sub": USER, "exp": int(time.time()) + 3600, "access": access}
-    content = encode({"typ": "JWT", "alg": "ES256", "x5c": [certificate]}) + b"." + encode(claims)
-    key = serialization.load_pem_private_key((pki / "ca.key").read_bytes(), None)
-    r, s = utils.decode_dss_signature(key.sign(content, ec.ECDSA(hashes.SHA256())))
-    return (content + b"." + encode(r.to_bytes(32) + s.to_bytes(32))).decode()
 
 
 def test_a_token_service_admits_anonymous_users_passwords_and_ready_tokens(storage, ca, pull):

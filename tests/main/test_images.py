@@ -27,7 +27,11 @@ def fill(files):
         "{{ if .Release.IsUpgrade }}\n" + on_upgrade + "{{ end }}",
     )
     write_chart(files.folder / "idle", deployment("idle", image="a.test/idle:6"))
-    files.entries["web"] = {"chart": "./web", "values": {"image": "a.test/operator:1"}, "extra_images": ["c.test/more:7"]}
+    files.entries["web"] = {
+        "chart": "./web",
+        "values": {"image": "a.test/operator:1"},
+        "extra_images": ["c.test/more:7"],
+    }
     files.entries["idle"] = {"chart": "./idle", "enabled": False}
     (files.folder / "manifests").mkdir()
     (files.folder / "manifests/tool.yaml").write_text(yaml.safe_dump(deployment("tool", image="busybox")))
@@ -68,7 +72,9 @@ def test_each_environment_may_have_a_registry_of_its_own(files):
     rows = {row["image"]: row for row in files.json("images")}
     assert rows["a.test/operator:next"]["environments"] == ["open"]
     assert rows["a.test/solver:2"]["environments"] == ["eu", "open", "plain"]
-    assert rows["a.test/solver:2"]["rewritten"] == [f"{to}/a.test/solver:2" for to in ("eu-west-1.mirror.test", REGISTRY)]
+    assert rows["a.test/solver:2"]["rewritten"] == [
+        f"{to}/a.test/solver:2" for to in ("eu-west-1.mirror.test", REGISTRY)
+    ]
     for environment, prefix in (("open", ""), ("plain", f"{REGISTRY}/"), ("eu", "eu-west-1.mirror.test/")):
         objects = parse_manifest(files.run("check", "--show", "--env", environment).stdout)
         assert [each["spec"]["image"] for each in objects if each["kind"] == "Server"] == [f"{prefix}b.test/server:5"]
@@ -99,7 +105,9 @@ def test_setting_the_registry_moves_releases_hooks_and_manifests_once(local):
     local.install()
 
     def live():
-        return json.dumps([each["spec"] for kind in ("Deployment", "Job") for each in local.kube.list(kind, local.namespace)])
+        return json.dumps(
+            [each["spec"] for kind in ("Deployment", "Job") for each in local.kube.list(kind, local.namespace)]
+        )
 
     before, uids = live(), local.uids(("Deployment", "operator"), ("Deployment", "tool"))
     local.catalog["image_registry"] = REGISTRY

@@ -107,7 +107,11 @@ def test_a_damaged_lock_is_never_taken_for_none(site, files):
     files.run("lock")
     text = files.lock.read_text()
     site.publish("1.10.1")
-    for saved in (text.replace("\n", "\r\n").encode("utf-8-sig"), text.encode("utf-16"), text.replace('"', "").encode()):
+    for saved in (
+        text.replace("\n", "\r\n").encode("utf-8-sig"),
+        text.encode("utf-16"),
+        text.replace('"', "").encode(),
+    ):
         files.lock.write_bytes(saved)
         assert files.marks() == ["1.10.0"]
     record = text[text.index("  - chart") :]

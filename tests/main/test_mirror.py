@@ -68,7 +68,12 @@ def test_it_skips_what_is_there_repairs_what_is_damaged_and_goes_on_past_a_failu
     files.entries["idle"] = site.entry("1.0.0", "c", enabled=False)
     done = files.run("mirror", "--to", mirror, "-o", "json", check=False)
     assert done.returncode == 1
-    assert statuses(yaml.safe_load(done.stdout)) == dict(web="copied", late="failed", idle="skipped", widgets="copied")
+    assert statuses(yaml.safe_load(done.stdout)) == {
+        "web": "copied",
+        "late": "failed",
+        "idle": "skipped",
+        "widgets": "copied",
+    }
 
     site.publish("1.0.0", "late", repository="b")
     site.asked.clear()
@@ -102,7 +107,9 @@ def test_it_copies_what_the_lock_says_and_keeps_what_an_earlier_lock_said(site, 
 
 def test_it_covers_every_environment_and_the_dependencies_of_local_charts(site, files, tmp_path):
     site.publish("1.0.0"), site.publish("2.0.0"), site.publish("3.0.0", name="part")
-    write_chart(files.folder / "own", dependencies=[{"name": "part", "version": "3.0.0", "repository": f"{site.url}/a"}])
+    write_chart(
+        files.folder / "own", dependencies=[{"name": "part", "version": "3.0.0", "repository": f"{site.url}/a"}]
+    )
     files.entries.update(web=site.entry("1.0.0"), own={"chart": "./own"})
     files.catalog["environments"] = {"next": {"charts": {"web": {"version": "2.0.0"}}}}
     files.run("mirror", "--to", tmp_path / "first")

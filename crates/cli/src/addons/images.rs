@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use gco_catalog::Entry;
-use gco_chart::Capabilities;
 use gco_chart::images::{Prefix, Reference};
 use gco_converge::{Desired, Input};
 use serde_json::{Value, json};
 
+use super::check::apis;
 use super::files::Files;
 use super::render::{self, Outcome};
 use crate::{Global, output};
@@ -77,10 +77,8 @@ pub fn listed(items: &BTreeSet<impl ToString>) -> String {
 
 impl Project {
     pub async fn inventory(&self, global: &Global) -> Result<Inventory> {
-        let capabilities = self
-            .kube_version
-            .as_deref()
-            .map_or(Ok(Capabilities::default()), Capabilities::for_kube_version)?;
+        let version = self.kube_version.clone().unwrap_or_else(|| format!("{}.0", gco_upgrade::newest()));
+        let (capabilities, _) = apis::target(&version)?;
         let options =
             render::Options { disabled: self.all, capabilities, upgrade: true, ..Default::default() };
         let (environments, mut inventory) = (self.files.environments()?, Inventory::default());

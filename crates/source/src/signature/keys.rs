@@ -5,14 +5,13 @@ use aws_lc_rs::signature::{self as algorithms, ParsedPublicKey, VerificationAlgo
 use crate::Error;
 
 /// A key is tried with each that fits it. Cosign's releases differ in the hash that they pair with the larger curves.
-const ALGORITHMS: [&dyn VerificationAlgorithm; 7] = [
+const ALGORITHMS: [&dyn VerificationAlgorithm; 6] = [
     &algorithms::ECDSA_P256_SHA256_ASN1,
     &algorithms::ECDSA_P384_SHA256_ASN1,
     &algorithms::ECDSA_P384_SHA384_ASN1,
     &algorithms::ECDSA_P521_SHA256_ASN1,
     &algorithms::ECDSA_P521_SHA512_ASN1,
     &algorithms::RSA_PKCS1_2048_8192_SHA256,
-    &algorithms::ED25519,
 ];
 
 pub(crate) struct Keys(Vec<ParsedPublicKey>);
@@ -35,7 +34,7 @@ impl Keys {
                 );
             }
             if keys.len() == known {
-                return Err(invalid("it is not an ECDSA, RSA or Ed25519 public key"));
+                return Err(invalid("it is not an ECDSA or RSA public key"));
             }
         }
         if keys.is_empty() { Err(invalid("it holds no PEM public key")) } else { Ok(Self(keys)) }

@@ -11,6 +11,7 @@ pub use gco_source::CopiedImage as Copied;
 use gco_source::{CopyEvent, Fetcher, ImageCopier};
 
 use self::progress::Progress;
+use crate::addons::files;
 
 const FRAME: Duration = Duration::from_millis(200);
 
@@ -33,7 +34,8 @@ pub async fn copy(
     fetcher: &Fetcher,
 ) -> Result<Vec<Result<Copied, String>>> {
     let read = |path: &PathBuf| {
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+        let text = gco_yaml::decode_text(&files::read(path)?).map(String::from);
+        text.with_context(|| format!("cannot read {}", path.display()))
     };
     let ca = flags.ca_file.as_ref().map(read).transpose()?;
     let copier = ImageCopier::new(fetcher, docker_config().as_deref(), ca.as_deref(), flags.plain_http)?;
