@@ -1,8 +1,10 @@
 """What the benchmarks share."""
 
+import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 _missed: list[str] = []
 
@@ -32,3 +34,12 @@ def timed(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def peak_kib(process: subprocess.Popen) -> int:
+    """Waits for a process whose output fits its pipes. wait4's figure would start from the size of this one."""
+    status, peak = Path(f"/proc/{process.pid}/status"), 0
+    while process.poll() is None:
+        peak = max([peak, *(int(line.split()[1]) for line in status.read_text().splitlines() if "VmHWM" in line)])
+        time.sleep(0.02)
+    return peak

@@ -18,6 +18,7 @@ from bed.provider import Provider
 from bed.scenario import REAL, Deployment
 from bed.sources import Front, Tunnel, certify, registry
 from bed.stacks import Stacks
+from measuring import peak_kib
 from publishing import digest
 
 # Found by the registries' names, which gco's own search does not go by.
@@ -95,7 +96,12 @@ def test_the_real_catalog_is_mirrored_and_installs_with_its_origins_stopped(char
 
         def run(*arguments, env):
             (project / "charts.yaml").write_text(yaml.safe_dump(catalog, sort_keys=False))
-            return gco.json("addons", *arguments, "-o", "json", cwd=project, env=env)
+            with gco.start("addons", *arguments, "-o", "json", cwd=project, env=env) as process:
+                peak = peak_kib(process)
+                print(f"{arguments[0]}: {peak * 1024 / 1e6:.0f} MB at most")
+                assert process.returncode == 0, process.stderr.read()
+                assert 0 < peak * 1024 < 256e6
+                return json.load(process.stdout)
 
         with ExitStack() as stack:
             internet = Internet(stack, tmp_path / "internet", chart_corpus, catalog["charts"])

@@ -26,6 +26,7 @@ from bed.images import DOCKER, OCI, Repository, digest_of, layer, push
 from bed.processes import free_ports
 from bed.sources import BASIC, HASHED, PASSWORD, USER, Front, Tunnel, certify, registry, signed_token
 from bed.web import Exchange, Server
+from measuring import peak_kib
 from signing import Cosign, add_referrers_api
 
 pytest_plugins = ["signing"]
@@ -667,11 +668,7 @@ def test_gigabytes_stream_through_little_memory(project, crane, tmp_path):
             layers.append(source.upload([block] * blocks, described))
         image = source.manifest("manifest", "1", config=source.blob(b"{}", OCI["config"]), layers=layers)
         with project.start([f"{origin}/big:1"], target) as process:
-            # Not wait4's figure, which starts from the size of the process that forked.
-            status, peak = Path(f"/proc/{process.pid}/status"), 0
-            while process.poll() is None:
-                peak = max([peak, *(int(it.split()[1]) for it in status.read_text().splitlines() if "VmHWM" in it)])
-                time.sleep(0.02)
+            peak = peak_kib(process)
             assert process.returncode == 0, process.stderr.read()
             [row] = json.load(process.stdout)["images"]
         assert crane("digest", row["target"]).stdout.strip() == image["digest"]

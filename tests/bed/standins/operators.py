@@ -70,7 +70,8 @@ class Operators:
         """The pods that the chart's Services select."""
         app, (name, namespace) = server["kind"].lower(), place(server)
         labels = {"app.kubernetes.io/name": app, app: name, "operator.prometheus.io/name": name}
-        pod = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": app, "image": app}]}}
+        container = {"name": app, "image": server["spec"].get("image", app)}
+        pod = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
         servers = {
             "apiVersion": "apps/v1",
             "kind": "Deployment",

@@ -53,7 +53,6 @@ struct Row {
     name: String,
     version: Option<String>,
     /// Where an image's copy is.
-    #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<String>,
     digest: Option<String>,
     status: Status,
