@@ -45,7 +45,7 @@ def test_every_image_is_listed_with_what_uses_it(files):
     assert {row["image"]: row["used_by"] for row in files.json("images")} == expected
     assert "a.test/idle:6" in files.run("images", "--all").stdout
 
-    files.catalog["ignore_images"] = ["a.test", "busybox"]
+    files.catalog["ignore_images"] = ["a.test", "busybox:1"]
     files.entries["web"]["images"] = [{"name": "a.test/operator", "newName": "d.test/fork"}]
     left = ["b.test/server:5", "c.test/more:7", "d.test/fork:1", "docker.io/library/agent:3"]
     assert [row["image"] for row in files.json("images")] == left

@@ -40,13 +40,18 @@ impl Lock {
         let root = tree::decode(file, bytes).and_then(|text| tree::document(file, &text));
         let root = root.map_err(|error| error.advising(remedy))?;
         let root = root.ok_or_else(|| error_in(file, "it is empty").advising(remedy))?;
-        let version = root.get("version").and_then(|version| version.text().trim().parse().ok());
-        if let Some(version) = version.filter(|version: &u64| *version > FORMAT_VERSION) {
+        if let Some(version) = later_version(&root) {
             let problem =
                 format!("this gco reads format version {FORMAT_VERSION}, not {version}; upgrade gco");
             return Err(error_in(file, problem));
         }
         Self::read(&Reader { file }, &root).map_err(|error| error.advising(remedy))
+    }
+
+    /// Whether these bytes are a lock of a later format, which must not be written over.
+    pub fn is_of_later_format(bytes: &[u8]) -> bool {
+        let root = tree::decode("", bytes).and_then(|text| tree::document("", &text));
+        root.is_ok_and(|root| root.as_ref().and_then(later_version).is_some())
     }
 
     fn read(reader: &Reader, root: &tree::Node) -> Result<Self, Error> {
@@ -94,4 +99,8 @@ impl Lock {
         }
         text
     }
+}
+
+fn later_version(root: &tree::Node) -> Option<u64> {
+    root.get("version")?.text().trim().parse().ok().filter(|version| *version > FORMAT_VERSION)
 }

@@ -166,10 +166,7 @@ impl Reader<'_> {
             Kind::Images | Kind::ImagePrefixes => {
                 let read = |name| match kind {
                     Kind::Images => Reference::parse(name).map(String::from),
-                    // A lone host would read as a repository on Docker Hub.
-                    _ => Prefix::parse(name)
-                        .map(String::from)
-                        .or_else(|_| Reference::parse(name).map(|image| image.name().to_owned())),
+                    _ => image_prefix(name),
                 };
                 let names = self.names(node, path)?.into_iter().map(read).collect::<Result<Vec<_>, _>>();
                 names.map_err(|error| self.error(node, path, error.to_string()))?.into()
@@ -281,6 +278,16 @@ impl Reader<'_> {
             Some(field) => Err(self.error(node, path, format!("`{}` is missing; add it", field.name))),
             None => Ok(record.into()),
         }
+    }
+}
+
+/// A host, a repository or a whole image, as the start of images' names.
+fn image_prefix(text: &str) -> Result<String, gco_chart::Error> {
+    let repository = || Reference::parse(text).map(|image| image.name().to_owned());
+    // `redis:7` is an image, although it could be a host and a port.
+    match text.contains(['.', '/']) || text.starts_with("localhost") {
+        true => Prefix::parse(text).map(String::from).or_else(|_| repository()),
+        false => repository(),
     }
 }
 

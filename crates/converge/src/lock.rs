@@ -25,6 +25,9 @@ pub fn apply(bundle: &Bundle, entries: &mut [Entry]) -> Result<(), Error> {
 
 /// Fails if the lock lacks a chart that any environment enables.
 pub fn check(bundle: &Bundle) -> Result<(), Error> {
+    if bundle.lock()?.is_none() {
+        return Ok(());
+    }
     let environments = bundle.catalog().environments().into_iter().map(|environment| Some(environment.name));
     for environment in [None].into_iter().chain(environments) {
         let mut choice = Choice::default();

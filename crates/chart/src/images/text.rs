@@ -8,6 +8,9 @@ use std::ops::Range;
 
 use super::name::{Reference, split_host};
 
+/// A label is read again for each word under it, so a longer one would make the search quadratic.
+const MAX_LABEL: usize = 320;
+
 /// What settles a doubt about a word.
 pub(super) struct Known<'a> {
     /// Images that the entry names.
@@ -23,7 +26,7 @@ pub(super) fn images(text: &str, label: &str, known: &Known) -> Vec<(Range<usize
         let gap = &text[end..start];
         end = text[start..].find(|c| !is_word(c)).map_or(text.len(), |length| start + length);
         let word = &text[start..end];
-        if gap.contains(|c| !" \t=,[\"'\\".contains(c)) {
+        if label.len() > MAX_LABEL || gap.contains(|c| !" \t=,[\"'\\".contains(c)) {
             label = "";
         }
         // The rest of a word that ends in a variable or a wildcard is not known.

@@ -146,6 +146,14 @@ fn a_project_names_images_that_are_missed_and_those_to_leave() {
 }
 
 #[test]
+fn a_long_word_before_many_images_is_read_once() {
+    let text = "x".repeat(500_000) + &" a.test/b:1.0".repeat(40_000);
+    let started = std::time::Instant::now();
+    assert_eq!(found(&with_arguments(json!([text]))).len(), 40_000);
+    assert!(started.elapsed().as_secs() < 20);
+}
+
+#[test]
 fn no_text_makes_the_search_panic() {
     let pieces = ["a", ".", ":", "/", "@", "image", "=", " ", "é", "\n", "v1.0", "-", DIGEST, "$", "\""];
     let mut random = fastrand::Rng::with_seed(1);

@@ -50,7 +50,7 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let requests = requests_of(&mut bundle, &args)?;
     let (path, updates_all) = (bundle.lock_name(), args.update.as_ref().is_some_and(Vec::is_empty));
     let old = match bundle.lock() {
-        Err(error) if updates_all && !error.to_string().ends_with("upgrade gco") => None,
+        Err(_) if updates_all && !fs::read(&path).is_ok_and(|bytes| Lock::is_of_later_format(&bytes)) => None,
         lock => lock?,
     };
     if args.check {
