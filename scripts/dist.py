@@ -9,6 +9,8 @@ import tarfile
 import tomllib
 from pathlib import Path
 
+import deflate
+
 from function_zips import LAMBDAS, ROOT, pack
 
 DIST = ROOT / "dist"
@@ -28,6 +30,11 @@ def checked(binary: Path, architecture: str) -> bytes:
         sys.exit(f"error: {binary} needs glibc {dotted(glibc)}, and provided.al2023 has {dotted(NEWEST_GLIBC)}")
     print(f"{binary.parent.name:<18} {len(content) / 1e6:5.1f} MB, glibc {dotted(glibc)}", end="")
     return content
+
+
+def compressed(content: bytes) -> bytes:
+    """libdeflate's output is 3.5% smaller than zlib's, which keeps the largest zip within 15 MB."""
+    return bytes(deflate.deflate_compress(content, 10))
 
 
 def dotted(version: tuple[int, int]) -> str:
@@ -75,7 +82,7 @@ def main(architecture: str) -> None:
 
     for name in LAMBDAS:
         archive = release / "functions" / f"{name}.zip"
-        pack(name, checked(built / name / "bootstrap", architecture), archive, compress=True)
+        pack(name, checked(built / name / "bootstrap", architecture), archive, compress=compressed)
         print(f", {archive.stat().st_size / 1e6:.1f} MB zipped")
         for folder in (DIST, ROOT / "target/functions"):
             shutil.copy(archive, folder)

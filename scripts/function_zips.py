@@ -1,6 +1,7 @@
 """Packs the functions' binaries into the zips that the SAM templates name."""
 
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -14,7 +15,16 @@ def data_files(name: str) -> list[Path]:
     return [path for path in [ROOT / "charts.yaml", *sorted(ROOT.glob("manifests/**/*"))] if path.is_file()]
 
 
-def pack(name: str, bootstrap: bytes, target: Path, *, compress: bool, comment: str = "") -> None:
+class _Whole:
+    """Stands in for zlib's compressor, for a file that is written in one piece."""
+
+    def __init__(self, deflate: Callable[[bytes], bytes]):
+        self.compress, self.flush = deflate, bytes
+
+
+def pack(
+    name: str, bootstrap: bytes, target: Path, *, compress: Callable[[bytes], bytes] | None = None, comment: str = ""
+) -> None:
     """Writes a zip whose bytes depend on its content alone, so that an unchanged function is not deployed again."""
     entries = [("bootstrap", bootstrap, 0o755)]
     entries += [(str(path.relative_to(ROOT)), path.read_bytes(), 0o644) for path in data_files(name)]
@@ -25,5 +35,10 @@ def pack(name: str, bootstrap: bytes, target: Path, *, compress: bool, comment: 
         for path, content, mode in entries:
             entry = zipfile.ZipInfo(path)
             entry.external_attr = (0o100000 | mode) << 16
-            archive.writestr(entry, content, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED, 6)
+            entry.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+            with archive.open(entry, "w") as file:
+                if compress:
+                    # zipfile has no public way to take another compressor.
+                    vars(file)["_compressor"] = _Whole(compress)
+                file.write(content)
     draft.replace(target)

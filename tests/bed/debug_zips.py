@@ -31,7 +31,7 @@ def _pack_changed() -> str:
         stamp = hashlib.sha256(repr(inputs).encode()).hexdigest()
         stamps.append(stamp)
         if _comment(target) != stamp:
-            pack(name, _stripped(binary) if binary.exists() else _unbuilt(), target, compress=False, comment=stamp)
+            pack(name, _stripped(binary) if binary.exists() else _unbuilt(), target, comment=stamp)
     return hashlib.sha256("".join(stamps).encode()).hexdigest()
 
 

@@ -30,7 +30,7 @@ def packages(tmp_path_factory) -> Path:
 
     dist.stage(release, "x86_64")
     for name in LAMBDAS:
-        pack(name, launcher(name), release / "functions" / f"{name}.zip", compress=True)
+        pack(name, launcher(name), release / "functions" / f"{name}.zip")
     (release / "gco").write_bytes(launcher("gco"))
     (release / "gco").chmod(0o755)
     cdk_packages.build(release, out)

@@ -224,7 +224,7 @@ while True:
 def test_a_map_runs_one_function_in_parallel(aws, name, tmp_path, machines):
     (tmp_path / "seen").mkdir()
     bootstrap = RENDEZVOUS.format(python=sys.executable, folder=tmp_path / "seen")
-    pack("rendezvous", bootstrap.encode(), tmp_path / "code.zip", compress=False)
+    pack("rendezvous", bootstrap.encode(), tmp_path / "code.zip")
     role = aws.client("iam").create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps(TRUST))["Role"]["Arn"]
     code = {"ZipFile": (tmp_path / "code.zip").read_bytes()}
     function = aws.client("lambda").create_function(

@@ -47,7 +47,7 @@ def assumed_role(aws, name, *statements):
 @pytest.fixture
 def printer(stacks, aws, name, tmp_path):
     """The resources of a function that logs to a group of its own."""
-    pack("printer", PRINTER.encode(), tmp_path / "code.zip", compress=False)
+    pack("printer", PRINTER.encode(), tmp_path / "code.zip")
     aws.client("s3").put_object(Bucket=stacks.bucket(), Key=name, Body=(tmp_path / "code.zip").read_bytes())
     function = {
         "Runtime": "provided.al2023",
