@@ -9,8 +9,6 @@ import tarfile
 import tomllib
 from pathlib import Path
 
-import deflate
-
 from function_zips import LAMBDAS, ROOT, pack
 
 DIST = ROOT / "dist"
@@ -34,6 +32,9 @@ def checked(binary: Path, architecture: str) -> bytes:
 
 def compressed(content: bytes) -> bytes:
     """libdeflate's output is 3.5% smaller than zlib's, which keeps the largest zip within 15 MB."""
+    # Only the release tools have it, and the tests import this file.
+    import deflate
+
     return bytes(deflate.deflate_compress(content, 10))
 
 

@@ -92,6 +92,8 @@ def test_a_wrong_setting_names_its_line_and_an_older_catalogs_anchor_changes_not
         refusal = files.fails("check")
         assert "charts.yaml:" in refusal
         assert problem in refusal
+    files.catalog = {"image_registry": None, "charts": files.entries}
+    assert "`image_registry` is blank" in files.run("check").stderr
     catalog = "image_registry: &shared a.test/operator:1\ncharts:\n  web: {chart: ./web, values: {image: *shared}}\n"
     (files.folder / "charts.yaml").write_text(catalog)
     done = offline_gco("addons", "check", "--show", cwd=files.folder)

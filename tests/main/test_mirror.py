@@ -68,12 +68,9 @@ def test_it_skips_what_is_there_repairs_what_is_damaged_and_goes_on_past_a_failu
     files.entries["idle"] = site.entry("1.0.0", "c", enabled=False)
     done = files.run("mirror", "--to", mirror, "-o", "json", check=False)
     assert done.returncode == 1
-    assert statuses(yaml.safe_load(done.stdout)) == {
-        "web": "copied",
-        "late": "failed",
-        "idle": "skipped",
-        "widgets": "copied",
-    }
+    assert statuses(yaml.safe_load(done.stdout)) == {"web": "copied", "late": "failed", "widgets": "copied"}
+    assert "left out: idle" in done.stderr
+    assert "idle: cannot download" in files.fails("mirror", "--to", mirror, "--all")
 
     site.publish("1.0.0", "late", repository="b")
     site.asked.clear()

@@ -163,6 +163,10 @@ impl Catalog {
                  you mean the setting, give it the alias"
             ));
         }
+        if let Some((key, _)) = find("image_registry").filter(|(_, value)| value.is_null()) {
+            warnings
+                .push(format!("{}: `image_registry` is blank, so no image is rewritten", reader.place(key)));
+        }
         for (_, entry) in reader.members(charts, "charts")? {
             for (name, node) in
                 ["enabled", "version", "namespace", "verify"].map(|name| (name, entry.get(name)))

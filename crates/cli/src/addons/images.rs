@@ -25,9 +25,9 @@ pub struct Args {
 /// Which images a command is about.
 #[derive(clap::Args)]
 pub struct Project {
-    /// Include the images of the disabled charts
+    /// Include the disabled charts
     #[arg(long)]
-    all: bool,
+    pub all: bool,
     /// The Kubernetes version that charts see
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,

@@ -166,7 +166,7 @@ fn report(requests: &[Request], old: &Lock, new: &Lock, path: &str, global: &Glo
         rows.push(vec![request.name(), requested, locked.version.clone(), short(&locked.digest), shown]);
     }
     output::emit(global.output, &json!({"lock": path, "charts": records}), || match rows.is_empty() {
-        true => format!("{path}: the project has no remote charts\n"),
+        true => format!("{path}: it holds no charts\n"),
         false => output::table(&["NAME", "REQUESTED", "VERSION", "DIGEST", "RESULT"], rows),
     })?;
     Ok(ExitCode::SUCCESS)

@@ -70,7 +70,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         });
     }
     output::emit(global.output, &rows, || match rows.is_empty() {
-        true => "The project has no remote charts.\n".to_owned(),
+        true => "No remote chart is enabled.\n".to_owned(),
         false => {
             let cells = requests.iter().zip(&rows).map(|(request, row)| row.cells(request));
             output::table(&["NAME", "REQUESTED", "CURRENT", "IN RANGE", "LATEST"], cells)

@@ -37,13 +37,11 @@ pub struct Args {
     project: Project,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Status {
     Copied,
     Present,
-    /// It failed, but belongs to a disabled entry.
-    Skipped,
     Failed,
 }
 
@@ -75,7 +73,6 @@ impl Row {
         match self.status {
             Status::Copied => paint(GREEN, "copied"),
             Status::Present => paint(DIM, "present"),
-            Status::Skipped => paint(DIM, "skipped"),
             Status::Failed => paint(RED, "failed"),
         }
     }
@@ -91,7 +88,7 @@ pub async fn run(mut args: Args, global: &Global) -> Result<ExitCode> {
     let registry = args.images.as_deref().map(Prefix::parse).transpose().context("--images")?;
     let global = &args.project.files.in_environment(global)?;
     let origins = files::fetcher(args.project.files.mirror.as_deref(), global)?;
-    let wanted = charts::Wanted::of(&args.project.files)?;
+    let wanted = charts::Wanted::of(&args.project)?;
     let writer = MirrorWriter::open(origins.clone(), &args.to).await.context("--to")?;
     let (charts, bundles) = wanted.copy(&writer, &origins).await;
 
@@ -120,13 +117,7 @@ pub async fn run(mut args: Args, global: &Global) -> Result<ExitCode> {
             ),
         },
     )?;
-    for (_, Row { name, status, message, .. }) in rows() {
-        match (status, message) {
-            (Status::Failed, Some(message)) => failures.push(anyhow!("{name}: {message}")),
-            (_, Some(message)) => output::warn(format_args!("{name}, which is disabled: {message}")),
-            (_, None) => {}
-        }
-    }
+    failures.extend(rows().filter_map(|(_, row)| Some(anyhow!("{}: {}", row.name, row.message.as_ref()?))));
     failures.iter().for_each(output::error);
     Ok(output::exit_code(failures.is_empty()))
 }
