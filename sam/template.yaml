@@ -385,6 +385,18 @@ Resources:
               - Effect: Allow
                 Action: s3:PutObject
                 Resource: !Sub "${StateBucket.Arn}/addons/*/ledger.json"
+        # It begins each run, and so refuses one with a badly signed chart before anything changes.
+        - PolicyName: check-signatures
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [ecr:BatchGetImage, ecr:GetDownloadUrlForLayer, ecr:ListImages]
+                Resource: !Sub "arn:${AWS::Partition}:ecr:*:*:repository/*"
+              # This call takes no resource.
+              - Effect: Allow
+                Action: ecr:GetAuthorizationToken
+                Resource: "*"
 
   KubectlApplier:
     Type: AWS::Serverless::Function

@@ -206,6 +206,7 @@ def test_a_lock_gets_the_same_bytes_after_the_tag_has_moved(publisher, files):
     publisher.front.close()
     assert files.marks("--mirror", "m") == ["first", "first"]
     assert {row["status"] for row in files.json("mirror", "--to", "m")["charts"]} == {"present"}
+    assert {row["status"] for row in files.json("lock", "--update", "--mirror", "m")["charts"]} == {"unchanged"}
 
 
 def test_a_stacks_run_retry_and_rollback_install_the_locked_and_signed_bytes(publisher, addons, deploy, aws, name):

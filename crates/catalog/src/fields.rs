@@ -13,6 +13,8 @@ pub(crate) struct Field {
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Text,
+    /// Text that a layer is expected to reset with null.
+    TextOrNull,
     /// Text whose white space matters.
     Verbatim,
     Flag,
@@ -96,7 +98,7 @@ pub(crate) const ENVIRONMENT: &[Field] = &[
     field("profile", Kind::Text, "Its AWS profile."),
     field("wave", ANY_COUNT, "`gco deploy` finishes each wave before it starts a higher one. Default 0."),
     field("project", Kind::Text, "Its stack's ProjectName. Default: PROJECT-ENVIRONMENT. Not inherited."),
-    field("image_registry", Kind::Text, "In place of the catalog's. Null turns that off."),
+    field("image_registry", Kind::TextOrNull, "In place of the catalog's. Null turns that off."),
     field("variables", Kind::Variables, "Values for ((var:NAME))."),
     field("replacements", Kind::Replacements, "Values for the manifests' {{PLACEHOLDERS}}."),
     field("charts", Kind::Charts(&[]), "Fields to merge over the entries, by key."),
@@ -271,7 +273,7 @@ fn object(fields: &[Field], required: &[&str]) -> Value {
 fn schema_of(kind: Kind) -> Value {
     let strings = |types: &[&str]| json!({"type": types, "items": {"type": "string"}});
     match kind {
-        Kind::Key => json!({"type": ["string", "null"]}),
+        Kind::Key | Kind::TextOrNull => json!({"type": ["string", "null"]}),
         Kind::Images | Kind::ImagePrefixes => strings(&["array", "string"]),
         Kind::Text | Kind::Verbatim | Kind::Duration => json!({"type": ["string", "number"]}),
         Kind::Flag => json!({"type": "boolean"}),

@@ -129,7 +129,7 @@ impl Reader<'_> {
             self.error(node, path, format!("expected {what}, found `{found}`"))
         };
         Ok(match kind {
-            Kind::Verbatim | Kind::Text => {
+            Kind::Verbatim | Kind::Text | Kind::TextOrNull => {
                 if node.line.is_none() && node.to_value().is_f64() {
                     return Err(self.error(node, path, "a number loses its final zeros; put it in quotes"));
                 }

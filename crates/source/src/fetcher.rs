@@ -65,7 +65,8 @@ impl Fetcher {
 
     /// Downloads a remote chart, and says which version and bytes it is.
     pub async fn pin(&self, source: &ChartSource) -> Result<Pin, Error> {
-        let found = self.find(source, false).await?;
+        // A mirror reads a chart's manifest only along with its signatures.
+        let found = self.find(source, self.mirror.is_some()).await?;
         let chart = load::unpack(&found.archive.bytes, &source.to_string())?;
         Ok(Pin {
             manifest: found.manifest().map(|digest| digest.to_string()),
