@@ -4,7 +4,9 @@ import json
 
 import yaml
 
-from releases import deployment, hook, job, parse_manifest, resource, write_chart
+from publishing import digest
+from releases import config_map, deployment, hook, job, parse_manifest, resource, write_chart
+from safety import placed
 
 pytest_plugins = ["publishing", "safety"]
 
@@ -49,6 +51,19 @@ def test_every_image_is_listed_with_what_uses_it(files):
     files.entries["web"]["images"] = [{"name": "a.test/operator", "newName": "d.test/fork"}]
     left = ["b.test/server:5", "c.test/more:7", "d.test/fork:1", "docker.io/library/agent:3"]
     assert [row["image"] for row in files.json("images")] == left
+
+
+def test_a_workload_in_a_crd_bundle_is_listed_and_rewritten(site, local):
+    site.folder.mkdir()
+    path = site.folder / "install.yaml"
+    path.write_text(yaml.safe_dump(placed(deployment("controller", image="a.test/controller:1"), local.namespace)))
+    pinned = {"name": "install", "url": f"{site.url}/{path.name}", "sha256": digest(path), "size": path.stat().st_size}
+    local.chart("web", config_map("web"), crd_bundles=[{**pinned, "object_count": 1, "crd_count": 0}])
+    local.catalog["image_registry"] = REGISTRY
+    local.install()
+    [container] = local.get("Deployment", "controller")["spec"]["template"]["spec"]["containers"]
+    [row] = local.gco.json("addons", "images", "-o", "json", cwd=local.folder)
+    assert row["rewritten"] == [container["image"]] == [f"{REGISTRY}/a.test/controller:1"]
 
 
 def test_a_list_that_may_lack_images_says_so(files):

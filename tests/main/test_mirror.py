@@ -34,7 +34,7 @@ def test_two_publishers_charts_of_one_name_stay_apart(site, tmp_path, place, req
         mirror = f"{site.url}/m"
     elif place == "bucket":
         request.getfixturevalue("aws").client("s3").create_bucket(Bucket=name)
-        to = mirror = f"s3://{name}/some/mirror/"
+        to = mirror = f"s3://{name}/some/mirror//"
     assert set(statuses(files.json("mirror", "--to", to)).values()) <= {"copied", "present"}
     assert set(statuses(files.json("mirror", "--to", to)).values()) == {"present"}
     for path in ("a", "b"):

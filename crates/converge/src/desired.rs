@@ -336,9 +336,12 @@ async fn download(aws: &Aws, address: &str) -> Result<Bundle, Error> {
 fn parse_pinned(entry: &Entry, pinned: &CrdBundle, bytes: &[u8]) -> Result<Vec<Object>, Error> {
     let text = gco_yaml::decode_text(bytes).map_err(Error::permanent)?;
     let mut objects = Vec::new();
-    for mut document in gco_yaml::documents(&text).map_err(Error::permanent)? {
-        entry.relocation.iter().for_each(|relocation| relocation.apply(&mut document));
-        objects.extend(Object::from_document(document)?);
+    for document in gco_yaml::documents(&text).map_err(Error::permanent)? {
+        for object in Object::from_document(document)? {
+            let mut object = object.into_value();
+            entry.relocation.iter().for_each(|relocation| relocation.apply(&mut object));
+            objects.push(Object::new(object)?);
+        }
     }
     let crds = objects.iter().filter(|object| object.kind() == "CustomResourceDefinition").count();
     if (objects.len(), crds) != (pinned.object_count, pinned.crd_count) {

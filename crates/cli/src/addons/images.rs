@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::check::apis;
 use super::files::Files;
+use super::local::chosen_aws;
 use super::render::{self, Outcome};
 use crate::{Global, output};
 
@@ -103,10 +104,12 @@ impl Project {
                 Err(_) if is_base => continue,
                 desired => desired.map_err(in_environment)?,
             };
+            let fetcher = desired.fetcher(chosen_aws(global).await?)?;
             let outcomes = render::all(&desired, &options, global).await?;
             for (entry, outcome) in desired.plan().entries.iter().zip(outcomes) {
                 match outcome {
-                    Outcome::Rendered { objects, .. } => {
+                    Outcome::Rendered { mut objects, .. } => {
+                        objects.extend(desired.pinned_objects(entry, &fetcher).await?);
                         inventory.add(
                             &desired,
                             &entry.name,

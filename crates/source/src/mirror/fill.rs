@@ -42,7 +42,8 @@ impl MirrorWriter {
         let (store, mirror) = if place.starts_with("s3://") {
             let url: S3Url = place.parse().map_err(|error| Error::invalid("mirror", format!("{error}")))?;
             let aws = origins.cloud.aws(None).await.map_err(|error| Error::aws(place, &error))?;
-            let prefix = url.key.split_terminator('/').map(|part| format!("{part}/")).collect();
+            let prefix =
+                url.key.trim_end_matches('/').split_terminator('/').map(|part| format!("{part}/")).collect();
             (Store::Bucket(Bucket::new(aws, url.bucket), prefix), Mirror::parse(place)?)
         } else if place.contains("://") || place.trim().is_empty() {
             return Err(Error::invalid(
