@@ -46,7 +46,7 @@ pub struct Relocation {
 }
 
 impl Search {
-    /// The object's images, in order and with repeats.
+    /// The object's images, with repeats.
     pub fn mentions(&self, object: &Value) -> Vec<Mention> {
         let mut found = Vec::new();
         self.walk(&mut object.clone(), &mut |mention| {

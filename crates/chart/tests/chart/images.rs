@@ -75,7 +75,7 @@ fn images_are_found_in_arguments_variables_and_configuration() {
     let variable = json!({"env": [{"name": "RELATED_IMAGE_AGENT", "value": "agent:2.0"}, {"name": "A", "value": "b:2.0"}]});
     assert_eq!(found(&variable), ["docker.io/library/agent:2.0"]);
     let neighbour = json!({"containers": [{"args": ["--helper=a.test/helper:1"], "image": "a.test/app:1"}]});
-    assert_eq!(found(&neighbour), ["a.test/helper:1", "a.test/app:1"]);
+    assert_eq!(found(&neighbour), ["a.test/app:1", "a.test/helper:1"]);
 }
 
 #[test]
