@@ -56,7 +56,7 @@ impl Bundle {
         let mut bundle = Self::new(catalog, Files::default(), Some(root.to_owned()));
         bundle.files.add(CATALOG.to_owned(), bytes)?;
 
-        // Here too a broken link is an error, or the versions would silently float.
+        // A broken link is an error, or the versions would silently float.
         let lock = catalog_file.with_extension("lock");
         if lock.symlink_metadata().is_ok() {
             bundle.files.add(LOCK.to_owned(), read_file(&lock)?)?;

@@ -96,6 +96,13 @@ impl Catalog {
         })
     }
 
+    /// `choice` with no environment, and then with each in turn; or alone, if it has one.
+    pub fn in_each_environment(&self, choice: &Choice) -> Vec<Choice> {
+        let environments = self.environments().into_iter().filter(|_| choice.environment.is_none());
+        let others = environments.map(|it| Choice { environment: Some(it.name), ..choice.clone() });
+        [choice.clone()].into_iter().chain(others).collect()
+    }
+
     /// The entries under the environment and the overrides, in file order and without their values, patches and images.
     /// That is enough to get their charts, and needs no variables.
     pub fn layered_entries(&self, choice: &Choice) -> Result<Vec<Entry>, Error> {

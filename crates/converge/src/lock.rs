@@ -11,28 +11,26 @@ pub fn request(source: &ChartSource) -> (String, String) {
     (source.origin(), format!("{}{digest}", source.version().unwrap_or("*")))
 }
 
-/// Gives each enabled entry its record, if the bundle has a lock. Fails for an entry that the lock does not cover.
+/// Gives each entry its record, if the bundle has a lock. Fails for an enabled entry that the lock does not cover.
 pub fn apply(bundle: &Bundle, entries: &mut [Entry]) -> Result<(), Error> {
-    let Some(lock) = bundle.lock()? else { return Ok(()) };
-    for entry in entries.iter_mut().filter(|entry| entry.local_path().is_none()) {
-        match record(&lock, entry) {
-            Err(error) if entry.enabled => return Err(error.about(&entry.name).about(bundle.lock_name())),
-            _ => {}
-        }
-    }
-    Ok(())
+    bundle.lock()?.map_or(Ok(()), |lock| record_all(&lock, bundle, entries))
 }
 
 /// Fails if the lock lacks a chart that any environment enables.
 pub fn check(bundle: &Bundle) -> Result<(), Error> {
-    if bundle.lock()?.is_none() {
-        return Ok(());
+    let Some(lock) = bundle.lock()? else { return Ok(()) };
+    for choice in bundle.catalog().in_each_environment(&Choice::default()) {
+        record_all(&lock, bundle, &mut bundle.catalog().layered_entries(&choice)?)?;
     }
-    let environments = bundle.catalog().environments().into_iter().map(|environment| Some(environment.name));
-    for environment in [None].into_iter().chain(environments) {
-        let mut choice = Choice::default();
-        choice.environment = environment;
-        apply(bundle, &mut bundle.catalog().layered_entries(&choice)?)?;
+    Ok(())
+}
+
+fn record_all(lock: &Lock, bundle: &Bundle, entries: &mut [Entry]) -> Result<(), Error> {
+    for entry in entries.iter_mut().filter(|entry| entry.local_path().is_none()) {
+        match record(lock, entry) {
+            Err(error) if entry.enabled => return Err(error.about(&entry.name).about(bundle.lock_name())),
+            _ => {}
+        }
     }
     Ok(())
 }

@@ -59,8 +59,8 @@ pub(crate) async fn check(
 
 /// Refuses the whole run for a chart that is not signed as its entry says.
 ///
-/// The worker that begins a stack's run cannot read secrets or the user's buckets. So a chart that cannot be read here is left to
-/// its own step, which checks it again in any case.
+/// The worker that begins a stack's run cannot read secrets or the user's buckets. So a chart that cannot be read
+/// here is left to its own step, which checks it again in any case.
 async fn check_signatures(engine: &Engine, desired: &Desired, scope: Scope<'_>) -> Result<(), Error> {
     let fetcher = desired.fetcher(engine.aws.clone())?;
     let signed = |entry: &&Entry| entry.verify.is_some() && scope.covers(&entry.name);

@@ -100,10 +100,7 @@ impl Http {
             return Err(status_error(url, &response));
         }
         limit.check(response.content_length().unwrap_or(0), url)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| failure(url, error))? {
-            limit.append(&mut body, &chunk, url)?;
-        }
+        let mut body = read_body(&mut response, url, limit).await?;
         let headers = std::mem::take(response.headers_mut());
         if limit.compressible && headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
             body = gunzip(&body, limit, url)?;
@@ -185,6 +182,14 @@ fn build_client(ca: Option<&str>, read_timeout: Option<Duration>) -> Result<Clie
     // A machine with no certificates of its own can still use plain HTTP.
     let with_system_roots = builder().tls_certs_merge(roots.clone()).build();
     with_system_roots.or_else(|_| builder().tls_certs_only(roots).build()).map_err(|_| not_pem())
+}
+
+pub(crate) async fn read_body(response: &mut Response, url: &Url, limit: Limit) -> Result<Vec<u8>, Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| failure(url, error))? {
+        limit.append(&mut body, &chunk, url)?;
+    }
+    Ok(body)
 }
 
 fn gunzip(compressed: &[u8], limit: Limit, url: &Url) -> Result<Vec<u8>, Error> {

@@ -4,7 +4,7 @@
 //! manifests and tag lists without a size limit, and cannot follow a list's `Link`.
 
 use oci_client::manifest::{ImageIndexEntry, OciImageIndex};
-use reqwest::header::LINK;
+use reqwest::header::{HeaderMap, LINK};
 use url::Url;
 
 use crate::digest::{Blob, Digest};
@@ -164,8 +164,7 @@ impl<'a> Registry<'a> {
             items.extend(
                 read(&reply.body).ok_or_else(|| Error::malformed(&url, format!("it is not {what}")))?,
             );
-            let links = reply.headers.get_all(LINK);
-            match links.iter().find_map(|link| url.join(next_link(link.to_str().ok()?)?).ok()) {
+            match next_page(&reply.headers, &url) {
                 Some(_) if items.len() > MAX_LISTED => break,
                 Some(next) => url = next,
                 None => return Ok(items),
@@ -195,7 +194,11 @@ impl<'a> Registry<'a> {
     }
 }
 
-pub(crate) fn next_link(header: &str) -> Option<&str> {
+pub(crate) fn next_page(headers: &HeaderMap, url: &Url) -> Option<Url> {
+    headers.get_all(LINK).iter().find_map(|link| url.join(next_link(link.to_str().ok()?)?).ok())
+}
+
+fn next_link(header: &str) -> Option<&str> {
     header.split('<').filter_map(|link| link.split_once('>')).find_map(|(target, parameters)| {
         (parameters.contains("next") || !parameters.contains("rel")).then_some(target)
     })

@@ -37,10 +37,8 @@ pub struct Args {
 pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let bundle = files::read_bundle(&args.dir, None)?;
     // The stack may enable other charts and fill in placeholders, so check only what no property could correct.
-    let environments = bundle.catalog().environments().into_iter().map(|environment| Some(environment.name));
-    for environment in [None].into_iter().chain(environments) {
-        let mut choice = Choice::default();
-        (choice.environment, choice.enabled) = (environment, Some(Vec::new()));
+    for mut choice in bundle.catalog().in_each_environment(&Choice::default()) {
+        choice.enabled = Some(Vec::new());
         bundle.catalog().resolve(&choice)?;
     }
     bundle.manifests(&Default::default())?;

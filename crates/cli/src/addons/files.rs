@@ -337,6 +337,12 @@ pub fn check_has_catalog(given: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
+/// Whether this environment names no cluster, and another extends it.
+pub fn is_base(name: &str, environments: &[Environment]) -> bool {
+    environments.iter().any(|it| it.name == name && it.cluster.is_none())
+        && environments.iter().any(|it| it.extends.as_deref() == Some(name))
+}
+
 /// Whether one is named, or this folder has one.
 pub fn has_catalog(given: Option<&Path>) -> bool {
     given.is_some() || Bundle::catalog_file(Path::new(".")).exists()

@@ -10,8 +10,7 @@ use gco_converge::{Desired, Input};
 use serde_json::{Value, json};
 
 use super::check::apis;
-use super::files::Files;
-use super::local::chosen_aws;
+use super::files::{self, Files};
 use super::render::{self, Outcome};
 use crate::{Global, output};
 
@@ -93,8 +92,7 @@ impl Project {
             let mut input = Input::default();
             input.original_images = true;
             let is_base = self.files.environment().is_none()
-                && environments.iter().any(|it| it.extends.is_some() && it.extends.as_deref() == name)
-                && environments.iter().any(|it| Some(it.name.as_str()) == name && it.cluster.is_none());
+                && name.is_some_and(|name| files::is_base(name, &environments));
             let in_environment = |error: anyhow::Error| match name {
                 Some(name) => error.context(format!("environment {name}")),
                 None => error,
@@ -104,18 +102,12 @@ impl Project {
                 Err(_) if is_base => continue,
                 desired => desired.map_err(in_environment)?,
             };
-            let fetcher = desired.fetcher(chosen_aws(global).await?)?;
             let outcomes = render::all(&desired, &options, global).await?;
             for (entry, outcome) in desired.plan().entries.iter().zip(outcomes) {
                 match outcome {
-                    Outcome::Rendered { mut objects, .. } => {
-                        objects.extend(desired.pinned_objects(entry, &fetcher).await?);
-                        inventory.add(
-                            &desired,
-                            &entry.name,
-                            Some(entry),
-                            objects.iter().map(|object| &**object),
-                        );
+                    Outcome::Rendered { objects, pinned, .. } => {
+                        let objects = objects.iter().chain(&pinned).map(|object| &**object);
+                        inventory.add(&desired, &entry.name, Some(entry), objects);
                     }
                     Outcome::Failed(cause) => {
                         inventory.failures.push(in_environment(anyhow!("{}: {cause}", entry.name)))

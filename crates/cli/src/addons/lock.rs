@@ -68,12 +68,12 @@ pub fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 fn requests_of(bundle: &mut Bundle, args: &Args) -> Result<Vec<Request>> {
-    let mut choices = requests::in_each_environment(bundle, &Choice::default());
+    let mut choices = bundle.catalog().in_each_environment(&Choice::default());
     if !args.overrides.is_empty() {
         let mut choice = Choice::default();
         choice.overrides = files::read_overrides(&args.overrides)?;
         choice.overrides.iter().try_for_each(|layer| bundle.add_files_of(layer))?;
-        choices.extend(requests::in_each_environment(bundle, &choice));
+        choices.extend(bundle.catalog().in_each_environment(&choice));
     }
     let requests = requests::of(bundle, &choices)?;
     let names = || requests.iter().map(|request| request.entry.name.as_str());
@@ -83,14 +83,11 @@ fn requests_of(bundle: &mut Bundle, args: &Args) -> Result<Vec<Request>> {
     Ok(requests)
 }
 
-fn find<'a>(lock: &'a Lock, request: &Request) -> Option<&'a Locked> {
-    lock.find(&request.key.0, &request.key.1)
-}
-
 fn check(lock: &Lock, requests: &[Request], path: &str) -> Result<()> {
-    let missing = requests.iter().filter(|request| request.entry.enabled && find(lock, request).is_none());
+    let missing =
+        requests.iter().filter(|request| request.entry.enabled && request.locked_in(lock).is_none());
     let unused =
-        lock.charts.iter().filter(|locked| !requests.iter().any(|it| find(lock, it) == Some(locked)));
+        lock.charts.iter().filter(|locked| !requests.iter().any(|it| it.locked_in(lock) == Some(locked)));
     let problems: Vec<_> = (missing.map(|request| format!("it lacks {}", request.name())))
         .chain(unused.map(|locked| format!("nothing asks for {} {}", locked.chart, locked.requested)))
         .collect();
@@ -106,7 +103,7 @@ async fn resolve(requests: &[Request], old: &Lock, args: &Args, global: &Global)
     };
     let record = async |request: &Request| {
         let is_due = requests.iter().any(|other| other.key == request.key && is_named(other));
-        if let Some(locked) = find(old, request).filter(|_| !is_due) {
+        if let Some(locked) = request.locked_in(old).filter(|_| !is_due) {
             return Ok(locked.clone());
         }
         let (Pin { version, digest, manifest }, (chart, requested)) =
@@ -128,10 +125,10 @@ async fn resolve(requests: &[Request], old: &Lock, args: &Args, global: &Global)
                     "{}; it is disabled, so the rest is locked",
                     output::describe(&error)
                 ));
-                find(old, request).cloned()
+                request.locked_in(old).cloned()
             }
         };
-        if find(&new, request).is_none() {
+        if request.locked_in(&new).is_none() {
             new.charts.extend(record);
         }
     }
@@ -151,8 +148,8 @@ async fn resolve(requests: &[Request], old: &Lock, args: &Args, global: &Global)
 
 fn report(requests: &[Request], old: &Lock, new: &Lock, path: &str, global: &Global) -> Result<ExitCode> {
     let (mut records, mut rows) = (Vec::<Value>::new(), Vec::new());
-    for (request, locked) in requests.iter().filter_map(|request| Some((request, find(new, request)?))) {
-        let before = find(old, request);
+    for (request, locked) in requests.iter().filter_map(|request| Some((request, request.locked_in(new)?))) {
+        let before = request.locked_in(old);
         let (status, shown) = match before {
             None => ("added", paint(GREEN, "added")),
             Some(before) if before == locked => ("unchanged", paint(DIM, "unchanged")),

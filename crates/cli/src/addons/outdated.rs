@@ -53,7 +53,7 @@ struct Row<'a> {
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let (bundle, choice) = args.selection.choice()?;
-    let mut requests = requests::of(&bundle, &requests::in_each_environment(&bundle, &choice))?;
+    let mut requests = requests::of(&bundle, &bundle.catalog().in_each_environment(&choice))?;
     requests.retain(|request| request.entry.enabled || args.all);
     let (lock, fetcher) = (bundle.lock()?, files::fetcher(args.mirror.as_deref(), global)?);
     let found = stream::iter(&requests).map(|request| versions(request, lock.as_ref(), &fetcher));
@@ -83,7 +83,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 async fn versions(request: &Request, lock: Option<&Lock>, fetcher: &Fetcher) -> Result<Versions> {
-    let (source, locked) = (&request.source, lock.and_then(|lock| lock.find(&request.key.0, &request.key.1)));
+    let (source, locked) = (&request.source, lock.and_then(|lock| request.locked_in(lock)));
     if lock.is_some() && locked.is_none() && request.entry.enabled {
         output::warn(format_args!("{}: the lock has no record of it; run `gco addons lock`", request.name()));
     }
@@ -92,11 +92,11 @@ async fn versions(request: &Request, lock: Option<&Lock>, fetcher: &Fetcher) -> 
         return Ok(Versions { current: locked, ..Versions::default() });
     }
     let published = fetcher.versions(source).await?;
-    let wanted = match source.digest() {
+    let wanted = match (source.digest(), &locked) {
+        (None, _) => source.select(&published)?,
+        (Some(_), Some(version)) => version.clone(),
         // Only the chart itself says which version a digest is.
-        Some(_) if locked.is_none() => fetcher.pin(source).await?.version,
-        Some(_) => locked.clone().unwrap_or_default(),
-        None => source.select(&published)?,
+        (Some(_), None) => fetcher.pin(source).await?.version,
     };
     let wanted = Some(wanted);
     let current = locked.or(wanted.clone());

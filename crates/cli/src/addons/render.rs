@@ -35,6 +35,8 @@ pub enum Outcome {
     Rendered {
         version: String,
         objects: Vec<Object>,
+        /// The objects of its CRD bundles. Empty if offline.
+        pinned: Vec<Object>,
     },
     Failed(String),
 }
@@ -85,7 +87,7 @@ pub async fn all(desired: &Desired, options: &Options, global: &Global) -> Resul
         let objects = one(desired, entry, chart, &defined, options)
             .map_err(|error| Outcome::Failed(format!("{error:#}")))?;
         defined.learn(&objects);
-        Ok(Outcome::Rendered { version, objects })
+        Ok(Outcome::Rendered { version, objects, pinned })
     };
     Ok(entries.iter().zip(fetched).map(outcome).map(|result| result.unwrap_or_else(|left| left)).collect())
 }

@@ -1,7 +1,7 @@
 //! The remote charts that a project asks for, over its environments.
 
 use anyhow::{Context, Result};
-use gco_catalog::{Bundle, Choice, Entry};
+use gco_catalog::{Bundle, Choice, Entry, Lock, Locked};
 use gco_converge::{chart_source, lock};
 use gco_source::ChartSource;
 
@@ -17,23 +17,16 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn locked_in<'a>(&self, lock: &'a Lock) -> Option<&'a Locked> {
+        lock.find(&self.key.0, &self.key.1)
+    }
+
     pub fn name(&self) -> String {
         match &self.environments[..] {
             [] => self.entry.name.clone(),
             environments => format!("{} ({})", self.entry.name, environments.join(", ")),
         }
     }
-}
-
-/// `choice` with each environment in turn, and with none; or alone, if it has one.
-pub fn in_each_environment(bundle: &Bundle, choice: &Choice) -> Vec<Choice> {
-    let mut choices = vec![choice.clone()];
-    for environment in bundle.catalog().environments().into_iter().filter(|_| choice.environment.is_none()) {
-        let mut choice = choice.clone();
-        choice.environment = Some(environment.name);
-        choices.push(choice);
-    }
-    choices
 }
 
 /// Each distinct request, in file order. Its entry is enabled if any of the choices enables it.

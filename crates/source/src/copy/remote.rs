@@ -71,7 +71,7 @@ impl<'a> Remote<'a> {
     pub(super) async fn read(&self, url: &Url, fill: &Fill<'_>) -> Result<(HeaderMap, Vec<u8>), Fault> {
         let attempt = || async {
             let mut response = self.send(Method::GET, url, fill).await?;
-            let body = body(&mut response, url, limits::REGISTRY_REPLY).await?;
+            let body = http::read_body(&mut response, url, limits::REGISTRY_REPLY).await?;
             Ok((std::mem::take(response.headers_mut()), body))
         };
         self.site.retry(attempt).await
@@ -136,7 +136,8 @@ impl<'a> Remote<'a> {
         let (status, is_own) = (response.status().as_u16(), self.is_own(&response));
         let seconds =
             response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-        let said = tokio::time::timeout(limits::READ_TIMEOUT, body(&mut response, url, REFUSAL)).await;
+        let said =
+            tokio::time::timeout(limits::READ_TIMEOUT, http::read_body(&mut response, url, REFUSAL)).await;
         let said = said.ok().and_then(Result::ok).filter(|_| is_own).unwrap_or_default();
         let said = quote(&said, self.login.lock().await.as_deref().and_then(Option::as_ref));
         let answerer = response.url().origin().ascii_serialization();
@@ -171,14 +172,6 @@ impl<'a> Remote<'a> {
             false => Fault { status: Some(status), ..Fault::new(message) },
         })
     }
-}
-
-async fn body(response: &mut Response, url: &Url, limit: Limit) -> Result<Vec<u8>, Error> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| http::failure(url, error))? {
-        limit.append(&mut body, &chunk, url)?;
-    }
-    Ok(body)
 }
 
 /// The first error in a registry's answer, on one line, without a query or a secret that it may echo.

@@ -1,6 +1,5 @@
 //! Copying what is attached to an image: cosign's tags, and referrers.
 
-use reqwest::header::LINK;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -9,7 +8,7 @@ use super::image::Job;
 use super::manifest::{Manifest, OCI_INDEX};
 use super::remote::Remote;
 use crate::digest::{Blob, Digest};
-use crate::registry::next_link;
+use crate::registry::next_page;
 
 /// The endings of cosign's tags.
 const KINDS: [&str; 3] = ["sig", "att", "sbom"];
@@ -149,8 +148,7 @@ impl Remote<'_> {
                 return if page == 0 { Ok(None) } else { Err(broken()) };
             };
             entries.extend(listed);
-            match headers.get_all(LINK).iter().find_map(|link| url.join(next_link(link.to_str().ok()?)?).ok())
-            {
+            match next_page(&headers, &url) {
                 Some(_) if entries.len() > MAX_SUBJECTS => break,
                 Some(next) => url = next,
                 None => return Ok(Some(entries)),

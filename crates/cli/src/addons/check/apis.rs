@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use gco_catalog::Manifests;
 use gco_chart::Capabilities;
-use gco_converge::Desired;
 use gco_k8s::Object;
 use gco_upgrade::{Finding, Minor};
 use serde::Serialize;
 
-use crate::addons::local::chosen_aws;
 use crate::addons::render::Outcome;
-use crate::{Global, output};
+use crate::output;
 
 /// A manifest.
 #[derive(Serialize)]
@@ -57,24 +55,8 @@ pub fn of_manifests(Manifests { base, post_helm }: &Manifests, version: Minor) -
     check.collect()
 }
 
-/// For each entry, those of its render, and unless `offline`, of its pinned CRDs.
-pub async fn of_entries(
-    desired: &Desired,
-    outcomes: &[Outcome],
-    version: Minor,
-    offline: bool,
-    global: &Global,
-) -> Result<Vec<Vec<Finding>>> {
-    let (fetcher, mut all) = (desired.fetcher(chosen_aws(global).await?)?, Vec::new());
-    for (entry, outcome) in desired.plan().entries.iter().zip(outcomes) {
-        let mut findings = Vec::new();
-        if let Outcome::Rendered { objects, .. } = outcome {
-            if !offline {
-                findings = of_objects(&desired.pinned_objects(entry, &fetcher).await?, version);
-            }
-            findings.extend(of_objects(objects, version));
-        }
-        all.push(findings);
-    }
-    Ok(all)
+/// Those of an entry's pinned CRDs, and then of its render.
+pub fn of_entry(outcome: &Outcome, version: Minor) -> Vec<Finding> {
+    let Outcome::Rendered { objects, pinned, .. } = outcome else { return Vec::new() };
+    [pinned, objects].into_iter().flat_map(|objects| of_objects(objects, version)).collect()
 }

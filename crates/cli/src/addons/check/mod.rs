@@ -90,9 +90,7 @@ fn all_environments(args: &Args, global: &Global) -> Result<ExitCode> {
     let environments = args.files.environments()?;
     ensure!(!environments.is_empty(), "the catalog has no `environments`; leave out --all-envs");
     let (mut records, mut summaries, mut failures) = (Vec::new(), Vec::new(), Vec::new());
-    for Environment { name, cluster, .. } in &environments {
-        let is_base =
-            cluster.is_none() && environments.iter().any(|other| other.extends.as_ref() == Some(name));
+    for Environment { name, .. } in &environments {
         let desired = args.desired(Some(name), global);
         let (mut record, summary) = match desired.and_then(|desired| check(desired, args, global)) {
             Ok(checked) => {
@@ -101,7 +99,7 @@ fn all_environments(args: &Args, global: &Global) -> Result<ExitCode> {
                 (checked.record(), checked.summary())
             }
             // A base may leave variables to those that extend it. They are checked with all of its layers.
-            Err(error) if is_base => {
+            Err(error) if files::is_base(name, &environments) => {
                 let message = format!("incomplete by itself: {}", output::describe(&error));
                 let text = paint(DIM, wrap(&message, "", terminal::columns()).join("\n")) + "\n";
                 (json!({"valid": true, "message": message}), text)
@@ -130,14 +128,9 @@ fn check(desired: Desired, args: &Args, global: &Global) -> Result<Checked> {
         args.kube_version.as_deref().map(apis::target).transpose()?.unwrap_or_default();
     let options =
         render::Options { only, disabled: args.all, offline: args.offline, capabilities, upgrade: false };
-    let (outcomes, findings) = runtime::block_on(async {
-        let outcomes = render::all(&desired, &options, global).await?;
-        let findings = match version {
-            Some(version) => apis::of_entries(&desired, &outcomes, version, args.offline, global).await?,
-            None => vec![Vec::new(); outcomes.len()],
-        };
-        Ok((outcomes, findings))
-    })?;
+    let outcomes = runtime::block_on(render::all(&desired, &options, global))?;
+    let findings_of = |outcome| version.map(|version| apis::of_entry(outcome, version)).unwrap_or_default();
+    let findings = outcomes.iter().map(findings_of).collect();
     let files =
         version.filter(|_| !args.labels.are_given()).map(|it| apis::of_manifests(desired.manifests(), it));
     let checked = Checked { desired, outcomes, findings, files: files.unwrap_or_default() };

@@ -125,7 +125,7 @@ fn summary(checked: &Checked) -> String {
     let chart = |((entry, outcome), findings): ((&Entry, &Outcome), &Vec<Finding>)| {
         let (version, result) = match outcome {
             Outcome::Skipped(reason) => (entry.version.as_ref(), paint(DIM, reason)),
-            Outcome::Rendered { version, objects } => (Some(version), result(objects.len(), findings)),
+            Outcome::Rendered { version, objects, .. } => (Some(version), result(objects.len(), findings)),
             Outcome::Failed(_) => (entry.version.as_ref(), paint(RED, "failed")),
         };
         vec![entry.name.clone(), version.cloned().unwrap_or_default(), entry.namespace.clone(), result]

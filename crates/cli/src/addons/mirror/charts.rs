@@ -31,7 +31,7 @@ pub struct Wanted {
 impl Wanted {
     pub fn of(Project { files, all, .. }: &Project) -> Result<Self> {
         let (bundle, choice) = files.choice()?;
-        let choices = requests::in_each_environment(&bundle, &choice);
+        let choices = bundle.catalog().in_each_environment(&choice);
         let (mut charts, mut local, mut crd_bundles) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
         let mut left_out = BTreeSet::new();
         for mut request in requests::of(&bundle, &choices)? {

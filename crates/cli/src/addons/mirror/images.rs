@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use gco_source::CopiedImage as Copied;
-use gco_source::{CopyEvent, Fetcher, ImageCopier};
+use gco_source::{CopiedImage, CopyEvent, Fetcher, ImageCopier};
 
 use self::progress::Progress;
 use crate::addons::files;
@@ -32,7 +31,7 @@ pub async fn copy(
     images: &[(String, String)],
     flags: &Flags,
     fetcher: &Fetcher,
-) -> Result<Vec<Result<Copied, String>>> {
+) -> Result<Vec<Result<CopiedImage, String>>> {
     let read = |path: &PathBuf| {
         let text = gco_yaml::decode_text(&files::read(path)?).map(String::from);
         text.with_context(|| format!("cannot read {}", path.display()))

@@ -156,7 +156,7 @@ impl Judge<'_> {
         checked
     }
 
-    /// The render has put both in the process's cache.
+    /// The outcome of a failed render has neither, and the chart's `kubeVersion` may be the cause.
     async fn fetch(&self, entry: &Entry) -> Result<(Arc<Chart>, Vec<Object>)> {
         let chart = match entry.local_path() {
             Some(path) => {

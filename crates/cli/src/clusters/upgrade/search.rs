@@ -49,8 +49,7 @@ async fn search(judge: &Judge<'_>, entry: &Entry, current: &str) -> Result<Advic
     if versions.is_empty() {
         return Ok(Advice::none(false, "its address lists no versions to try".into()));
     }
-    let is_prerelease = |text: &str| text.split('+').next().is_some_and(|text| text.contains('-'));
-    versions.retain(|text| !is_prerelease(text) && Version::parse(text).is_ok_and(|it| it > current));
+    versions.retain(|text| Version::parse(text).is_ok_and(|it| it.prerelease.is_empty() && it > current));
     let download =
         async |index: usize| judge.fetcher.chart(&source.clone().at_version(&versions[index])).await.ok();
     let passing = |chart: Option<Arc<Chart>>| chart.filter(|chart| judge.passes(entry, chart));
