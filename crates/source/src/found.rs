@@ -40,8 +40,9 @@ impl Found {
 
 /// The digest of the chart's archive, and the manifests that lead to it from `top`.
 ///
-/// A tag may name an index that lists the chart beside images or attestations. `get` reads a manifest by its digest.
-pub(crate) async fn chart_layer<F: Future<Output = Result<Blob, Error>>>(
+/// A tag may name an index that lists the chart beside images or attestations. `get` reads a manifest by its
+/// digest, or gives `None` to pass over it.
+pub(crate) async fn chart_layer<F: Future<Output = Result<Option<Blob>, Error>>>(
     top: Blob,
     url: &Url,
     get: impl Fn(Digest) -> F,
@@ -53,15 +54,9 @@ pub(crate) async fn chart_layer<F: Future<Output = Result<Blob, Error>>>(
     let listed = serde_json::from_slice::<OciImageIndex>(&top.bytes).map(|index| index.manifests);
     for entry in listed.unwrap_or_default().into_iter().take(MAX_INDEX_ENTRIES) {
         let Ok(digest) = Digest::parse(&entry.digest) else { continue };
-        match get(digest).await {
-            Ok(manifest) => {
-                if let Ok(layer) = own_layer(&manifest.bytes, url) {
-                    return Ok((layer, vec![top, manifest]));
-                }
-            }
-            Err(error) if error.is_transient() => return Err(error),
-            // A mirror holds only the chart's.
-            Err(_) => {}
+        let Some(manifest) = get(digest).await? else { continue };
+        if let Ok(layer) = own_layer(&manifest.bytes, url) {
+            return Ok((layer, vec![top, manifest]));
         }
     }
     Err(refusal)

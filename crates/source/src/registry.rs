@@ -54,7 +54,9 @@ impl<'a> Registry<'a> {
     pub(crate) async fn pull(&self, pin: Option<Digest>) -> Result<Found, Error> {
         let (name, manifest) = self.manifest().await?;
         let (top, url) = (manifest.digest, self.url(&format!("manifests/{name}"))?);
-        let get = |digest| self.by_digest("manifests", digest, limits::REGISTRY_REPLY);
+        let get = |digest| async move {
+            self.by_digest("manifests", digest, limits::REGISTRY_REPLY).await.map(Some)
+        };
         let (layer, manifests) = found::chart_layer(manifest, &url, get).await?;
         if let Some(pin) = pin.filter(|pin| *pin != top) {
             pin.check(layer, &self.reference.to_string())?;

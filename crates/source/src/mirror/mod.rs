@@ -180,7 +180,14 @@ impl Mirror {
             let manifest = Blob::new(session.download(&url, limits::REGISTRY_REPLY).await?);
             digest.check(manifest.digest, &shown(&url)).map(|()| manifest)
         };
-        found::chart_layer(manifest(top).await?, &self.pinned(top)?, manifest).await
+        // Of an index's manifests, a mirror holds only the chart's.
+        let if_held = |digest| async move {
+            match manifest(digest).await {
+                Err(error) if !error.is_transient() => Ok(None),
+                held => held.map(Some),
+            }
+        };
+        found::chart_layer(manifest(top).await?, &self.pinned(top)?, if_held).await
     }
 
     /// Without the right to list a bucket, a missing file reads as a denial. So any lasting error means none.

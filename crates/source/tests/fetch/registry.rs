@@ -116,6 +116,17 @@ async fn a_chart_is_found_behind_an_oci_index_and_an_image_is_refused() {
 }
 
 #[tokio::test]
+async fn an_index_whose_manifest_was_changed_is_refused_for_that_reason() {
+    let (server, folder) = registry();
+    let (digest, path) = (format!("sha256:{}", sha256(b"listed")), "/v2/team/charts/app/manifests");
+    let entry = serde_json::json!({"mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": digest, "size": 6});
+    let listing = serde_json::json!({"schemaVersion": 2, "manifests": [entry]});
+    server.on(&format!("{path}/bundle"), [ok(listing.to_string())]);
+    server.on(&format!("{path}/{digest}"), [ok("changed")]);
+    assert_refused(fetch(app(&folder, "bundle")).await, "has digest");
+}
+
+#[tokio::test]
 async fn an_index_may_point_to_a_registry_which_gets_none_of_its_credentials() {
     let ((server, folder), repository) = (registry(), Server::start());
     let (packaged, _) = push(&server, "1.0.0");
