@@ -1,4 +1,4 @@
-//! Copies charts and pinned files into a mirror. It only adds, so what an earlier input needs stays for a rollback.
+//! Copies charts and pinned files into a mirror. It deletes nothing, so an earlier lock's charts stay for a rollback.
 
 use std::fs;
 use std::path::Path;
