@@ -1,4 +1,4 @@
-"""A proxy in front of the API server that counts requests and injects faults."""
+"""A proxy in front of the API server that counts requests, injects faults and adds latency."""
 
 import contextlib
 import http.client
@@ -6,6 +6,7 @@ import json
 import random
 import ssl
 import threading
+import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -55,26 +56,32 @@ def _status(code: int) -> dict:
 class _TlsServer(Server):
     scheme = "https"
 
-    def __init__(self, respond: Callable[[Exchange], None], bed: Bed):
+    def __init__(self, respond: Callable[[Exchange], None], bed: Bed, round_trip: float):
+        self._round_trip = round_trip
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.load_cert_chain(bed.pki / "apiserver.crt", bed.pki / "apiserver.key")
         super().__init__(respond)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
+        # One for the TCP handshake, and one for that of TLS 1.3.
+        time.sleep(2 * self._round_trip)
         with self._tls.wrap_socket(request, server_side=True) as connection:
             super().finish_request(connection, client_address)
 
 
 class FaultProxy:
-    """`requests` holds every call, `writes` those that reached the server, and `injected` each fault with its call."""
+    """`requests` holds every call, `writes` those that reached the server, and `injected` each fault with its call.
 
-    def __init__(self, bed: Bed):
-        self._bed = bed
+    `round_trip` is the seconds added to each request. `traffic` counts the bytes of their bodies, both ways.
+    """
+
+    def __init__(self, bed: Bed, round_trip: float = 0):
+        self._bed, self._round_trip = bed, round_trip
         self._lock = threading.Lock()
         self._upstream = threading.local()
         self._contexts = {admin: client_context(bed.pki, "admin" if admin else None) for admin in (True, False)}
         self.reset()
-        self._server = _TlsServer(self._respond, bed)
+        self._server = _TlsServer(self._respond, bed, round_trip)
         self.url = self._server.url
         self._name = f"proxy-{uuid.uuid4().hex[:8]}"
         self.kubeconfig = bed.dir / "tmp" / f"{self._name}.kubeconfig"
@@ -92,6 +99,7 @@ class FaultProxy:
             self.requests: list[Call] = []
             self.writes: list[Call] = []
             self.injected: list[tuple[str, Call]] = []
+            self.traffic = 0
             self._callbacks: dict[int, Callable[[], Any]] = {}
             self._choose: Callable[[Call], str | None] = lambda _: None
 
@@ -128,9 +136,11 @@ class FaultProxy:
         call = Call(exchange.command, url.path, parse_qs(url.query), exchange.body)
         with self._lock:
             self.requests.append(call)
+            self.traffic += len(call.body)
             if fault := self._choose(call):
                 self.injected.append((fault, call))
 
+        time.sleep(self._round_trip)
         if fault == "drop":
             exchange.close_connection = True
         elif fault == "expired":
@@ -154,9 +164,9 @@ class FaultProxy:
             exchange.close_connection = True
             with contextlib.closing(connection), contextlib.suppress(http.client.IncompleteRead):
                 if answer:
-                    _stream(response, returned, exchange)
+                    self._stream(response, returned, exchange)
             return
-        body = response.read()
+        body = self._counted(response.read())
         if call.write:
             with self._lock:
                 self.writes.append(call)
@@ -176,14 +186,18 @@ class FaultProxy:
             connections[str(admin)] = http.client.HTTPSConnection(address, context=self._contexts[admin])
         return connections[str(admin)]
 
+    def _counted(self, data: bytes) -> bytes:
+        with self._lock:
+            self.traffic += len(data)
+        return data
 
-def _stream(response: http.client.HTTPResponse, headers: dict[str, str], exchange: Exchange) -> None:
-    exchange.send_response_only(200)
-    for name, value in {**headers, "Transfer-Encoding": "chunked"}.items():
-        exchange.send_header(name, value)
-    exchange.end_headers()
-    while True:
-        chunk = response.read1(65536)
-        exchange.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
-        if not chunk:
-            return
+    def _stream(self, response: http.client.HTTPResponse, headers: dict[str, str], exchange: Exchange) -> None:
+        exchange.send_response_only(200)
+        for name, value in {**headers, "Transfer-Encoding": "chunked"}.items():
+            exchange.send_header(name, value)
+        exchange.end_headers()
+        while True:
+            chunk = self._counted(response.read1(65536))
+            exchange.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            if not chunk:
+                return

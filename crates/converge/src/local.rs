@@ -1,5 +1,6 @@
 //! The machines' steps in one process, for a caller that can reach the cluster itself.
 
+use std::mem;
 use std::time::Duration;
 
 use futures::TryFutureExt;
@@ -10,7 +11,7 @@ use gco_resume::{Stop, clock};
 use tokio::time::Instant;
 
 use crate::engine::execute::OUTAGE_TIMEOUT;
-use crate::engine::{LaneResult, RunRequest, TeardownRequest};
+use crate::engine::{LaneResult, Patience, RunRequest, TeardownRequest};
 use crate::error::Class;
 use crate::graph::Scope;
 use crate::operator::unique_name;
@@ -26,13 +27,17 @@ const NO_DEADLINE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Converges everything, or only the named charts. The error gives every failed step's cause.
 pub async fn install(engine: &Engine, desired: &Desired, only: &[String]) -> Result<(), Error> {
     desired.check_names(only)?;
-    check_no_stack(engine).await?;
-    let deadline = clock::after(NO_DEADLINE);
+    // One discovery now spares a request for each API group later. Without it, those requests are made.
+    let store = engine.store();
+    let (head, _) = futures::join!(store.head(), engine.cluster.discover());
+    let (head, deadline) = (head?, clock::after(NO_DEADLINE));
+    refuse_a_stacks(engine, &head).await?;
     // A stack's fence is for its operator to lift; that of an unfinished local uninstall is not.
-    if engine.store().head().await?.attempt.execution.starts_with(LOCAL) {
+    if head.fenced && head.attempt.execution.starts_with(LOCAL) {
         engine.lift_fence().await?;
     }
-    let attempt = attempt(engine, unique_name(LOCAL)).await?;
+    let attempt = successor(&head, unique_name(LOCAL));
+    let engine = &engine.alone_in(&attempt);
     let scope = if only.is_empty() { Scope::Everything } else { Scope::Charts(only) };
     let begun = || begin(engine, &attempt, desired, (scope, false), deadline).map_err(into_error);
     outlast(deadline, begun).await?;
@@ -47,7 +52,7 @@ pub async fn uninstall(engine: &Engine) -> Result<(), Error> {
     check_no_stack(engine).await?;
     let deadline = clock::after(NO_DEADLINE);
     let attempt = attempt(engine, unique_name(LOCAL)).await?;
-    let request = TeardownRequest::default();
+    let (engine, request) = (&engine.alone_in(&attempt), TeardownRequest::default());
     let begun = || engine.begin_teardown(&attempt, &request, async { Ok(()) }, deadline).map_err(into_error);
     outlast(deadline, begun).await?;
     tear_down(engine, &attempt, deadline).await.map_err(into_error)
@@ -64,8 +69,12 @@ pub async fn projects_with(cluster: &Cluster, id: &ReleaseId) -> Result<Vec<Stri
 
 /// Fails, naming the stack, if the project belongs to one. [`install`] and [`uninstall`] check this themselves.
 pub async fn check_no_stack(engine: &Engine) -> Result<(), Error> {
-    let (project, state) = (&engine.project, engine.store().head().await?);
-    match cloud::owning_stack(engine.aws.as_ref(), project, &state).await {
+    refuse_a_stacks(engine, &*engine.store().head().await?).await
+}
+
+async fn refuse_a_stacks(engine: &Engine, state: &State) -> Result<(), Error> {
+    let project = &engine.project;
+    match cloud::owning_stack(engine.aws.as_ref(), project, state).await {
         None => Ok(()),
         Some(stack) => Err(Error::permanent(format!(
             "project {project} belongs to the stack {stack}; update or delete that stack, or choose another \
@@ -92,9 +101,13 @@ pub async fn ignore_stack(engine: &Engine) -> Result<(), Error> {
 
 /// An attempt outside any stack. It keeps the cluster's generation, so that a stack's next run outranks it.
 pub(crate) async fn attempt(engine: &Engine, execution: String) -> Result<Attempt, Error> {
-    let run = engine.store().head().await?.attempt.run;
+    Ok(successor(&*engine.store().head().await?, execution))
+}
+
+fn successor(state: &State, execution: String) -> Attempt {
+    let run = state.attempt.run;
     // A stack that never started a run has epoch zero, and so cannot tear this one down.
-    Ok(Attempt { run: RunId { epoch: run.epoch.max(1), ..run }, execution })
+    Attempt { run: RunId { epoch: run.epoch.max(1), ..run }, execution }
 }
 
 pub(crate) async fn begin(
@@ -122,19 +135,25 @@ pub(crate) async fn walk(
     desired: Option<&Desired>,
     deadline: Instant,
 ) -> Resumable<()> {
-    let (store, no_input) = (engine.store(), Input::default());
-    let state = outlast(deadline, || store.head()).await?;
+    let no_input = Input::default();
     let input = desired.map_or(&no_input, |desired| &desired.input);
     let inputs = Inputs { desired, input, delete_timeout: DEFAULT_DELETE_TIMEOUT };
     // AWS is here for charts and secrets. Only a stack publishes, since only its guard would withdraw.
     let offline = Engine { aws: None, ..engine.clone() };
+    let (state, mut may_skip) = (outlast(deadline, || engine.current_head()).await?, true);
     for spec in if desired.is_some() { RUN } else { TEARDOWN } {
+        // Before the charts, and again after them for the steps that follow.
+        if let Some(desired) = desired.filter(|_| engine.local.is_some() && mem::take(&mut may_skip)) {
+            outlast(deadline, || engine.skip_unchanged(attempt, desired, deadline).map_err(into_error))
+                .await?;
+        }
         match spec.runner {
             Runner::Lanes { .. } => {
                 let concurrency =
                     desired.map_or(TEARDOWN_LANES, |desired| desired.plan().settings.concurrency);
                 let lanes = (spec.kind, state.lanes_for(spec.kind, concurrency));
                 in_lanes(engine, attempt, desired, lanes, deadline).await?;
+                may_skip = spec.kind == Kind::Chart;
             }
             Runner::Task { name, job, .. } => {
                 let Some(job) = job(inputs).filter(|_| state.step(name).is_some()) else { continue };
@@ -159,14 +178,16 @@ pub(crate) async fn in_lanes(
     for lane in (0..).take(count) {
         lanes.push(Box::pin(async move {
             loop {
-                match outlast(deadline, || engine.next_chart(attempt, desired, (kind, lane), deadline))
-                    .await?
+                match outlast(deadline, || {
+                    engine.next_chart(attempt, desired, (kind, lane), Patience::Wait, deadline)
+                })
+                .await?
                 {
                     LaneResult::Worked(step) if step.has_ended() => {}
                     LaneResult::Worked(step) => {
                         return Ok(Some(format!("{}: {}", step.name, step.message)));
                     }
-                    LaneResult::Waited => return Ok(Some("other charts".to_owned())),
+                    LaneResult::Waited(_) => return Ok(Some("other charts".to_owned())),
                     LaneResult::Idle => return Ok::<_, Error>(None),
                 }
             }

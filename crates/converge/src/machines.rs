@@ -20,7 +20,13 @@ pub fn definitions() -> [(&'static str, Value); 2] {
 fn converge() -> Value {
     let mut states = frame("BeginRun", Action::ConcludeRun, "Converged");
     let first = chain(&mut states, RUN, "EndRun", true);
-    begin(&mut states, "BeginRun", Action::BeginRun, RUN, &first);
+    begin(&mut states, "BeginRun", Action::BeginRun, RUN, "SkipUnchanged");
+    // It only saves time, so after any failure the steps run as if it had found nothing to skip.
+    let mut skip = task(Action::SkipUnchanged, "", &first);
+    skip.as_object_mut().and_then(|fields| fields.remove("Retry"));
+    skip["Catch"] = json!([{"ErrorEquals": ["States.ALL"], "Next": first}]);
+    assign_lanes(&mut skip, RUN);
+    states.insert("SkipUnchanged".into(), skip);
     states.insert("EndRun".into(), caught(task(Action::EndRun, "", CONCLUDE)));
     machine(&format!("Converges the add-ons. {PROGRESS}"), 86400, states)
 }
@@ -66,7 +72,10 @@ fn frame(first: &str, conclude: Action, success: &str) -> States {
 
 /// The task that begins an attempt, and says how many lanes each Map gets.
 fn begin(states: &mut States, name: &str, action: Action, table: &[StepSpec], next: &str) {
-    let state = repeated(states, name, caught(task(action, "", "")), next);
+    assign_lanes(repeated(states, name, caught(task(action, "", "")), next), table);
+}
+
+fn assign_lanes(state: &mut Value, table: &[StepSpec]) {
     for spec in table.iter().filter(|spec| matches!(spec.runner, Runner::Lanes { .. })) {
         let key = spec.kind.lanes_key();
         state["Assign"][key.to_lowercase()] = expression(&format!("$states.result.{key}"));
@@ -122,9 +131,12 @@ fn lanes(spec: &StepSpec, lane_task: &str, next: &str) -> Value {
         _ => "",
     };
     let (again, done) = (format!("{lane_task}?"), format!("{}LaneDone", spec.state));
+    let (wait, mut outcome) = (format!("{}LaneWaits", spec.state), on_outcome("idle", &done, lane_task));
+    outcome["Choices"] = json!([outcome["Choices"][0], on_outcome("waiting", &wait, "")["Choices"][0]]);
     let states = json!({
         lane_task: task(Action::NextChart, &format!(", 'Lane': $states.input.Lane{which}"), &again),
-        &again: on_outcome("idle", &done, lane_task),
+        &again: outcome,
+        &wait: {"Type": "Wait", "Seconds": expression("$states.input.Seconds"), "Next": lane_task},
         &done: {"Type": "Succeed"},
     });
     json!({

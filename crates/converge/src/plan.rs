@@ -58,7 +58,7 @@ pub async fn changes(engine: &Engine, desired: &Desired) -> Result<Vec<StepPlan>
 /// As [`changes`], with remarks, for everything or `only` the named charts. Fails if a run would refuse to begin.
 pub async fn explain(engine: &Engine, desired: &Desired, only: &[String]) -> Result<Vec<Explained>, Error> {
     let scope = if only.is_empty() { Scope::Everything } else { Scope::Charts(only) };
-    let (mut state, engine) = engine.recover_state(false).await?;
+    let (mut state, engine) = engine.with_read_cache().recover_state(false).await?;
     state.undoing = false;
     state.update_inventory(desired.plan());
     preflight::check(&engine, desired, &state, scope, &[]).await?;
@@ -193,8 +193,9 @@ impl Planner<'_> {
         defined.review(&engine.cluster, &mut plan.changes).await?;
 
         let (mut spec, redactor) = release::spec(engine, desired, entry, &fetcher).await?;
-        if let Some(found) =
-            chart::admit(&self.project, entry, &spec, installed).await?.filter(|_| installed.is_none())
+        if let Some(found) = chart::admit(&self.project, &engine.cluster, entry, &spec, installed)
+            .await?
+            .filter(|_| installed.is_none())
         {
             step.remarks
                 .push(format!("release {} of {} exists, and would be taken over", spec.id, found.chart_name));

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::try_join_all;
 use gco_catalog::RESERVED_NAMES;
 use gco_k8s::{Census, Object};
 use gco_release::{ReleaseId, Status};
@@ -66,11 +67,13 @@ pub(crate) async fn check_releases(engine: &Engine, state: &State, last: &Desire
 
 /// The sets that have an inventory now.
 pub(crate) async fn inventories(engine: &Engine) -> Result<BTreeSet<String>, Error> {
-    let mut present = BTreeSet::new();
-    for name in sets() {
-        present.extend((!engine.set(name).members().await?.is_empty()).then(|| name.to_owned()));
-    }
-    Ok(present)
+    let members = try_join_all(sets().map(|name| async move { engine.set(name).members().await })).await?;
+    Ok(sets()
+        .into_iter()
+        .zip(members)
+        .filter(|(_, members)| !members.is_empty())
+        .map(|(name, _)| name.into())
+        .collect())
 }
 
 /// An engine whose sets know the members of any inventory that should be there and is not. Nothing is written.

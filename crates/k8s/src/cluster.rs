@@ -10,6 +10,8 @@ use kube::config::{Config, Kubeconfig};
 use serde_json::json;
 use tokio::time::Instant;
 
+use crate::discovery::Recent;
+use crate::reads::ReadCache;
 use crate::resource::Cache;
 use crate::{Custodian, Error, Estimates, KubeconfigOptions, kubeconfig};
 
@@ -43,6 +45,8 @@ pub struct Cluster {
     pub(crate) gates: Vec<Arc<dyn WriteGate>>,
     pub(crate) custodian: Option<Arc<dyn Custodian>>,
     pub(crate) estimates: Option<Estimates>,
+    pub(crate) brief: bool,
+    pub(crate) reads: Option<Arc<ReadCache>>,
     deadline: Option<Instant>,
     namespace: String,
     secrets: Arc<[String]>,
@@ -53,6 +57,7 @@ pub(crate) struct Shared {
     pub endpoint: String,
     pub tokens: Option<Arc<dyn TokenSource>>,
     pub discovery: Cache,
+    pub recent: Recent,
 }
 
 impl Cluster {
@@ -85,15 +90,23 @@ impl Cluster {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let endpoint = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = config.default_namespace.clone();
-        let client = kube::Client::try_from(config).map_err(|error| {
+        let client = crate::client::new(config).map_err(|error| {
             Error::Config(format!("cannot use the cluster at {endpoint}: {}", kubeconfig::describe(&error)))
         })?;
-        let shared = Arc::new(Shared { client, endpoint, tokens, discovery: Cache::default() });
+        let shared = Arc::new(Shared {
+            client,
+            endpoint,
+            tokens,
+            discovery: Cache::default(),
+            recent: Recent::default(),
+        });
         Ok(Self {
             shared,
             gates: Vec::new(),
             custodian: None,
             estimates: None,
+            brief: false,
+            reads: None,
             deadline: None,
             namespace,
             secrets: Arc::default(),
@@ -125,6 +138,28 @@ impl Cluster {
     #[must_use]
     pub fn with_estimates(&self, estimates: &Estimates) -> Self {
         Self { estimates: Some(estimates.clone()), ..self.clone() }
+    }
+
+    /// A handle that reads each object or list once, and gives the same answer from then on. Its clones share that
+    /// cache, and a handle that has one keeps it.
+    ///
+    /// It is for one look at the cluster. Only a write through the same handle, to the same object, is noticed.
+    #[must_use]
+    pub fn with_read_cache(&self) -> Self {
+        Self { reads: Some(self.reads.clone().unwrap_or_default()), ..self.clone() }
+    }
+
+    /// A handle that asks the server every time.
+    #[must_use]
+    pub fn without_read_cache(&self) -> Self {
+        Self { reads: None, ..self.clone() }
+    }
+
+    /// A handle whose creates, replaces and patches may return only the object's `metadata`, which spares the server
+    /// encoding a large object again.
+    #[must_use]
+    pub fn with_brief_answers(&self) -> Self {
+        Self { brief: true, ..self.clone() }
     }
 
     /// Whether [`Self::with_custodian`] gave this handle one.

@@ -1,10 +1,10 @@
 //! Which kinds the cluster serves, and where.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
-use gco_resume::{Backoff, concurrently};
+use gco_resume::{Backoff, clock, concurrently};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -19,6 +19,35 @@ const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 /// How long a group that answers 503 is retried before it counts as broken.
 const GROUP_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How long the server's version and its core group are taken to stay the same. Only an upgrade changes them.
+const BUILT_IN_LIFETIME: Duration = Duration::from_secs(60);
+
+/// The last answers that all handles of a cluster share, each with the time at which it was asked for.
+///
+/// The times are the wall clock's, since the monotonic one may stand still while a process is frozen.
+#[derive(Default)]
+pub(crate) struct Recent(Mutex<Answers>);
+
+#[derive(Default)]
+struct Answers {
+    version: Option<(SystemTime, Version)>,
+    core: Option<(SystemTime, Arc<Value>)>,
+    crds: Option<(SystemTime, Arc<HashSet<String>>)>,
+}
+
+impl Recent {
+    fn lock(&self) -> MutexGuard<'_, Answers> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn unexpired<T: Clone>(answer: &Option<(SystemTime, T)>) -> Option<T> {
+    answer
+        .as_ref()
+        .filter(|(asked, _)| clock::age(*asked) < BUILT_IN_LIFETIME)
+        .map(|(_, value)| value.clone())
+}
 
 /// The answer of `/version`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -76,14 +105,12 @@ impl Discovery {
     }
 
     fn add_aggregated(&mut self, group: &Value) {
-        for version in items(&group["versions"]) {
-            let api_version = join(text(&group["metadata"]["name"]), text(&version["version"]));
-            if version["freshness"] == "Stale" {
+        for (api_version, resources) in aggregated_versions(group) {
+            let Some(resources) = resources else {
                 self.unavailable.push(api_version);
                 continue;
-            }
-            let resources = items(&version["resources"]);
-            self.add(&api_version, resources.iter().map(|entry| ApiResource::decode(&api_version, entry)));
+            };
+            self.add(&api_version, decode_all(&api_version, resources));
             let subresources = resources.iter().flat_map(|entry| items(&entry["subresources"]));
             let kinds = subresources.filter_map(|entry| entry["responseKind"]["kind"].as_str());
             self.api_versions.extend(kinds.map(|kind| format!("{api_version}/{kind}")));
@@ -95,8 +122,19 @@ impl Cluster {
     /// Asks the server for its version. The answer is not cached.
     pub async fn version(&self) -> Result<Version, Error> {
         let answer = self.send(&Call::get("read the server's version", "/version".into())).await?;
-        serde_json::from_value(answer)
-            .map_err(|error| Error::Malformed(format!("cannot understand the server's version: {error}")))
+        let version: Version = serde_json::from_value(answer)
+            .map_err(|error| Error::Malformed(format!("cannot understand the server's version: {error}")))?;
+        self.shared.recent.lock().version = Some((SystemTime::now(), version.clone()));
+        Ok(version)
+    }
+
+    /// As [`Self::version`], but an answer from the last minute will do.
+    pub async fn recent_version(&self) -> Result<Version, Error> {
+        let known = unexpired(&self.shared.recent.lock().version);
+        match known {
+            Some(version) => Ok(version),
+            None => self.version().await,
+        }
     }
 
     /// Finds a kind, from the cache if possible. A miss always asks the server again.
@@ -172,9 +210,7 @@ impl Cluster {
 
     /// Asks the server for everything. Broken groups are listed as such rather than failing the call.
     pub async fn discover(&self) -> Result<Discovery, Error> {
-        let [core, named] =
-            ["/api", "/apis"].map(|root| Call::get("discover the APIs", root.into()).accept(AGGREGATED));
-        let (core, named) = futures::try_join!(self.send(&core), self.send(&named))?;
+        let (core, named) = futures::try_join!(self.core_groups(), self.groups("/apis"))?;
         let mut discovery = Discovery::default();
         for group in items(&core["items"]).iter().chain(items(&named["items"])) {
             discovery.add_aggregated(group);
@@ -191,6 +227,58 @@ impl Cluster {
             }
         }
         Ok(discovery)
+    }
+
+    /// The names of the CRDs that are established and not being deleted, or `None` if the server cannot tell in one
+    /// request. It may lag behind by a moment, and lacks a CRD that serves no version.
+    ///
+    /// This costs the server next to nothing, whereas it decodes a CRD's whole schema for every read of it.
+    pub async fn served_crds(&self) -> Option<Arc<HashSet<String>>> {
+        let asked = SystemTime::now();
+        let named = self.within(Duration::ZERO).groups("/apis").await.ok()?;
+        let mut discovery = Discovery::default();
+        named["items"].as_array()?.iter().for_each(|group| discovery.add_aggregated(group));
+        // A CRD that is being deleted stays in discovery, without the verbs that write.
+        let usable = discovery.resources.iter().filter(|resource| resource.supports("create"));
+        let names: Arc<HashSet<_>> =
+            Arc::new(usable.map(|resource| format!("{}.{}", resource.plural, resource.group())).collect());
+        if self.reads.is_none() {
+            self.shared.recent.lock().crds = Some((asked, names.clone()));
+        }
+        Some(names)
+    }
+
+    /// As [`Self::served_crds`], but an answer that any handle has asked for after `since` will do.
+    pub(crate) async fn served_crds_since(&self, since: SystemTime) -> Option<Arc<HashSet<String>>> {
+        let known = self.shared.recent.lock().crds.clone().filter(|(asked, _)| *asked > since);
+        match known {
+            Some((_, names)) => Some(names),
+            None => self.served_crds().await,
+        }
+    }
+
+    async fn core_groups(&self) -> Result<Arc<Value>, Error> {
+        let known = unexpired(&self.shared.recent.lock().core);
+        if let Some(core) = known {
+            return Ok(core);
+        }
+        let core = Arc::new(self.groups("/api").await?);
+        self.shared.recent.lock().core = Some((SystemTime::now(), core.clone()));
+        Ok(core)
+    }
+
+    /// Reads `/api` or `/apis`. If the answer has each group's resources, [`Self::resolve`] need not ask for them.
+    async fn groups(&self, root: &str) -> Result<Value, Error> {
+        let answer = self.send(&Call::get("discover the APIs", root.into()).accept(AGGREGATED)).await?;
+        let mut cache = self.shared.discovery.lock();
+        for (api_version, resources) in items(&answer["items"]).iter().flat_map(aggregated_versions) {
+            cache.extend(
+                resources
+                    .map(|resources| (api_version.clone(), decode_all(&api_version, resources).collect())),
+            );
+        }
+        drop(cache);
+        Ok(answer)
     }
 
     /// Resolves a name as kubectl does: see [`Discovery::resource_named`].
@@ -215,7 +303,7 @@ impl Cluster {
             && error.is_transient()
         {
             // Check that the server itself answers, so that its outage is not reported as a broken group.
-            self.send(&Call::get(format!("discover {api_version}"), "/api".into())).await?;
+            self.send_as::<Value>(&Call::get(format!("discover {api_version}"), "/api".into())).await?;
             let cluster = if error.reason() == Some(&Reason::Throttled) {
                 self.clone()
             } else {
@@ -223,9 +311,8 @@ impl Cluster {
             };
             answer = cluster.send(&call).await.map_err(Error::from);
         }
-        let decode = |entry| ApiResource::decode(api_version, entry);
         let resources: Arc<[_]> = match answer {
-            Ok(ref list) => items(&list["resources"]).iter().map(decode).collect(),
+            Ok(ref list) => decode_all(api_version, items(&list["resources"])).collect(),
             Err(error) if error.is_not_found() => Arc::default(),
             Err(error) if error.reason() == Some(&Reason::Unavailable) => {
                 return Err(Error::GroupUnavailable { api_version: api_version.into() });
@@ -235,6 +322,18 @@ impl Cluster {
         self.shared.discovery.lock().insert(api_version.into(), resources.clone());
         Ok(resources)
     }
+}
+
+/// Each version of a group in aggregated discovery, with its resources unless it does not answer.
+fn aggregated_versions(group: &Value) -> impl Iterator<Item = (String, Option<&[Value]>)> {
+    items(&group["versions"]).iter().map(|version| {
+        let api_version = join(text(&group["metadata"]["name"]), text(&version["version"]));
+        (api_version, (version["freshness"] != "Stale").then(|| items(&version["resources"])))
+    })
+}
+
+fn decode_all(api_version: &str, resources: &[Value]) -> impl Iterator<Item = ApiResource> {
+    resources.iter().map(move |entry| ApiResource::decode(api_version, entry))
 }
 
 fn versions_of(group: &Value) -> Vec<String> {

@@ -10,7 +10,7 @@
 //! - A holder deletes the Lease only while the Lease still names that holder.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -111,6 +111,8 @@ struct HeldLease {
     duration: Duration,
     /// When the last successful renewal was sent; `None` once the Lease is lost.
     renewed: Mutex<Option<Moment>>,
+    /// The Lease as this holder last wrote it.
+    written: Mutex<Object>,
 }
 
 /// A time on both clocks: the monotonic one may stand still while a process is frozen.
@@ -134,13 +136,15 @@ impl Lease {
         spec: &LeaseSpec,
         deadline: Instant,
     ) -> Result<Progress<Self>, Error> {
-        let cluster = cluster.with_deadline(deadline);
+        let cluster = cluster.without_read_cache().with_deadline(deadline);
         let reference = ObjectRef::new(API_VERSION, KIND, Some(&spec.namespace), &spec.name);
         let identity = format!("{}_{:012x}", spec.holder, fastrand::u64(..1 << 48));
         let duration = Duration::from_secs(spec.duration.as_secs().max(1));
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut is_first_try) = (Backoff::default(), true);
         loop {
-            let current = cluster.get(&reference).await?;
+            // There is usually none, so the first try creates it without looking.
+            let is_blind = std::mem::take(&mut is_first_try);
+            let current = if is_blind { None } else { cluster.get(&reference).await? };
             let version = current.as_ref().and_then(Object::resource_version);
             if let Some(rival) =
                 current.as_ref().and_then(LeaseHolder::of).filter(|lease| lease.holder != identity)
@@ -173,11 +177,13 @@ impl Lease {
                 Ok(lease) => {
                     let mut cluster = cluster;
                     cluster.gates.clear();
-                    let renewed = Mutex::new(Some(sent));
-                    let held = Arc::new(HeldLease { cluster, reference, identity, duration, renewed });
-                    let renewal = tokio::spawn(held.clone().renew(lease));
+                    let (renewed, written) = (Mutex::new(Some(sent)), Mutex::new(lease));
+                    let held =
+                        Arc::new(HeldLease { cluster, reference, identity, duration, renewed, written });
+                    let renewal = tokio::spawn(held.clone().renew());
                     return Ok(Progress::Done(Self { held, renewal, released: false }));
                 }
+                Err(error) if is_blind && (error.is_conflict() || error.is_denied()) => {}
                 Err(error) if error.is_conflict() || (error.is_not_found() && current.is_some()) => {
                     if !backoff.pause(deadline).await {
                         return Ok(Progress::Pending(format!("the Lease {} is contended", spec.name)));
@@ -221,7 +227,8 @@ impl Lease {
         labels: &str,
         deadline: Instant,
     ) -> Result<Progress<()>, Error> {
-        let (cluster, selector) = (cluster.with_deadline(deadline), Selector::labels(labels));
+        let (cluster, selector) =
+            (cluster.without_read_cache().with_deadline(deadline), Selector::labels(labels));
         let mut backoff = Backoff::default();
         loop {
             let leases = cluster.list(API_VERSION, KIND, Some(namespace), &selector).await?;
@@ -270,15 +277,19 @@ impl std::fmt::Debug for Lease {
 }
 
 impl HeldLease {
-    async fn renew(self: Arc<Self>, mut lease: Object) {
+    fn written(&self) -> MutexGuard<'_, Object> {
+        self.written.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn renew(self: Arc<Self>) {
         let interval = self.duration / 6;
         let (mut is_failing, mut last_excused) = (false, Moment::now());
         loop {
             sleep(if is_failing { interval.min(RETRY_PAUSE) } else { interval }).await;
-            let sent = Moment::now();
+            let (sent, lease) = (Moment::now(), self.written().clone());
             match self.renew_once(&lease).await {
                 Ok(Some(renewed)) => {
-                    (lease, is_failing, last_excused) = (renewed, false, sent);
+                    (*self.written(), is_failing, last_excused) = (renewed, false, sent);
                     self.record(Some(sent));
                 }
                 Ok(None) => return self.record(None),
@@ -322,12 +333,14 @@ impl HeldLease {
     async fn delete(&self) -> Result<(), Error> {
         let deadline = clock::after(Duration::from_secs(5));
         let (cluster, mut backoff) = (self.cluster.with_deadline(deadline), Backoff::default());
-        while let Some(lease) = cluster.get(&self.reference).await?.filter(|lease| self.holds(lease)) {
+        let mut held = Some(self.written().clone());
+        while let Some(lease) = held {
             // Guard by resource version, because the UID stays the same when someone else takes the Lease.
             match cluster.delete_unchanged(&lease).await {
                 Err(error) if error.is_conflict() && backoff.pause(deadline).await => {}
                 deleted => return deleted,
             }
+            held = cluster.get(&self.reference).await?.filter(|lease| self.holds(lease));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@
 mod annotations;
 mod apply;
 mod census;
+mod client;
 mod cluster;
 mod custodian;
 mod custody;
@@ -24,7 +25,9 @@ mod lease;
 mod managers;
 mod object;
 mod openapi;
+mod prefetch;
 pub mod readiness;
+mod reads;
 mod reference;
 mod resource;
 mod secret;

@@ -44,6 +44,10 @@ impl ObjectRef {
         self.kind == kind && self.group() == group
     }
 
+    pub(crate) fn is_crd(&self) -> bool {
+        self.is(CRD_GROUP, CRD_KIND)
+    }
+
     /// Its identity. Compare keys only once [`crate::Cluster::scope`] has given both objects their namespace.
     pub fn key(&self) -> ObjectKey {
         ObjectKey(self.group().into(), self.kind.clone(), self.namespace.clone(), self.name.clone())

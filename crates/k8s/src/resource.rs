@@ -55,6 +55,10 @@ impl ApiResource {
         }
     }
 
+    pub(crate) fn object_url(&self, namespace: Option<&str>, name: &str) -> String {
+        format!("{}/{}", self.collection_url(namespace), encode(name))
+    }
+
     /// Reads an entry of either the aggregated or the plain discovery document.
     pub(crate) fn decode(api_version: &str, entry: &Value) -> Self {
         let either =

@@ -7,7 +7,7 @@ use gco_resume::Backoff;
 use http::{HeaderValue, Method, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
-
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
@@ -19,6 +19,7 @@ const LONGEST_TRY: Duration = Duration::from_secs(65);
 const SHORTEST_TRY: Duration = Duration::from_secs(5);
 const USER_AGENT: &str = concat!("gco/", env!("CARGO_PKG_VERSION"));
 pub(crate) const JSON: &str = "application/json";
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Default)]
 pub(crate) struct Call {
@@ -59,6 +60,16 @@ impl Call {
         Self { body: Some((content_type, body.to_string().into())), hidden, ..self }
     }
 
+    /// What tells its answer from those of other GETs.
+    pub fn key(&self) -> (String, &'static str) {
+        (self.url.clone(), self.accept)
+    }
+
+    /// The [`Self::key`] of a GET of the object that this call writes.
+    pub fn object_key(&self) -> (String, &'static str) {
+        (self.url.split('?').next().unwrap_or_default().into(), JSON)
+    }
+
     pub fn dry_run(self, dry_run: bool) -> Self {
         Self { dry_run, ..self.query("dryRun", if dry_run { "All" } else { "" }) }
     }
@@ -79,6 +90,18 @@ impl From<CallError> for Error {
 
 impl Cluster {
     pub(crate) async fn send(&self, call: &Call) -> Result<Value, CallError> {
+        let Some(cache) = &self.reads else { return self.send_as(call).await };
+        if call.method != Method::GET {
+            cache.forget(call);
+            return self.send_as(call).await;
+        }
+        let answer = cache.answer(call, Box::pin(self.send_as(call))).await?;
+        serde_json::from_str(answer.get())
+            .map_err(|_| CallError { error: self.not_json(call), may_have_landed: false })
+    }
+
+    /// Always asks the server.
+    pub(crate) async fn send_as<T: DeserializeOwned>(&self, call: &Call) -> Result<T, CallError> {
         let deadline = self.deadline();
         let mut backoff = Backoff::default();
         let mut may_have_landed = false;
@@ -107,9 +130,17 @@ impl Cluster {
         }
     }
 
-    async fn exchange(&self, call: &Call, retry_after: &mut Duration) -> Result<Value, Error> {
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        retry_after: &mut Duration,
+    ) -> Result<T, Error> {
         let body = self.read_body(call, self.open(call, retry_after).await?).await?;
-        serde_json::from_slice(&body).map_err(|_| self.unreachable(call, "the answer is not JSON".into()))
+        serde_json::from_slice(&body).map_err(|_| self.not_json(call))
+    }
+
+    fn not_json(&self, call: &Call) -> Error {
+        self.unreachable(call, "the answer is not JSON".into())
     }
 
     /// One try, up to the headers of a successful answer. A 401 is tried once more, with a refreshed token if the
@@ -139,10 +170,11 @@ impl Cluster {
     }
 
     async fn dispatch(&self, call: &Call, refresh: bool) -> Result<Response<Body>, Error> {
+        let is_brief = self.brief && matches!(call.method, Method::POST | Method::PUT | Method::PATCH);
         let mut request = http::Request::builder()
             .method(call.method.clone())
             .uri(&call.url)
-            .header(header::ACCEPT, call.accept)
+            .header(header::ACCEPT, if is_brief { METADATA } else { call.accept })
             .header(header::USER_AGENT, USER_AGENT);
         if let Some(tokens) = &self.shared.tokens {
             let mut bearer =

@@ -5,11 +5,10 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::json::{covers, entries, items, text};
-use crate::resource::encode;
 use crate::transport::{Call, CallError, JSON};
-use crate::{Cluster, Error, Object, ObjectRef, Reason};
+use crate::{ApiResource, Cluster, Error, Object, ObjectRef, Reason};
 
-const PAGE_SIZE: &str = "250";
+pub(crate) const PAGE_SIZE: &str = "250";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 pub(crate) const PATCH_MANAGER: &str = "gco-patch";
@@ -35,6 +34,11 @@ impl Selector {
     /// Selects by field only.
     pub fn fields(fields: impl Into<String>) -> Self {
         Self { fields: fields.into(), ..Self::default() }
+    }
+
+    pub(crate) fn named(name: &str) -> Self {
+        let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        Self::fields(format!("metadata.name={name}"))
     }
 
     /// The pods that a workload or a Service selects, or `None` if it has no selector.
@@ -83,6 +87,8 @@ impl Cluster {
         let call = self.call(Method::GET, "read", reference).await?;
         match self.send_about(reference, &call).await {
             Err(failure) if failure.error.is_not_found() => Ok(None),
+            // What a read cache holds for an object that a list has ruled out.
+            Ok(Value::Null) => Ok(None),
             answer => Object::new(answer?).map(Some),
         }
     }
@@ -116,12 +122,10 @@ impl Cluster {
         selector: &Selector,
     ) -> Result<(Vec<Object>, String), Error> {
         let resource = self.resolve(&collection.api_version, &collection.kind).await?;
-        let url = resource.collection_url(collection.namespace.as_deref());
         let (mut objects, mut next, mut limit) = (Vec::new(), String::new(), PAGE_SIZE);
         loop {
-            let call = Call::get(format!("list {}", resource.plural), url.clone());
-            let call = selector.narrow(call).query("limit", limit).query("continue", &next);
-            let call = call.accept(if selector.metadata_only { METADATA_LIST } else { JSON });
+            let call = list_call(&resource, collection.namespace.as_deref(), selector, limit)
+                .query("continue", &next);
             let mut page = match self.send_about(collection, &call).await {
                 Err(failure) if failure.error.reason() == Some(&Reason::Expired) && !next.is_empty() => {
                     (objects, next, limit) = (Vec::new(), String::new(), "");
@@ -317,7 +321,7 @@ impl Cluster {
             }
         }
         let resource = self.resolve(&reference.api_version, &reference.kind).await?;
-        let url = format!("{}/{}", resource.collection_url(Some(namespace)), encode(&reference.name));
+        let url = resource.object_url(Some(namespace), &reference.name);
         Ok(Call::new(method, format!("{verb} {reference}"), url))
     }
 
@@ -334,6 +338,20 @@ impl Cluster {
         }
         answer
     }
+}
+
+pub(crate) fn list_call(
+    resource: &ApiResource,
+    namespace: Option<&str>,
+    selector: &Selector,
+    limit: &str,
+) -> Call {
+    let call = Call::get(format!("list {}", resource.plural), resource.collection_url(namespace));
+    selector.narrow(call).query("limit", limit).accept(if selector.metadata_only {
+        METADATA_LIST
+    } else {
+        JSON
+    })
 }
 
 /// A JSON patch operation that makes the patch conflict if the object has changed.

@@ -30,7 +30,7 @@ impl Cluster {
             last = check(objects.first());
             last.is_done()
         };
-        self.with_deadline(deadline).follow_object(reference, &mut record).await?;
+        self.without_read_cache().with_deadline(deadline).follow_object(reference, &mut record).await?;
         Ok(last)
     }
 
@@ -50,14 +50,13 @@ impl Cluster {
             last.is_done()
         };
         let collection = ObjectRef::new(api_version, kind, namespace, "");
-        self.with_deadline(deadline).follow(&collection, selector, &mut record).await?;
+        self.without_read_cache().with_deadline(deadline).follow(&collection, selector, &mut record).await?;
         Ok(last)
     }
 
     async fn follow_object(&self, reference: &ObjectRef, check: Check<'_>) -> Result<(), Error> {
         let (deadline, mut backoff) = (self.deadline(), Backoff::default());
-        let name = reference.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        let selector = Selector::fields(format!("metadata.name={name}"));
+        let selector = Selector::named(&reference.name);
         loop {
             if check(self.find(reference).await?.as_slice()) || Instant::now() >= deadline {
                 return Ok(());

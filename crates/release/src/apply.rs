@@ -1,13 +1,14 @@
 //! Writing a revision's objects to the cluster, and waiting for them.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryFutureExt;
 use gco_k8s::{
     Action, ApplyOptions, Batch, Change, Cluster, LastApplied, Level, Object, ObjectRef, Propagation,
     Provenance, Reason, Takeover,
 };
-use gco_resume::{Resumable, Stop, clock, concurrently, try_concurrently};
+use gco_resume::{Progress, Resumable, Stop, clock, try_concurrently};
 use tokio::time::{Instant, sleep};
 
 use crate::adoption::{self, Adoption};
@@ -25,6 +26,9 @@ const SCHEMA_LAG: Duration = Duration::from_secs(2);
 /// The pause before a batch that was refused within [`SCHEMA_LAG`] is applied again.
 const SCHEMA_RETRY_PAUSE: Duration = Duration::from_millis(300);
 
+/// Built-in API groups whose objects no controller reports on.
+const CONFIGURATION_GROUPS: [&str; 2] = ["rbac.authorization.k8s.io", "admissionregistration.k8s.io"];
+
 /// When `adopting`, fields that kubectl set become ours, and go unless the chart has them. Otherwise they stay.
 pub fn options(adopting: bool) -> ApplyOptions {
     let mut options = ApplyOptions { strict: false, ..ApplyOptions::new(MANAGER) };
@@ -38,14 +42,28 @@ pub async fn due_crds<'a>(
     crds: &'a [Item],
     policy: CrdPolicy,
 ) -> Result<Vec<&'a Item>, Error> {
-    let due = try_concurrently(crds.iter().map(|crd| is_due(cluster, crd, policy)).collect()).await?;
-    Ok(crds.iter().zip(due).filter_map(|(crd, due)| due.then_some(crd)).collect())
+    let candidates = unserved_crds(cluster, crds, policy).await.0;
+    let due = try_concurrently(candidates.iter().map(|crd| is_due(cluster, crd, policy)).collect()).await?;
+    Ok(candidates.into_iter().zip(due).filter_map(|(crd, due)| due.then_some(crd)).collect())
+}
+
+/// The files of `crds/` that discovery does not show to need nothing, and the CRDs that it does show.
+async fn unserved_crds<'a>(
+    cluster: &Cluster,
+    crds: &'a [Item],
+    policy: CrdPolicy,
+) -> (Vec<&'a Item>, Option<Arc<HashSet<String>>>) {
+    if policy == CrdPolicy::Skip || crds.is_empty() {
+        return (Vec::new(), None);
+    }
+    let served = cluster.served_crds().await;
+    let is_there = |crd: &Item| {
+        crd.object.is_crd() && served.as_ref().is_some_and(|names| names.contains(crd.object.name()))
+    };
+    (crds.iter().filter(|crd| policy == CrdPolicy::Upgrade || !is_there(crd)).collect(), served)
 }
 
 async fn is_due(cluster: &Cluster, crd: &Item, policy: CrdPolicy) -> Result<bool, Error> {
-    if policy == CrdPolicy::Skip {
-        return Ok(false);
-    }
     let live = match crd.live(cluster).await {
         // A namespace's admin may not read CRDs, but anybody can see which kinds are served.
         Err(Error::Cluster(error)) if error.is_denied() && policy == CrdPolicy::Create => {
@@ -79,30 +97,52 @@ pub struct Applier {
     pub changed: bool,
     batch: Batch,
     schema_settles: Option<Instant>,
+    /// Its read cache has objects as they were last seen, so that the wait need not read them. `None` after a wait.
+    seen: Option<Cluster>,
 }
 
 impl Applier {
-    /// `items` is the whole manifest.
-    pub fn new(items: &[Item]) -> Self {
-        Self { changed: false, batch: batch(items), schema_settles: None }
+    /// `items` is the whole manifest. If `seen` has a read cache, the wait begins from that.
+    pub fn new(items: &[Item], seen: &Cluster) -> Self {
+        Self { changed: false, batch: batch(items), schema_settles: None, seen: Some(seen.with_read_cache()) }
     }
 
     /// Writes the files of `crds/` that are due, and waits until they are established.
-    pub async fn crds(
+    pub async fn crds<'a>(
         &mut self,
         operation: &mut Operation,
-        crds: &[Item],
+        crds: &'a [Item],
         policy: CrdPolicy,
     ) -> Resumable<(), Error> {
         let (cluster, options) = (operation.cluster(), options(true));
-        let due = due_crds(&cluster, crds, policy).await?;
-        let writes = due.iter().map(|crd| cluster.apply(&crd.object, LastApplied::Unknown, &options));
-        let writes = writes.map(|write| write.map_ok(|applied| applied.action));
+        let (candidates, served) = unserved_crds(&cluster, crds, policy).await;
+        let (cluster, options, served, reader) = (&cluster, &options, &served, &cluster.with_read_cache());
+        let write = |crd: &'a Item| async move {
+            let is_new = served
+                .as_ref()
+                .is_some_and(|names| crd.object.is_crd() && !names.contains(crd.object.name()));
+            let created = if is_new { cluster.try_create(&crd.object, options).await } else { None };
+            let (action, live) = match created {
+                Some(live) => (Action::Created, live),
+                None if is_due(cluster, crd, policy).await? => {
+                    match cluster.apply(&crd.object, LastApplied::Unknown, options).await {
+                        Ok(applied) => (applied.action, applied.live),
+                        Err(refusal) => return Ok(Some(Err(refusal))),
+                    }
+                }
+                None => return Ok(None),
+            };
+            reader.remember(&live).await;
+            Ok::<_, Error>(Some(Ok(action)))
+        };
+        let results = try_concurrently(candidates.iter().copied().map(write).collect()).await?;
         // Helm creates `crds/` only on an install, so an upgrade must not need the right to.
         let is_optional =
             policy == CrdPolicy::Create && operation.journal.goal.action() != crate::Action::Installed;
         let mut written = Vec::new();
-        for (crd, result) in due.iter().zip(concurrently(writes.collect()).await) {
+        for (crd, result) in
+            candidates.into_iter().zip(results).filter_map(|(crd, result)| Some((crd, result?)))
+        {
             match result {
                 Err(error) if is_optional && error.reason() == Some(&Reason::Forbidden) => {
                     operation.journal.warn([forbidden_warning(&crd.object)])
@@ -114,7 +154,7 @@ impl Applier {
             }
         }
         let until = operation.deadline.min(clock::after(CRD_TIMEOUT));
-        Ok(operation.store.cluster.wait(&written, Level::Helm { jobs: false }, until).await?.done()?)
+        Ok(reader.wait(&written, Level::Helm { jobs: false }, until).await?.done()?)
     }
 
     /// Applies one kind after another, and the objects of a kind together.
@@ -131,7 +171,12 @@ impl Applier {
             let actions = loop {
                 let schema_may_lag = self.schema_settles.is_some_and(|at| Instant::now() < at);
                 // A field that the server does not know yet must be refused and retried, not dropped.
-                let writes = batch.iter().map(|item| self.object(operation, item, previous, schema_may_lag));
+                let reader = operation.cluster().with_read_cache();
+                reader
+                    .prefetch(&manifest::served(batch.iter().copied().filter(|item| !item.was_absent)))
+                    .await;
+                let writes =
+                    batch.iter().map(|item| self.object(operation, &reader, item, previous, schema_may_lag));
                 let result = try_concurrently(writes.collect()).await;
                 operation.journal.note_refusals(&self.batch);
                 match result {
@@ -149,12 +194,20 @@ impl Applier {
     async fn object(
         &self,
         operation: &Operation,
+        reader: &Cluster,
         item: &Item,
         previous: &PreviousObjects,
         strict: bool,
     ) -> Result<Action, Error> {
         let store @ Store { cluster, id } = &operation.step_store();
-        let live = cluster.get(&item.object.reference()).await?;
+        if item.was_absent
+            && let Some(live) =
+                cluster.try_create(&item.object, &ApplyOptions { strict, ..options(false) }).await
+        {
+            self.remember(&live).await;
+            return Ok(Action::Created);
+        }
+        let live = reader.get(&item.object.reference()).await?;
         let ApplyParams { last, options, takeover } = params(store, item, live.as_ref(), previous).await?;
         if let Some(live) = &live {
             // Ownership was checked before the revision began, but that may have been in another call.
@@ -172,7 +225,30 @@ impl Applier {
         if takeover.is_some() {
             cluster.taken(&applied.live).await?;
         }
+        self.remember(&applied.live).await;
         Ok(applied.action)
+    }
+
+    /// A custom resource is left out: it counts as ready until its operator, some time later, says otherwise.
+    async fn remember(&self, live: &Object) {
+        let has_known_rules =
+            !live.group().contains('.') || CONFIGURATION_GROUPS.contains(&live.group()) || live.is_crd();
+        if let Some(seen) = self.seen.as_ref().filter(|_| has_known_rules) {
+            seen.remember(live).await;
+        }
+    }
+
+    /// Helm's `--wait`.
+    pub fn ready<'a>(
+        &mut self,
+        operation: &Operation,
+        items: &'a [Item],
+    ) -> impl Future<Output = Result<Progress<()>, gco_k8s::Error>> + use<'a> {
+        let (jobs, until) = (operation.rollout.wait_for_jobs, operation.until());
+        let objects = items.iter().map(|item| &item.object);
+        let awaited: Vec<_> = objects.filter(|object| jobs || !manifest::expires(object)).collect();
+        let cluster = self.seen.take().unwrap_or_else(|| operation.cluster());
+        async move { cluster.wait_applied(&awaited, Level::Helm { jobs }, until).await }
     }
 
     fn note(&mut self, object: &Object, action: Action) {
@@ -243,14 +319,4 @@ pub async fn delete(cluster: &Cluster, lives: &[Object]) -> Result<(), Error> {
         try_concurrently(deletes.collect()).await?;
     }
     Ok(())
-}
-
-/// Helm's `--wait`.
-pub async fn await_ready(operation: &Operation, items: &[Item]) -> Resumable<(), Error> {
-    let jobs = operation.rollout.wait_for_jobs;
-    let objects = items.iter().map(|item| &item.object);
-    let awaited: Vec<_> = objects.filter(|object| jobs || !manifest::expires(object)).collect();
-    let cluster = operation.cluster();
-    let wait = cluster.wait_applied(&awaited, Level::Helm { jobs }, operation.until());
-    Ok(operation.while_leased(wait).await?.done()?)
 }

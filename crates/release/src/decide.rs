@@ -41,6 +41,7 @@ pub fn select<'a>(items: &'a [Item], chosen: &[bool]) -> Vec<&'a Item> {
     items.iter().zip(chosen).filter_map(|(item, chosen)| chosen.then_some(item)).collect()
 }
 
+/// Give it a store [with a read cache](Store::with_read_cache), as it looks at some objects more than once.
 pub async fn decide(
     store: &Store,
     spec: &ReleaseSpec,
@@ -79,6 +80,22 @@ pub async fn decide(
     Ok(Decision::Start(Box::new(draft)))
 }
 
+/// The usual case of [`decide`], without parsing `crds/`: gco deployed the newest revision from this very spec, and its
+/// CRDs are there. The content has none of them, so it serves a run and not a plan.
+pub async fn keep_if_deployed(
+    store: &Store,
+    spec: &ReleaseSpec,
+    inputs: &str,
+    history: &History,
+) -> Result<Option<Current>, Error> {
+    let is_same = |head: &&Head| head.status == Status::Deployed && head.inputs.as_deref() == Some(inputs);
+    let Some(head) = history.newest().filter(is_same).filter(|_| !spec.new_revision) else { return Ok(None) };
+    match futures::try_join!(store.load(head.revision), render::crds_are_served(&store.cluster, spec))? {
+        (stored, true) => examine(store, spec, stored, &mut Vec::new()).await,
+        _ => Ok(None),
+    }
+}
+
 /// What a new revision would start from, which decides its hooks and whether it can be undone.
 pub async fn origin(store: &Store, history: &History) -> Result<Origin, Error> {
     if history.baseline().is_some() {
@@ -106,9 +123,14 @@ async fn examine(
     if items.iter().any(|item| item.require_support().is_err()) {
         return Ok(None);
     }
-    let checks = items.iter().map(|item| needs_repair(store, item, spec.rollout.take_ownership));
-    let due = apply::due_crds(&store.cluster, crds, spec.crds);
-    let (mut to_repair, due) = futures::try_join!(try_concurrently(checks.collect()), due)?;
+    let checks = async {
+        store.cluster.prefetch(&manifest::served(&items)).await;
+        try_concurrently(
+            items.iter().map(|item| needs_repair(store, item, spec.rollout.take_ownership)).collect(),
+        )
+        .await
+    };
+    let (mut to_repair, due) = futures::try_join!(checks, apply::due_crds(&store.cluster, crds, spec.crds))?;
     // These were judged by a schema that is about to change, and the new one may have a field that was left out.
     for (item, repair) in items.iter().zip(&mut to_repair) {
         *repair |= due.iter().any(|crd| crd.object["spec"]["group"] == item.object.group());

@@ -3,14 +3,15 @@
 //! - An object left by an earlier run of a Job or Pod is deleted first. Then the journal says that the hook is
 //!   starting, and only then is it created. So after a crash, one of that name is this run's, and none means that it
 //!   never ran.
+//! - A service account, role or binding does nothing by being created, so it needs no such entry if it is new.
 //! - Results are stored in the journal before any delete policy removes the objects that show them.
 //! - No delete policy removes a CRD.
 
 use gco_k8s::{
-    Action, ApplyOptions, Batch, Change, Cluster, Fate, LastApplied, Level, Object, ObjectRef, Patch,
-    Propagation,
+    Action, ApplyOptions, Batch, Change, Cluster, Fate, LastApplied, Leaving, Level, Object, ObjectRef,
+    Patch, Propagation,
 };
-use gco_resume::{Resumable, Stop};
+use gco_resume::{Resumable, Stop, try_concurrently};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -47,6 +48,10 @@ impl Task {
 
     fn runs_to_completion(&self) -> bool {
         manifest::runs_to_completion(&self.object)
+    }
+
+    fn only_grants_access(&self) -> bool {
+        self.object.is("", "ServiceAccount") || self.object.group() == "rbac.authorization.k8s.io"
     }
 
     /// Tries the object by a dry run. It is `Recreated` only if it would replace something that is no hook.
@@ -127,8 +132,9 @@ pub async fn run(operation: &mut Operation, event: &str) -> Resumable<(), Error>
     }
     // Store the results first: once a hook's object is deleted, only the journal shows that it ran.
     operation.save().await?;
-    for task in tasks.iter().rev() {
-        match clean_up(operation, task).await {
+    tasks.reverse();
+    for together in tasks.chunk_by(|a, b| a.only_grants_access() && b.only_grants_access()) {
+        match clean_up(operation, together).await {
             Err(error) if error.is_terminal() && failure.is_some() => {
                 tracing::warn!(%error, "a hook's object stays")
             }
@@ -183,7 +189,16 @@ async fn advance(operation: &mut Operation, task: &Task) -> Resumable<(), Error>
             return Ok(());
         }
         apply::await_kind(operation, &task.object).await?;
-        remove_predecessor(operation, task).await?;
+        let run = new_run();
+        if task.only_grants_access()
+            && !task.object.name().is_empty()
+            && let Some(live) = operation.cluster().try_create(&task.object, &apply::options(false)).await
+        {
+            let run = HookRun { phase: Phase::Running, uid: live.uid().map(Into::into), ..run };
+            operation.journal.hooks.insert(task.key.clone(), run);
+        } else {
+            remove_predecessor(operation, task).await?;
+        }
         operation.journal.restart_clock();
     }
     let mut run = operation.journal.hooks.entry(task.key.clone()).or_insert_with(new_run).clone();
@@ -231,7 +246,7 @@ async fn remove_predecessor(operation: &Operation, task: &Task) -> Resumable<(),
         }
         // A Job or a Pod cannot run a second time, so it is replaced whatever its policy.
         if !(task.runs_to_completion()
-            || (task.deletes(BEFORE_CREATION) && may_delete(&cluster, &live).await?))
+            || (task.deletes(BEFORE_CREATION) && spared(&cluster, vec![live.clone()]).await?.is_empty()))
         {
             return Ok(());
         }
@@ -245,15 +260,16 @@ async fn check_owner(store: &Store, task: &Task, live: &Object) -> Result<(), Er
     adoption::check(live, &store.id, came_from_a_chart(live), takeover.as_ref())
 }
 
-/// Whether a delete policy may remove a hook's object, which the custodian refuses for one that holds data. If it may,
-/// the custodian is told that it will.
-async fn may_delete(cluster: &Cluster, live: &Object) -> Result<bool, Error> {
-    let leaving = cluster.examine_replacement(live, live).await?;
-    let goes = leaving.fate() == Fate::Delete;
-    if goes {
-        cluster.secure(&[leaving]).await?;
-    }
-    Ok(goes)
+/// Those of the hooks' objects that a delete policy may not remove, because the custodian says that they hold data. It
+/// is told that the others will go.
+async fn spared(cluster: &Cluster, lives: Vec<Object>) -> Result<Vec<Object>, Error> {
+    let mut leaving: Vec<_> = lives.into_iter().map(Leaving::new).collect();
+    leaving.iter_mut().for_each(|leaving| leaving.replacing = true);
+    cluster.examine(&mut leaving).await?;
+    let (going, staying): (Vec<_>, Vec<_>) =
+        leaving.into_iter().partition(|leaving| leaving.fate() == Fate::Delete);
+    cluster.secure(&going).await?;
+    Ok(staying.into_iter().map(|leaving| leaving.live).collect())
 }
 
 /// Hooks have no ownership annotations, so only this tells an earlier hook's object from one that somebody else made.
@@ -263,13 +279,16 @@ fn came_from_a_chart(live: &Object) -> bool {
 
 async fn create(operation: &mut Operation, task: &Task, run: &HookRun) -> Result<Object, Error> {
     let (cluster, mut object) = (operation.cluster(), task.instance(run));
+    if has_short_ttl(&object) {
+        object.set(&["spec", TTL_FIELD], HOOK_TTL_SECONDS.into());
+    }
+    if let Some(created) = cluster.try_create(&object, &apply::options(false)).await {
+        return Ok(created);
+    }
     let live = match cluster.get(&object.reference()).await? {
         Some(started) if task.runs_to_completion() => return Ok(started),
         live => live,
     };
-    if has_short_ttl(&object) {
-        object.set(&["spec", TTL_FIELD], HOOK_TTL_SECONDS.into());
-    }
     let batch = Batch::default();
     let applied = batch.apply(&cluster, &object, live, LastApplied::Unknown, &apply::options(false)).await?;
     operation.journal.note_refusals(&batch);
@@ -281,27 +300,42 @@ fn has_short_ttl(object: &Object) -> bool {
         && object["spec"][TTL_FIELD].as_u64().is_some_and(|seconds| seconds < HOOK_TTL_SECONDS)
 }
 
-async fn clean_up(operation: &Operation, task: &Task) -> Result<(), Error> {
-    let Some(run) = operation.journal.hooks.get(&task.key).filter(|run| run.uid.is_some()) else {
-        return Ok(());
-    };
-    let (cluster, object) = (&operation.store.cluster, task.instance(run));
-    if task.deletes(if run.phase == Phase::Succeeded { ON_SUCCESS } else { ON_FAILURE }) {
-        if cluster.has_custodian()
-            && !task.runs_to_completion()
-            && let Some(live) = cluster.get(&object.reference()).await?
-            && !may_delete(cluster, &live).await?
-        {
-            return Ok(());
+/// Applies the delete policies of hooks whose objects can be judged together.
+async fn clean_up(operation: &Operation, tasks: &[Task]) -> Result<(), Error> {
+    let (cluster, mut due) = (&operation.store.cluster, Vec::new());
+    for task in tasks {
+        let Some(run) = operation.journal.hooks.get(&task.key).filter(|run| run.uid.is_some()) else {
+            continue;
+        };
+        let object = task.instance(run);
+        if task.deletes(if run.phase == Phase::Succeeded { ON_SUCCESS } else { ON_FAILURE }) {
+            due.push((
+                object.reference(),
+                run.uid.as_deref(),
+                cluster.has_custodian() && !task.runs_to_completion(),
+            ));
+        } else {
+            restore_ttl(cluster, &object, run).await?;
         }
-        cluster.delete(&object.reference(), run.uid.as_deref(), Propagation::Background).await?;
-    } else if has_short_ttl(&object)
+    }
+    let guarded =
+        due.iter().filter(|(.., is_guarded)| *is_guarded).map(|(reference, ..)| cluster.get(reference));
+    let lives = try_concurrently(guarded.collect()).await?.into_iter().flatten().collect();
+    let staying = spared(cluster, lives).await?;
+    for (reference, uid, _) in due.iter().filter(|(_, uid, _)| !staying.iter().any(|live| live.uid() == *uid))
+    {
+        cluster.delete(reference, *uid, Propagation::Background).await?;
+    }
+    Ok(())
+}
+
+async fn restore_ttl(cluster: &Cluster, object: &Object, run: &HookRun) -> Result<(), Error> {
+    if has_short_ttl(object)
         && let Some(live) = cluster.get(&object.reference()).await?
         && live.uid() == run.uid.as_deref()
         && !has_short_ttl(&live)
     {
-        // Restore the chart's TTL. Use a patch, because the Job may expire at once, and a retried apply would then
-        // create it again.
+        // Use a patch, because the Job may expire at once, and a retried apply would then create it again.
         let restore = json!({"spec": {TTL_FIELD: object["spec"][TTL_FIELD]}});
         cluster.patch_if_present(&live.reference(), &Patch::Merge(restore)).await?;
     }

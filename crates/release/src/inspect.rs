@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gco_k8s::{Cluster, Drift, Level, Object, ObjectRef, Readiness};
 use gco_resume::try_concurrently;
 
-use crate::manifest::{self, Item};
+use crate::manifest::{self, Parse};
 use crate::store::{self, Store, Stored};
 use crate::{Definitions, Error, ReleaseId, Revision, Status, apply};
 
@@ -87,44 +87,81 @@ pub async fn list(cluster: &Cluster, namespace: Option<&str>, labels: &str) -> R
 pub async fn objects(cluster: &Cluster, id: &ReleaseId) -> Result<Vec<Object>, Error> {
     let store = Store::new(cluster, id)?;
     let Some(stored) = store.newest().await? else { return Ok(Vec::new()) };
-    Ok(items(&store, &stored).await?.into_iter().map(|item| item.object).collect())
+    objects_of(&store, &stored, manifest::parse).await
 }
 
 /// Checks the newest record, and that each of its objects is present, ready and unedited. Writes nothing.
 pub async fn verify(cluster: &Cluster, id: &ReleaseId, expected: &Expected) -> Result<Verification, Error> {
-    let store = Store::new(cluster, id)?;
-    let mut found = Verification::default();
-    let Some(stored) = store.newest().await? else {
-        found.mismatches.push(format!("release {id} is not installed"));
-        return Ok(found);
-    };
-    let items = items(&store, &stored).await?;
-    let release = found.release.insert(stored.record.summary(stored.head.labels));
-    found.mismatches = mismatches(release, expected);
-
-    let mut present = Vec::new();
-    let looks = try_concurrently(items.iter().map(|item| drift(&store, item)).collect()).await?;
-    for (item, look) in items.iter().zip(looks) {
-        let reference = item.object.reference();
-        match look {
-            None if manifest::expires(&item.object) => {}
-            None => found.missing.push(reference),
-            Some(fields) => {
-                found.drift.extend((!fields.is_empty()).then(|| (reference.clone(), fields)));
-                present.push(reference);
-            }
-        }
-    }
-    let states = store.cluster.readiness(&present, Level::Strict).await?;
-    found.unready = present.into_iter().zip(states).filter(|(_, state)| *state != Readiness::Ready).collect();
-    found.objects = items.into_iter().map(|item| item.object).collect();
+    let store = Store::new(cluster, id)?.with_read_cache();
+    let mut found = [verify_record(&store, expected, manifest::parse).await?];
+    verify_objects(&store.cluster, &mut found).await?;
+    let [mut found] = found;
+    let looks = try_concurrently(found.objects.iter().map(|object| drift(&store, object)).collect()).await?;
+    let edits = found.objects.iter().map(Object::reference).zip(looks);
+    found.drift = edits.filter(|(_, fields)| !fields.is_empty()).collect();
     Ok(found)
 }
 
-/// `None` if the object is missing.
-async fn drift(store: &Store, item: &Item) -> Result<Option<Vec<Drift>>, Error> {
-    let Some(live) = item.live(&store.cluster).await? else { return Ok(None) };
-    Ok(Some(store.cluster.drift(&item.object, &live, apply::MANAGER).await?))
+/// As [`verify`] for each release, in few requests, and without looking for drift. To save memory, the
+/// [objects](Verification::objects) keep little more than their names and labels.
+pub async fn verify_all(
+    cluster: &Cluster,
+    releases: &[(ReleaseId, Expected)],
+) -> Result<Vec<Verification>, Error> {
+    let (cluster, mut records) = (&cluster.with_read_cache(), Vec::new());
+    store::prefetch_histories(cluster, releases.iter().map(|(id, _)| id)).await;
+    for (id, expected) in releases {
+        records.push(async move { verify_record(&Store::new(cluster, id)?, expected, outlines).await });
+    }
+    let mut found = try_concurrently(records).await?;
+    verify_objects(cluster, &mut found).await?;
+    Ok(found)
+}
+
+fn outlines(text: &str, origin: &str) -> Result<Vec<Object>, Error> {
+    let mut objects = manifest::parse_without_schemas(text, origin)?;
+    for object in objects.iter_mut().filter(|object| !manifest::expires(object)) {
+        for bulk in ["spec", "data", "binaryData", "stringData", "rules"] {
+            object.remove(&[bulk]);
+        }
+    }
+    Ok(objects)
+}
+
+async fn verify_record(store: &Store, expected: &Expected, parse: Parse) -> Result<Verification, Error> {
+    let mut found = Verification::default();
+    let Some(stored) = store.newest().await? else {
+        found.mismatches.push(format!("release {} is not installed", store.id));
+        return Ok(found);
+    };
+    found.objects = objects_of(store, &stored, parse).await?;
+    let release = found.release.insert(stored.record.summary(stored.head.labels));
+    found.mismatches = mismatches(release, expected);
+    Ok(found)
+}
+
+/// Fills in which objects are missing or unready. `cluster` has a read cache.
+async fn verify_objects(cluster: &Cluster, releases: &mut [Verification]) -> Result<(), Error> {
+    let objects: Vec<_> = releases.iter().flat_map(|release| &release.objects).collect();
+    cluster.prefetch(&objects).await;
+    let references: Vec<_> = objects.into_iter().map(Object::reference).collect();
+    let mut states = cluster.readiness(&references, Level::Strict).await?.into_iter();
+    for Verification { objects, missing, unready, .. } in releases {
+        for (object, state) in objects.iter().zip(&mut states).filter(|(_, state)| *state != Readiness::Ready)
+        {
+            match cluster.find(&object.reference()).await? {
+                Some(_) => unready.push((object.reference(), state)),
+                None if manifest::expires(object) => {}
+                None => missing.push(object.reference()),
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn drift(store: &Store, object: &Object) -> Result<Vec<Drift>, Error> {
+    let Some(live) = store.cluster.find(&object.reference()).await? else { return Ok(Vec::new()) };
+    Ok(store.cluster.drift(object, &live, apply::MANAGER).await?)
 }
 
 fn mismatches(release: &Revision, expected: &Expected) -> Vec<String> {
@@ -147,7 +184,10 @@ async fn summary(store: &Store, revision: u32) -> Result<Option<Revision>, Error
     Ok(store.find(revision).await?.map(|stored| stored.record.summary(stored.head.labels)))
 }
 
-async fn items(store: &Store, stored: &Stored) -> Result<Vec<Item>, Error> {
-    let manifest = if stored.head.status == Status::Uninstalled { "" } else { &stored.record.manifest };
-    store.items(manifest, &mut Definitions::default()).await
+async fn objects_of(store: &Store, stored: &Stored, parse: Parse) -> Result<Vec<Object>, Error> {
+    let text = if stored.head.status == Status::Uninstalled { "" } else { &stored.record.manifest };
+    let objects = parse(text, "the stored manifest")?;
+    let items =
+        manifest::owned_items(&store.cluster, &store.id, objects, &mut Definitions::default()).await?;
+    Ok(items.into_iter().map(|item| item.object).collect())
 }

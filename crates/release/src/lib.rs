@@ -47,7 +47,7 @@ pub use details::{Details, baseline, details};
 pub use error::Error;
 pub use existing::{Existing, Rerender};
 pub use id::ReleaseId;
-pub use inspect::{Expected, Verification, current, history, list, objects, verify};
+pub use inspect::{Expected, Verification, current, history, list, objects, verify, verify_all};
 pub use manifest::release_of;
 #[expect(deprecated)]
 pub use outcome::Removal;

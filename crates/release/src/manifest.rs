@@ -18,6 +18,8 @@ pub const POLICY_ANNOTATION: &str = "helm.sh/resource-policy";
 pub struct Item {
     pub object: Object,
     pub support: Support,
+    /// It did not exist when its revision was checked, earlier in this call.
+    pub was_absent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +53,14 @@ impl Item {
     }
 }
 
+/// The objects of the items whose kind is served.
+pub fn served<'a>(items: impl IntoIterator<Item = &'a Item>) -> Vec<&'a Object> {
+    items.into_iter().filter(|item| item.support == Support::Served).map(|item| &item.object).collect()
+}
+
+/// [`parse`], or a function like it.
+pub type Parse = fn(&str, &str) -> Result<Vec<Object>, Error>;
+
 /// Parses the documents of a manifest. `origin` names it in errors, unless a document names its template.
 pub fn parse(text: &str, origin: &str) -> Result<Vec<Object>, Error> {
     let mut objects = Vec::new();
@@ -63,6 +73,23 @@ pub fn parse(text: &str, origin: &str) -> Result<Vec<Object>, Error> {
         let value =
             gco_yaml::from_str(&format!("{document}{ending}")).map_err(|error| invalid(error.to_string()))?;
         objects.extend(Object::from_document(value).map_err(|error| invalid(error.to_string()))?);
+    }
+    Ok(objects)
+}
+
+/// As [`parse`], for text that has been applied before and is needed only for its objects' names. A CRD may lack its
+/// `spec`, which is most of the text of most charts.
+pub fn parse_without_schemas(text: &str, origin: &str) -> Result<Vec<Object>, Error> {
+    let mut objects = Vec::new();
+    for document in documents(text) {
+        let head = document
+            .find("\nspec:")
+            .map(|at| &document[..=at])
+            .filter(|head| head.contains("CustomResourceDefinition"));
+        match head.and_then(|head| parse(head, origin).ok()) {
+            Some(found) if matches!(&found[..], [crd] if crd.is_crd()) => objects.extend(found),
+            _ => objects.extend(parse(document, origin)?),
+        }
     }
     Ok(objects)
 }
@@ -103,7 +130,7 @@ pub async fn place(
             };
         let namespace = object.namespace().unwrap_or(cluster.default_namespace()).to_owned();
         object.set_namespace(namespaced.then_some(&namespace));
-        let item = Item { object, support };
+        let item = Item { object, support, was_absent: false };
         let position = *positions.entry(item.key()).or_insert(items.len());
         match items.get_mut(position) {
             Some(earlier) => *earlier = item,

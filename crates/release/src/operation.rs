@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gco_k8s::{Cluster, WriteGate};
-use gco_resume::{Resumable, Stop, clock};
-use tokio::time::{Instant, sleep, sleep_until};
+use gco_resume::{Progress, Resumable, Stop, clock};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::history::History;
 use crate::journal::Journal;
@@ -14,6 +14,7 @@ use crate::store::{Store, Stored};
 use crate::{Error, Outcome, Rollout, Status};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+const UNSAVED_WAIT: Duration = Duration::from_secs(1);
 const MAX_CAUSE_BYTES: usize = 1500;
 
 pub struct Operation {
@@ -85,6 +86,22 @@ impl Operation {
         }
     }
 
+    /// Runs a wait. Unless that ends within moments, it saves the journal, so that a later call continues its clock.
+    pub async fn wait_for(
+        &mut self,
+        wait: impl Future<Output = Result<Progress<()>, gco_k8s::Error>>,
+    ) -> Resumable<(), Error> {
+        let mut wait = Box::pin(wait);
+        let ended = match timeout(UNSAVED_WAIT, &mut wait).await {
+            Ok(ended) => ended?,
+            Err(_) => {
+                self.save_waiting().await?;
+                self.while_leased(wait).await?
+            }
+        };
+        Ok(ended.done()?)
+    }
+
     pub async fn save(&mut self) -> Result<(), Error> {
         if self.journal.goal.is_test() {
             return self.store.annotate_tests(&mut self.stored.head, &self.journal).await;
@@ -145,6 +162,9 @@ impl Operation {
 
     /// Marks every other deployed or uninstalling revision as superseded.
     pub async fn supersede_others(&self) -> Result<(), Error> {
+        if self.stored.head.revision == 1 {
+            return Ok(());
+        }
         for head in self.store.history().await?.all() {
             if head.revision != self.stored.head.revision
                 && matches!(head.status, Status::Deployed | Status::Uninstalling)

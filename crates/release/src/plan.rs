@@ -50,7 +50,7 @@ impl Plan {
 /// Renders with `lookup` and compares with the live objects. Writes nothing, and takes no Lease.
 pub async fn plan(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Plan, Error> {
     spec.validate()?;
-    let store = Store::new(cluster, &spec.id)?;
+    let store = Store::new(cluster, &spec.id)?.with_read_cache();
     let history = store.history().await?;
     let mut plan = match Box::pin(decide(&store, spec, &spec.inputs(), &history)).await? {
         Decision::Keep(current) => {

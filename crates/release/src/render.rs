@@ -1,6 +1,8 @@
 //! Renders a release. Installs, plans, `check` and `template` all come through [`execute`], so they cannot differ.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use gco_chart::{Capabilities, File, Lookup, NoCluster, RenderOptions, Rendered};
@@ -21,12 +23,31 @@ pub async fn crds(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Vec<Item>, Er
     manifest::place(cluster, objects, &definitions).await
 }
 
+/// Whether an installed chart's `crds/` needs nothing, as far as that shows without parsing its schemas.
+pub async fn crds_are_served(cluster: &Cluster, spec: &ReleaseSpec) -> Result<bool, Error> {
+    if spec.crds != CrdPolicy::Create {
+        return Ok(spec.crds == CrdPolicy::Skip);
+    }
+    let spec = spec.clone();
+    let crds = blocking(move || {
+        parse_files(&gco_chart::crds(&spec.chart, &spec.values)?, manifest::parse_without_schemas)
+    })
+    .await?;
+    let are_served =
+        |names: Arc<HashSet<String>>| crds.iter().all(|crd| crd.is_crd() && names.contains(crd.name()));
+    Ok(crds.is_empty() || cluster.served_crds().await.is_some_and(are_served))
+}
+
 fn parse_crds(files: &[File]) -> Result<Vec<Object>, Error> {
+    parse_files(files, manifest::parse)
+}
+
+fn parse_files(files: &[File], parse: manifest::Parse) -> Result<Vec<Object>, Error> {
     let mut objects = Vec::new();
     for file in files {
         let text = gco_yaml::decode_text(&file.data)
             .map_err(|error| Error::Invalid(format!("{}: {error}", file.name)))?;
-        objects.extend(manifest::parse(&text, &file.name)?);
+        objects.extend(parse(&text, &file.name)?);
     }
     Ok(objects)
 }
@@ -134,7 +155,7 @@ pub async fn render(
     is_upgrade: bool,
     lookups: Lookups,
 ) -> Result<(Record, Vec<String>), Error> {
-    let (version, discovery) = futures::try_join!(cluster.version(), cluster.discover())?;
+    let (version, discovery) = futures::try_join!(cluster.recent_version(), cluster.discover())?;
     let api_versions = discovery.api_versions.into_iter().collect();
     let capabilities =
         Capabilities::of_cluster(&version.git_version, &version.major, &version.minor, api_versions);

@@ -49,8 +49,15 @@ pub(crate) async fn run(
         let mut stored = copy_of_target(&session.store, spec, &history).await?;
         stored.record.failure = undoes.map(|(_, failure)| failure.into()).unwrap_or_default();
         let crds = (stored_crds(&session.store, &stored.record).await?, Definitions::default());
-        let mut draft =
-            Box::pin(Draft::new(&session.store, &history, stored, goal.clone(), crds, &spec.rollout)).await?;
+        let mut draft = Box::pin(Draft::new(
+            &session.store.with_read_cache(),
+            &history,
+            stored,
+            goal.clone(),
+            crds,
+            &spec.rollout,
+        ))
+        .await?;
         draft.journal.undoes = undoes.map(|(inputs, _)| inputs.into());
         if session.lock(&history).await? && session.abandon_pending(&history, spec.rollout.timeout).await? {
             break draft.begin(session, spec.rollout.clone()).await?;

@@ -89,7 +89,7 @@ impl Draft {
         }
         let count = objects.len();
         definitions.learn(&hook_crds(record)?);
-        let items = manifest::owned_items(cluster, &store.id, objects, &mut definitions).await?;
+        let mut items = manifest::owned_items(cluster, &store.id, objects, &mut definitions).await?;
         journal.warn(
             (items.len() < count).then(|| "the chart renders an object twice; the later one counts".into()),
         );
@@ -98,8 +98,12 @@ impl Draft {
             hooks::tasks(record, event)?;
         }
 
+        match history.with_objects().is_empty() {
+            true => cluster.prefetch_absent(&manifest::served(&items)).await,
+            false => cluster.prefetch(&manifest::served(&items)).await,
+        }
         let previous = PreviousObjects::read(store, history, &items).await?;
-        let checks = items.iter().map(|item| adoption(store, item, &previous, rollout.take_ownership));
+        let checks = items.iter_mut().map(|item| adoption(store, item, &previous, rollout.take_ownership));
         stored.record.adopted = try_concurrently(checks.collect()).await?.into_iter().flatten().collect();
         crate::secrets::carry(&previous.secrets, &mut stored.record);
         let encoded = encode_new(&stored.record)?;
@@ -146,13 +150,13 @@ fn apply_method(client_side: bool) -> String {
 /// An object that exists and is not the release's yet is refused, unless it may be adopted.
 async fn adoption(
     store: &Store,
-    item: &Item,
+    item: &mut Item,
     previous: &PreviousObjects,
     take_ownership: bool,
 ) -> Result<Option<Adoption>, Error> {
-    let Some(live) = item.live(&store.cluster).await?.filter(|live| !live.is_terminating()) else {
-        return Ok(None);
-    };
+    let live = item.live(&store.cluster).await?;
+    item.was_absent = live.is_none();
+    let Some(live) = live.filter(|live| !live.is_terminating()) else { return Ok(None) };
     let known = previous.was_deployed(item);
     let takeover = adoption::takeover(&store.cluster, &live, item, known).await?;
     match adoption::check(&live, &store.id, known, takeover.as_ref()) {
@@ -193,7 +197,7 @@ pub async fn run(
 
 async fn stages(operation: &mut Operation, mut content: Content, crds: CrdPolicy) -> Resumable<(), Error> {
     let [before, after] = operation.journal.goal.events();
-    let mut applier = Applier::new(&content.items);
+    let mut applier = Applier::new(&content.items, &operation.store.cluster);
     loop {
         let (result, next) = match operation.journal.stage {
             Stage::Crds => (applier.crds(operation, &content.crds, crds).await, Stage::PreHooks),
@@ -202,7 +206,7 @@ async fn stages(operation: &mut Operation, mut content: Content, crds: CrdPolicy
                 (Ok(()), Stage::Objects)
             }
             Stage::Objects => (change_objects(operation, &content, &mut applier).await, Stage::Wait),
-            Stage::Wait => (wait(operation, &mut content).await, Stage::PostHooks),
+            Stage::Wait => (wait(operation, &mut content, &mut applier).await, Stage::PostHooks),
             Stage::PostHooks => {
                 hooks::run(operation, after).await?;
                 (Ok(()), Stage::Finish)
@@ -233,13 +237,17 @@ async fn change_objects(
     Ok(apply::delete(&store.cluster, &prune.to_delete).await?)
 }
 
-async fn wait(operation: &mut Operation, content: &mut Content) -> Resumable<(), Error> {
+async fn wait(
+    operation: &mut Operation,
+    content: &mut Content,
+    applier: &mut Applier,
+) -> Resumable<(), Error> {
     (content.crds, content.previous) = Default::default();
     if !operation.rollout.wait {
         return Ok(());
     }
-    operation.save_waiting().await?;
-    apply::await_ready(operation, &content.items).await
+    let ready = applier.ready(operation, &content.items);
+    operation.wait_for(ready).await
 }
 
 async fn trim(operation: &Operation, limit: usize) -> Result<(), Error> {

@@ -27,7 +27,11 @@ pub struct Session {
 
 impl Session {
     pub fn new(cluster: &Cluster, id: &ReleaseId, deadline: Instant) -> Result<Self, Error> {
-        Ok(Self { store: Store::new(&cluster.with_deadline(deadline), id)?, deadline, lease: None })
+        Ok(Self {
+            store: Store::new(&cluster.without_read_cache().with_deadline(deadline), id)?,
+            deadline,
+            lease: None,
+        })
     }
 
     /// Takes the Lease. False if the records changed after `seen` was read, so that decisions are stale.

@@ -46,6 +46,11 @@ impl Store {
         Ok(Self { cluster: cluster.with_default_namespace(&id.namespace), id: id.clone() })
     }
 
+    /// The same store, for one look at the cluster. See [`Cluster::with_read_cache`].
+    pub fn with_read_cache(&self) -> Self {
+        Self { cluster: self.cluster.with_read_cache(), id: self.id.clone() }
+    }
+
     pub fn secret(&self, revision: u32) -> ObjectRef {
         ObjectRef::new("v1", "Secret", Some(&self.id.namespace), &secret_name(&self.id.name, revision))
     }
@@ -88,14 +93,28 @@ impl Store {
     /// Stores a new revision, given the result of [`encode_new`].
     pub async fn create(&self, stored: &mut Stored, encoded: &str) -> Result<(), Error> {
         let secret = self.to_secret(stored, encoded, "createdAt")?;
-        stored.head = head_of(&self.cluster.create(&secret).await.map_err(|error| self.lost_race(error))?);
+        stored.head = head_of(
+            &self
+                .cluster
+                .with_brief_answers()
+                .create(&secret)
+                .await
+                .map_err(|error| self.lost_race(error))?,
+        );
         Ok(())
     }
 
     pub async fn replace(&self, stored: &mut Stored) -> Result<(), Error> {
         let mut secret = self.to_secret(stored, &encode(&stored.record)?, "modifiedAt")?;
         secret.set(&["metadata", "resourceVersion"], stored.head.resource_version.as_str().into());
-        stored.head = head_of(&self.cluster.replace(&secret).await.map_err(|error| self.lost_race(error))?);
+        stored.head = head_of(
+            &self
+                .cluster
+                .with_brief_answers()
+                .replace(&secret)
+                .await
+                .map_err(|error| self.lost_race(error))?,
+        );
         Ok(())
     }
 
@@ -126,7 +145,8 @@ impl Store {
     async fn patch_metadata(&self, head: &mut Head, mut metadata: Value) -> Result<(), Error> {
         metadata["resourceVersion"] = head.resource_version.as_str().into();
         let patch = json!({"metadata": metadata});
-        let patched = self.cluster.patch(&self.secret(head.revision), &Patch::Merge(patch)).await;
+        let patched =
+            self.cluster.with_brief_answers().patch(&self.secret(head.revision), &Patch::Merge(patch)).await;
         *head = head_of(&patched.map_err(|error| self.lost_race(error))?);
         Ok(())
     }
@@ -199,6 +219,14 @@ pub fn encode_new(record: &Record) -> Result<String, Error> {
 
 fn encode(record: &Record) -> Result<String, Error> {
     record.encode().map_err(|error| Error::Invalid(format!("cannot encode the release record: {error}")))
+}
+
+/// Reads the releases' histories together, into the handle's read cache.
+pub async fn prefetch_histories<'a>(cluster: &Cluster, ids: impl Iterator<Item = &'a ReleaseId>) {
+    let lists: Vec<_> = ids.map(|id| (id.namespace.as_str(), id.name.as_str())).collect();
+    cluster
+        .prefetch_lists(("v1", "Secret"), &Selector::labels("owner=helm").metadata_only(), "name", &lists)
+        .await;
 }
 
 /// The metadata of every record that matches a label selector.

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::apply::{self, Applier};
-use crate::decide::{Current, Decision, decide, select};
+use crate::decide::{Current, Decision, decide, keep_if_deployed, select};
 use crate::history::{Head, History, merge_labels};
 use crate::journal::{Goal, Journal, Origin, Stage};
 use crate::manifest::{self, Item};
@@ -22,6 +22,8 @@ use crate::{Error, Outcome, ReleaseSpec, RollbackSpec, Rollout, UninstallSpec, r
 const ABANDONED_WAIT: Duration = Duration::from_secs(20 * 60);
 
 /// Brings a release to `spec`, by whatever that takes: an install, an upgrade, a repair or nothing at all.
+///
+/// If the handle has a read cache, the first decision rests on that. It is checked again before anything is written.
 pub async fn upgrade_install(
     cluster: &Cluster,
     spec: &ReleaseSpec,
@@ -29,38 +31,44 @@ pub async fn upgrade_install(
 ) -> Result<Progress<Outcome>, Error> {
     spec.validate()?;
     let mut session = Session::new(cluster, &spec.id, deadline)?;
-    let result = Box::pin(converge(&mut session, spec)).await;
+    let result = Box::pin(converge(&mut session, spec, cluster)).await;
     session.close(result).await
 }
 
-async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Resumable<Outcome, Error> {
+async fn converge(session: &mut Session, spec: &ReleaseSpec, first: &Cluster) -> Resumable<Outcome, Error> {
+    let mut first = Some(Store::new(&first.with_deadline(session.deadline), &spec.id)?);
     let inputs = spec.inputs();
     let needs_undo = |history: &History| {
         let journal = history.newest().and_then(|head| head.journal.as_ref());
         spec.atomic && journal.is_some_and(|journal| journal.undoes.as_ref() == Some(&inputs))
     };
     loop {
-        let history = session.store.history().await?;
+        let reader = first.take().as_ref().unwrap_or(&session.store).with_read_cache();
+        let history = reader.history().await?;
         if needs_undo(&history) {
             if session.lock(&history).await? {
                 return Err(Box::pin(undo(session, spec, &history)).await?.into());
             }
             continue;
         }
-        let (operation, content) = match Box::pin(decide(&session.store, spec, &inputs, &history)).await? {
-            Decision::Keep(current) => {
-                if needs_lease(&current, spec) && !session.lock(&history).await? {
-                    continue;
-                }
-                return Box::pin(keep(session, spec, *current)).await;
+        let decision = match Box::pin(keep_if_deployed(&reader, spec, &inputs, &history)).await? {
+            Some(current) => Decision::Keep(Box::new(current)),
+            None => Box::pin(decide(&reader, spec, &inputs, &history)).await?,
+        };
+        let (operation, content) = match decision {
+            Decision::Keep(current) if !needs_lease(&current, spec) => {
+                return Box::pin(keep(session, spec, *current, &reader.cluster)).await;
+            }
+            Decision::Keep(current) if session.lock(&history).await? => {
+                return Box::pin(keep(session, spec, *current, &session.store.cluster)).await;
             }
             Decision::Resume if session.lock(&history).await? => {
                 Box::pin(resume(session, spec, &history)).await?
             }
-            Decision::Resume => continue,
+            Decision::Keep(_) | Decision::Resume => continue,
             Decision::Start(draft) => {
-                if history.newest().is_none() {
-                    Box::pin(ensure_namespace(session, spec, &draft.content.items)).await?;
+                if history.newest().is_none() && lacks_namespace(&reader.cluster, spec).await? {
+                    Box::pin(create_namespace(session, spec, &draft.content.items)).await?;
                 }
                 if !session.lock(&history).await?
                     || !session.abandon_pending(&history, spec.rollout.timeout).await?
@@ -70,6 +78,7 @@ async fn converge(session: &mut Session, spec: &ReleaseSpec) -> Resumable<Outcom
                 draft.begin(session, spec.effective_rollout()).await?
             }
         };
+        drop(reader);
         let can_undo =
             matches!(operation.journal.goal, Goal::Deploy { origin: Origin::Nothing | Origin::Deployed });
         let undoes = (spec.atomic && can_undo).then_some(inputs.as_str());
@@ -116,9 +125,19 @@ pub async fn lacks_namespace(cluster: &Cluster, spec: &ReleaseSpec) -> Result<bo
     Ok(lacks)
 }
 
-async fn ensure_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item]) -> Resumable<(), Error> {
+/// Creates the release's namespace, once one that is being deleted has gone. One that has appeared is left alone.
+async fn create_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item]) -> Resumable<(), Error> {
     let (cluster, reference) = (&session.store.cluster, manifest::namespace_of(&spec.id));
-    if !lacks_namespace(cluster, spec).await? {
+    let name = &reference.name;
+    let mut namespace = Object::new(
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}}),
+    )?;
+    // If the chart has the namespace too, a retry must recognise it as the release's own.
+    if items.iter().any(|item| item.object.reference() == reference) {
+        manifest::mark_owned(&mut namespace, &spec.id);
+    }
+    let options = apply::options(false);
+    if cluster.try_create(&namespace, &options).await.is_some() {
         return Ok(());
     }
     let expiry = clock::after(spec.rollout.timeout);
@@ -130,16 +149,8 @@ async fn ensure_namespace(session: &Session, spec: &ReleaseSpec, items: &[Item])
             progress => progress.done()?,
         }
     }
-    let name = &reference.name;
-    let mut namespace = Object::new(
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}}),
-    )?;
-    // If the chart has the namespace too, a retry must recognise it as the release's own.
-    if items.iter().any(|item| item.object.reference() == reference) {
-        manifest::mark_owned(&mut namespace, &spec.id);
-    }
     if cluster.get(&reference).await?.is_none() {
-        cluster.apply_over(&namespace, None, LastApplied::Unknown, &apply::options(false)).await?;
+        cluster.apply_over(&namespace, None, LastApplied::Unknown, &options).await?;
     }
     Ok(())
 }
@@ -151,7 +162,14 @@ fn needs_lease(current: &Current, spec: &ReleaseSpec) -> bool {
 }
 
 /// Repairs and awaits the deployed revision. A journal is stored only if that is not done by the call's deadline.
-async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resumable<Outcome, Error> {
+///
+/// The wait begins from whatever `seen` has in its read cache.
+async fn keep(
+    session: &Session,
+    spec: &ReleaseSpec,
+    current: Current,
+    seen: &Cluster,
+) -> Resumable<Outcome, Error> {
     let Current { mut stored, content, mut crds_are_due, mut to_repair } = current;
     relabel(&session.store, &mut stored.head, spec).await?;
     let is_recent = |seen| clock::age(seen) < ABANDONED_WAIT;
@@ -164,7 +182,7 @@ async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resuma
     let journal =
         Journal { since, waiting: true, ..Journal::new(Goal::Await { repaired, seen: SystemTime::now() }) };
     let mut operation = Operation::new(session, stored, journal, spec.effective_rollout());
-    let mut applier = Applier::new(&content.items);
+    let mut applier = Applier::new(&content.items, seen);
     let result = loop {
         let attempt: Resumable<(), Error> = async {
             if crds_are_due {
@@ -172,7 +190,11 @@ async fn keep(session: &Session, spec: &ReleaseSpec, current: Current) -> Resuma
             }
             applier.objects(&mut operation, &select(&content.items, &to_repair), &content.previous).await?;
             (crds_are_due, to_repair) = Default::default();
-            if operation.rollout.wait { apply::await_ready(&operation, &content.items).await } else { Ok(()) }
+            if operation.rollout.wait {
+                Ok(operation.while_leased(applier.ready(&operation, &content.items)).await?.done()?)
+            } else {
+                Ok(())
+            }
         }
         .await;
         repaired |= applier.changed;

@@ -165,10 +165,11 @@ impl Run {
         permission: &Permission,
         question: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        if !permission.ignore_stack {
-            gco_converge::local::check_no_stack(&self.engine).await?;
-        }
         if !permission.consent.yes {
+            // The run checks this too, but nobody should be asked about one that will be refused.
+            if !permission.ignore_stack {
+                gco_converge::local::check_no_stack(&self.engine).await?;
+            }
             question.await?;
         }
         if permission.ignore_stack {

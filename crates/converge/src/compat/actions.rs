@@ -128,7 +128,7 @@ impl Actions {
         let job = &job;
         let work = |engine: Engine| async move {
             let head = engine.store().head().await?;
-            check_allowed(&head, None, job)?;
+            check_allowed(&head, None, job.removes)?;
             let mut step = Step::new(job.name, kind, 0);
             record_start(&mut step, None);
             let result = engine.work_while_allowed(None, &head, job, &step, self.deadline).await?;

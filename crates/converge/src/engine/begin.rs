@@ -80,11 +80,14 @@ impl Engine {
             trial.acquire_for_run(attempt)?;
             trial.open_change(&desired.digest, &request.redo)?;
             trial.update_inventory(desired.plan());
-            preflight::check(&engine, desired, &trial, request.scope, request.withdrawn).await?;
+            preflight::check(&engine.with_read_cache(), desired, &trial, request.scope, request.withdrawn)
+                .await?;
 
             engine.take_over(&recovered, |state| state.acquire_for_run(attempt), deadline).await?;
-            let pruning = prune::due(&engine, desired, &trial).await?;
-            let inventories = recovery::inventories(&engine).await?;
+            let reader = engine.with_read_cache();
+            let (inventories, ()) =
+                futures::try_join!(recovery::inventories(&reader), webhooks::restore(&engine, None))?;
+            let pruning = prune::due(&reader, desired, &trial).await?;
             let begin = |state: &mut State| {
                 state.check_owner(attempt)?;
                 state.inventories.clone_from(&inventories);
@@ -95,7 +98,6 @@ impl Engine {
             if inventories.contains(names::KEPT_SET) {
                 kept::report(&engine).await?;
             }
-            webhooks::restore(&engine, None).await?;
             Ok(state)
         };
         self.under_lease(TAKEOVER, Some(attempt), deadline, work).await

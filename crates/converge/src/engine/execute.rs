@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Engine;
 use crate::cloud::metrics;
 use crate::custody::{Mode, Project};
-use crate::state::{Attempt, State, Step, StepState};
+use crate::state::{Attempt, State, Step, StepState, Store};
 use crate::status::Row;
 use crate::steps::job::{Context, Finished, Job};
 use crate::{Error, Resumable, backoff};
@@ -38,8 +38,17 @@ impl Engine {
         job: &Job<'_>,
         deadline: Instant,
     ) -> Result<Step, Error> {
-        // Refresh the cached view: a step that failed in another process may have blocked this one.
-        self.store().read().await?;
+        let (store, head) = (self.store(), self.current_head().await?);
+        head.check_owner(attempt)?;
+        // It was skipped, or an earlier attempt has done it, so it needs no Lease.
+        if let Some(step) = head.step(job.name).filter(|step| step.state == StepState::Done) {
+            self.post([step], attempt).await;
+            return Ok(step.clone());
+        }
+        if self.local.is_none() {
+            // A step that failed in another process may have blocked this one.
+            store.reload(&head).await?;
+        }
         self.run_under_lease(attempt, job, Start::Unrecorded, deadline).await
     }
 
@@ -121,15 +130,7 @@ impl Engine {
         };
         let blocked = if step.is_unsuccessful() { store.view(&head, blocked).await? } else { Vec::new() };
         self.post(blocked.iter().chain([&step]), attempt).await;
-        let row = Row::of(&step, None);
-        tracing::info!(
-            project = self.project,
-            step = name,
-            status = row.status,
-            detail = row.message,
-            "turn ended"
-        );
-        metrics::step_ended(&self.project, &row);
+        report_turn(&self.project, &step);
         Ok(step)
     }
 
@@ -142,18 +143,10 @@ impl Engine {
         step: &Step,
         deadline: Instant,
     ) -> Result<Resumable<Finished>, Error> {
-        let store = self.store();
         let overtaken = async {
-            let mut backoff = backoff();
-            loop {
-                let until = clock::after(Duration::from_secs(600));
-                if let Ok(Some(state)) = store.wait_for_takeover(attempt, until).await
-                    && let Err(error) = check_allowed(&state, attempt, job)
-                {
-                    return error;
-                }
-                // The Lease still keeps a newer attempt out, so a broken watch only makes it wait longer.
-                backoff.pause(until).await;
+            match &self.local {
+                Some(takeover) => takeover.clone().await,
+                None => overtaken(&self.store(), attempt, job.removes).await,
             }
         };
         let error = tokio::select! {
@@ -196,6 +189,7 @@ impl Engine {
             attempt: attempt.cloned(),
             project,
             deadline: deadline.min(give_up),
+            is_trial: false,
         };
         let (mut backoff, mut faulty_since) = (backoff(), None);
         loop {
@@ -231,10 +225,32 @@ impl Engine {
     }
 }
 
-pub(crate) fn check_allowed(state: &State, attempt: Option<&Attempt>, job: &Job<'_>) -> Result<(), Error> {
+/// Watches the state until work is no longer allowed, and returns why.
+pub(super) async fn overtaken(store: &Store, attempt: Option<&Attempt>, removes: bool) -> Error {
+    let mut backoff = backoff();
+    loop {
+        let until = clock::after(Duration::from_secs(600));
+        if let Ok(Some(state)) = store.wait_for_takeover(attempt, until).await
+            && let Err(error) = check_allowed(&state, attempt, removes)
+        {
+            return error;
+        }
+        // The Lease still keeps a newer attempt out, so a broken watch only makes it wait longer.
+        backoff.pause(until).await;
+    }
+}
+
+pub(super) fn report_turn(project: &str, step: &Step) {
+    let row = Row::of(step, None);
+    tracing::info!(project, step = step.name, status = row.status, detail = row.message, "turn ended");
+    metrics::step_ended(project, &row);
+}
+
+/// `removes` is [`Job::removes`].
+pub(crate) fn check_allowed(state: &State, attempt: Option<&Attempt>, removes: bool) -> Result<(), Error> {
     match attempt {
         Some(attempt) => state.check_owner(attempt),
-        None if state.fenced && !job.removes => Err(Error::fenced()),
+        None if state.fenced && !removes => Err(Error::fenced()),
         None => Ok(()),
     }
 }

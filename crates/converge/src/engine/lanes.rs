@@ -17,9 +17,18 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) enum LaneResult {
     Worked(Box<Step>),
-    /// The deadline came while every open step was waiting for another.
-    Waited,
+    /// Every open step waits for another. The attempt has been at work for this long.
+    Waited(Duration),
     Idle,
+}
+
+/// What a lane does while every open step waits for another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Patience {
+    /// It waits, until the deadline.
+    Wait,
+    /// It returns at once, as waiting would hold a function.
+    Return,
 }
 
 impl Engine {
@@ -30,13 +39,19 @@ impl Engine {
         attempt: &Attempt,
         desired: Option<&Desired>,
         (kind, lane): (Kind, u32),
+        patience: Patience,
         deadline: Instant,
     ) -> Result<LaneResult, Error> {
         let (store, mut backoff, mut is_fresh) = (self.store(), backoff(), false);
         loop {
-            let head = store.head().await?;
+            let mut news = store.subscribe();
+            let head = self.current_head().await?;
             head.check_owner(attempt)?;
-            let running = store.catch_up(&head).await?;
+            let running = match self.local {
+                Some(_) => store.view(&head, State::claimed).await?,
+                None => store.catch_up(&head).await?,
+            };
+            let waited = || store.view(&head, |state| LaneResult::Waited(state.time_at_work()));
             match store.view(&head, |state| state.next_for(kind, lane)).await? {
                 NextStep::Ready(name) => {
                     let Some(start) = self.claim(attempt, &head, &name, lane).await? else { continue };
@@ -55,17 +70,29 @@ impl Engine {
                     )));
                 }
                 NextStep::NoneLeft => return Ok(LaneResult::Idle),
-                NextStep::NotYet if Instant::now() >= deadline => return Ok(LaneResult::Waited),
+                NextStep::NotYet if Instant::now() >= deadline => return waited().await,
                 // Nothing is running, so the cached view has missed the end of some step. Read all progress again.
                 NextStep::NotYet if running.is_empty() => {
                     if std::mem::replace(&mut is_fresh, true) {
+                        if patience == Patience::Return {
+                            return waited().await;
+                        }
                         backoff.pause(deadline).await;
                     }
-                    store.reload(&head).await?;
+                    store.reload(&store.head().await?).await?;
+                }
+                NextStep::NotYet if patience == Patience::Return => {
+                    // The lanes that are running look again after their steps, so the last of them takes what is left.
+                    let is_spare =
+                        store.view(&head, |state| state.running_lanes_suffice(kind, &running)).await?;
+                    return if is_spare { Ok(LaneResult::Idle) } else { waited().await };
                 }
                 NextStep::NotYet => {
                     let until = deadline.min(clock::after(RECHECK_INTERVAL));
-                    store.wait_for_an_end(&head, &running, until).await?;
+                    match self.local {
+                        Some(_) => drop(tokio::time::timeout_at(until, news.changed()).await),
+                        None => store.wait_for_an_end(&head, &running, until).await?,
+                    }
                 }
             }
         }
@@ -80,6 +107,9 @@ impl Engine {
         lane: u32,
     ) -> Result<Option<Start>, Error> {
         let store = self.store();
+        if self.local.is_some() {
+            return Ok(store.claim_in_view(head, name, lane).then_some(Start::Unrecorded));
+        }
         let waited_for = store.view(head, |state| state.last_prerequisite(name)).await?;
         let take = |step: &mut Step| match step.lane {
             _ if step.has_ended() => None,

@@ -6,21 +6,24 @@
 //!   the Leases. So either the worker sees that it is superseded, or the newer attempt waits for it.
 //! - A worker that cannot renew its Lease stops writing before the Lease can expire. It goes on if it renews the Lease
 //!   before anyone takes or deletes it; otherwise it starts again, from taking the Lease and reading the state.
+//! - A step that is found to have [nothing to do](unchanged) writes nothing to the cluster, and takes no Lease.
 //! - While the fence is set, only steps that remove things may run.
 
 mod begin;
 pub(crate) mod execute;
 mod lanes;
+mod unchanged;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use futures::{StreamExt, stream};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, stream};
 use gco_aws::Aws;
 use gco_k8s::{Cluster, Lease, LeaseSpec, Object, ObjectSet, WriteGate};
 use tokio::time::Instant;
 
 pub(crate) use self::begin::{RunRequest, TeardownRequest};
-pub(crate) use self::lanes::LaneResult;
+pub(crate) use self::lanes::{LaneResult, Patience};
 use crate::state::{Attempt, Cache, Kind, State, Step, Store};
 use crate::status::{Row, StatusSink};
 use crate::wants::RenderCache;
@@ -40,7 +43,13 @@ pub struct Engine {
     pub(crate) recovered: Arc<[Object]>,
     /// The gate of the Lease that this engine works under.
     pub(crate) lease: Option<Arc<dyn WriteGate>>,
+    /// Set if every step of the attempt runs in this process. Its own view of their progress is then complete, and one
+    /// watch for a takeover serves them all.
+    pub(crate) local: Option<Takeover>,
 }
+
+/// Ends when the attempt is superseded.
+type Takeover = Shared<BoxFuture<'static, Error>>;
 
 /// What a warm function keeps from step to step. Losing it costs only time.
 #[derive(Default)]
@@ -72,7 +81,28 @@ impl Engine {
             caches: Arc::default(),
             recovered: Arc::default(),
             lease: None,
+            local: None,
         })
+    }
+
+    /// An engine for an attempt that no other process works on.
+    pub(crate) fn alone_in(&self, attempt: &Attempt) -> Self {
+        let (store, attempt) = (self.store(), attempt.clone());
+        let takeover = async move { execute::overtaken(&store, Some(&attempt), false).await };
+        Self { local: Some(takeover.boxed().shared()), ..self.clone() }
+    }
+
+    /// An engine for one look at the cluster. See [`Cluster::with_read_cache`].
+    pub(crate) fn with_read_cache(&self) -> Self {
+        Self { cluster: self.cluster.with_read_cache(), ..self.clone() }
+    }
+
+    /// The state, as fresh as choosing the next step needs it. A step that writes reads it again under its Lease.
+    pub(crate) async fn current_head(&self) -> Result<Arc<State>, Error> {
+        match self.local {
+            Some(_) => self.store().known_head().await,
+            None => self.store().head().await,
+        }
     }
 
     pub(crate) fn store(&self) -> Store {

@@ -1,6 +1,6 @@
 //! One ConfigMap for each step that has started, so that a chart's traffic does not grow with the number of charts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use gco_k8s::{Object, ObjectRef, Selector};
@@ -8,6 +8,7 @@ use gco_release::ReleaseId;
 use gco_resume::{Progress, clock};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::store::{CONFLICT_TIMEOUT, FENCED_LABEL};
@@ -105,9 +106,12 @@ impl Store {
         self.list(selector).await?.iter().map(Record::decode).collect()
     }
 
-    pub(super) async fn add_progress(&self, state: &mut State) -> Result<(), Error> {
-        state.absorb(self.records(&Selector::labels(self.of_round(state.round))).await?);
-        Ok(())
+    /// Returns whether there was any.
+    pub(super) async fn add_progress(&self, state: &mut State) -> Result<bool, Error> {
+        let records = self.records(&Selector::labels(self.of_round(state.round))).await?;
+        let has_any = !records.is_empty();
+        state.absorb(records);
+        Ok(has_any)
     }
 
     pub(super) async fn delete_rounds_before(&self, round: u64) -> Result<(), Error> {
@@ -117,12 +121,15 @@ impl Store {
 
     /// Reads all progress, and makes it this process's view.
     pub async fn reload(&self, head: &Arc<State>) -> Result<State, Error> {
+        let records = self.records(&Selector::labels(self.of_round(head.round))).await?;
         let mut state = State::clone(head);
-        self.add_progress(&mut state).await?;
+        state.absorb(records.clone());
         if let Some(known) =
             self.known().get_mut(&self.project).filter(|known| Arc::ptr_eq(&known.head, head))
         {
-            known.view = Some(state.clone());
+            // Absorb, since another lane may have added to the view during the read.
+            known.view.get_or_insert_with(|| State::clone(head)).absorb(records);
+            self.cache.news.send_replace(());
         }
         Ok(state)
     }
@@ -140,6 +147,7 @@ impl Store {
         {
             if !news.is_empty() {
                 view.absorb(news);
+                self.cache.news.send_replace(());
             }
             return Ok(look(view));
         }
@@ -153,21 +161,28 @@ impl Store {
 
     /// Brings the view up to date with the steps that are running, or were. Returns the names of those that are.
     pub async fn catch_up(&self, head: &Arc<State>) -> Result<BTreeSet<String>, Error> {
-        let was_running = |state: &State| -> Vec<String> {
-            state
-                .steps
-                .iter()
-                .filter(|step| step.state == StepState::Running)
-                .map(|step| step.name.clone())
-                .collect()
-        };
-        let earlier = self.view(head, was_running).await?;
+        let earlier = self.view(head, State::running).await?;
         let mut news = self.records(&self.running_in(head.round)).await?;
         let running: BTreeSet<_> = news.iter().map(|record| record.name.clone()).collect();
         for name in earlier.iter().filter(|name| !running.contains(*name)) {
             news.extend(self.record(head, name).await?);
         }
         self.view_with(head, news, |_| running).await
+    }
+
+    /// Gives a step to a lane of this process, and writes nothing. False if another lane has it.
+    pub fn claim_in_view(&self, head: &Arc<State>, name: &str, lane: u32) -> bool {
+        let mut known = self.known();
+        let known = known.get_mut(&self.project).filter(|known| Arc::ptr_eq(&known.head, head));
+        let steps = known.and_then(|known| known.view.as_mut()).into_iter().flat_map(|view| &mut view.steps);
+        steps
+            .filter(|step| step.name == name && !step.has_ended())
+            .any(|step| *step.lane.get_or_insert(lane) == lane)
+    }
+
+    /// Tells of every later change to this process's view.
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.cache.news.subscribe()
     }
 
     /// Waits until one of the `running` steps has ended, or the deadline passes.
@@ -195,8 +210,7 @@ impl Store {
         name: &str,
         change: impl Fn(&mut Step) -> T + Send + Sync,
     ) -> Result<(T, Step), Error> {
-        let head = self.head().await?;
-        head.check_owner(attempt)?;
+        let head = self.head_of(attempt).await?;
         let known = self.view(&head, |state| state.step(name).cloned()).await?;
         let known =
             known.ok_or_else(|| Error::permanent(format!("{name} is not a step of the current run")))?;
@@ -219,6 +233,38 @@ impl Store {
         Ok(self.record(head, key).await?.map_or(stored.cloned(), |record| record.release(stored)))
     }
 
+    /// As [`Self::release`], for the step of that name. Its Lease keeps others from its record, so the copy from the
+    /// step's start will do.
+    pub async fn own_release(&self, head: &Arc<State>, key: &str) -> Result<Option<Installed>, Error> {
+        match self.with_records(head, |records| records.get(key).cloned()).flatten() {
+            Some(live) => Ok(Record::decode(&live)?.release(head.releases.get(key))),
+            None => self.release(head, key).await,
+        }
+    }
+
+    /// The state in which `attempt` was last seen to be the writer. A step checks that under its Lease, and a record
+    /// that it writes after a takeover is ignored.
+    async fn head_of(&self, attempt: &Attempt) -> Result<Arc<State>, Error> {
+        let mut head = self.known_head().await?;
+        if head.attempt != *attempt {
+            head = self.head().await?;
+        }
+        head.check_owner(attempt).map(|()| head)
+    }
+
+    /// `None` if the cache has moved on from `head`.
+    fn with_records<T>(
+        &self,
+        head: &Arc<State>,
+        act: impl FnOnce(&mut HashMap<String, Object>) -> T,
+    ) -> Option<T> {
+        let mut known = self.known();
+        known
+            .get_mut(&self.project)
+            .filter(|known| Arc::ptr_eq(&known.head, head))
+            .map(|known| act(&mut known.records))
+    }
+
     /// Enters a release in the inventory, or with `None` takes it out, unless `attempt` has been superseded.
     pub async fn set_release(
         &self,
@@ -226,8 +272,10 @@ impl Store {
         key: &str,
         release: Option<Installed>,
     ) -> Result<(), Error> {
-        let mut head = self.head().await?;
-        attempt.map_or(Ok(()), |attempt| head.check_owner(attempt))?;
+        let mut head = match attempt {
+            Some(attempt) => self.head_of(attempt).await?,
+            None => self.head().await?,
+        };
         if *head == State::default() {
             if release.is_none() {
                 return Ok(());
@@ -247,8 +295,14 @@ impl Store {
         change: impl Fn(&mut Record) -> T + Send + Sync,
     ) -> Result<T, Error> {
         let (reference, deadline) = (self.record_reference(head.round, name), clock::after(CONFLICT_TIMEOUT));
+        // A record that this process has not seen is taken to be absent.
+        let mut cached = Some(self.with_records(head, |records| records.remove(name)).flatten());
         loop {
-            let live = self.cluster.get(&reference).await?;
+            let is_fresh = cached.is_none();
+            let live = match cached.take() {
+                Some(live) => live,
+                None => self.cluster.get(&reference).await?,
+            };
             let blank = Record { name: name.to_owned(), ..Record::default() };
             let before = live.as_ref().map_or(Ok(blank), Record::decode)?;
             let mut record = before.clone();
@@ -259,9 +313,20 @@ impl Store {
                 labels[RUNNING_LABEL] = "true".into();
             }
             let data = json!({KEY: json!(record).to_string()});
-            if record == before || self.write(&reference.name, labels, data, live.as_ref(), deadline).await? {
-                return self.view_with(head, vec![record], |_| result).await;
-            }
+            let stored = match record == before {
+                true if is_fresh => live,
+                true => continue,
+                false => {
+                    let version = live.as_ref().and_then(Object::resource_version);
+                    let Some(written) = self.write(&reference.name, labels, data, version, deadline).await?
+                    else {
+                        continue;
+                    };
+                    Some(written)
+                }
+            };
+            self.with_records(head, |records| records.extend(stored.map(|live| (name.to_owned(), live))));
+            return self.view_with(head, vec![record], |_| result).await;
         }
     }
 

@@ -1,6 +1,10 @@
 //! Which step may start next, and what a failure holds back. No I/O.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use gco_resume::clock;
 
 use super::{Kind, State, Step, StepState};
 use crate::text;
@@ -17,7 +21,10 @@ pub(crate) enum NextStep {
 }
 
 impl State {
-    /// The step that `lane` is in the middle of, else the first that is free to start.
+    /// The step that `lane` is in the middle of, else one that is free to start.
+    ///
+    /// The first lane takes those in order. The others begin with the longest chain of dependants, as that sets the
+    /// length of the run.
     pub fn next_for(&self, kind: Kind, lane: u32) -> NextStep {
         let open = || self.steps.iter().filter(|step| step.kind == kind && !step.has_ended());
         if let Some(own) = open().find(|step| step.lane == Some(lane)) {
@@ -30,11 +37,19 @@ impl State {
         if unclaimed.peek().is_none() {
             return NextStep::NoneLeft;
         }
+        let mut chains: HashMap<&String, usize> = HashMap::new();
+        for step in open().rev().filter(|_| lane > 0) {
+            let own = chains.get(&step.name).copied().unwrap_or_default();
+            for name in step.prerequisites() {
+                let longest = chains.entry(name).or_default();
+                *longest = (own + 1).max(*longest);
+            }
+        }
         unclaimed
-            .find(|step| {
-                step.stage == current_stage
-                    && !step.needs.iter().chain(&step.after).any(|name| unfinished.contains_key(name))
+            .filter(|step| {
+                step.stage == current_stage && !step.prerequisites().any(|name| unfinished.contains_key(name))
             })
+            .min_by_key(|step| Reverse(chains.get(&step.name)))
             .map_or(NextStep::NotYet, |step| NextStep::Ready(step.name.clone()))
     }
 
@@ -44,7 +59,64 @@ impl State {
             !matches!(step.kind, Kind::Phase | Kind::Check) && step.kind.lanes_key() == kind.lanes_key()
         };
         let steps = self.steps.iter().filter(|step| in_these_lanes(step) && !step.has_ended());
-        steps.count().clamp(1, concurrency.clamp(1, crate::MAX_LANES))
+        steps.count().min(concurrency.clamp(1, crate::MAX_LANES))
+    }
+
+    pub fn running(&self) -> BTreeSet<String> {
+        self.steps
+            .iter()
+            .filter(|step| step.state == StepState::Running)
+            .map(|step| step.name.clone())
+            .collect()
+    }
+
+    pub fn claimed(&self) -> BTreeSet<String> {
+        self.steps
+            .iter()
+            .filter(|step| step.lane.is_some() && !step.has_ended())
+            .map(|step| step.name.clone())
+            .collect()
+    }
+
+    /// Whether the lanes of the `running` steps can take all the remaining steps of a kind without delaying any: no
+    /// step's end frees more than one.
+    pub fn running_lanes_suffice(&self, kind: Kind, running: &BTreeSet<String>) -> bool {
+        let open = self.steps.iter().filter(|step| step.kind == kind && !step.has_ended());
+        let open: HashMap<_, _> = open.map(|step| (&step.name, step)).collect();
+        let mut frees_one = HashSet::new();
+        running.iter().any(|name| open.contains_key(name))
+            && open.values().filter(|step| step.lane.is_none()).all(|step| {
+                let awaited: HashSet<_> =
+                    step.prerequisites().filter(|name| open.contains_key(name)).collect();
+                // A prerequisite of another of its prerequisites cannot be the last to end.
+                let earlier: HashSet<_> =
+                    awaited.iter().flat_map(|name| open[name].prerequisites()).collect();
+                awaited.difference(&earlier).all(|last| frees_one.insert(*last))
+            })
+    }
+
+    /// How long ago the first step began that has a lane.
+    pub fn time_at_work(&self) -> Duration {
+        let starts = self.steps.iter().filter(|step| step.lane.is_some()).filter_map(|step| step.started_at);
+        starts.min().map(clock::age).unwrap_or_default()
+    }
+
+    /// Ends the waiting steps that have a result in `trials`, as far as all that they wait for has succeeded. Returns them.
+    pub fn accept_trials(&mut self, mut trials: HashMap<String, Step>) -> Vec<Step> {
+        let (mut open, mut open_stage, mut accepted) = (HashSet::new(), u8::MAX, Vec::new());
+        for step in &mut self.steps {
+            let is_free = step.stage <= open_stage && !step.prerequisites().any(|name| open.contains(name));
+            if let Some(ended) =
+                trials.remove(&step.name).filter(|_| is_free && step.state == StepState::Waiting)
+            {
+                step.clone_from(&ended);
+                accepted.push(ended);
+            } else if step.state != StepState::Done {
+                open.insert(step.name.clone());
+                open_stage = open_stage.min(step.stage);
+            }
+        }
+        accepted
     }
 
     /// The prerequisite of a step that ended last.

@@ -130,6 +130,11 @@ impl Step {
         !matches!(self.kind, Kind::Phase | Kind::Check) && !names::PRUNES.contains(&self.name.as_str())
     }
 
+    /// The steps that must end first, whether or not they must succeed.
+    pub fn prerequisites(&self) -> impl Iterator<Item = &String> {
+        self.needs.iter().chain(&self.after)
+    }
+
     pub fn is_blocked_by(&self, name: &str) -> bool {
         self.state == StepState::Blocked && self.message == blocked_by(name)
     }

@@ -1,7 +1,8 @@
 //! Reads and writes a project's state: one ConfigMap, plus a progress record for each step that has started.
 //!
 //! Invariants:
-//! - Every write is a compare-and-swap.
+//! - Every write is a compare-and-swap. It starts from the cached copy, and reads only if that loses. A decision not to
+//!   write always rests on a read.
 //! - While an attempt is under way, each step writes a record of its own, and no chart rewrites the state.
 //! - Only records of the state's `round` count. A write that moves them into the state starts a new round.
 //! - Within a round a step only moves forward, so a cached view can be late but never wrong.
@@ -13,6 +14,7 @@ use std::time::Duration;
 use gco_k8s::{Cluster, Object, ObjectRef, Selector};
 use gco_resume::{Backoff, Progress, clock};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Attempt, State};
@@ -32,7 +34,11 @@ fn attempt_label(attempt: &Attempt) -> String {
 
 /// What a process remembers of each project's state, so that it reads the whole of one only when it has changed.
 #[derive(Default)]
-pub(crate) struct Cache(Mutex<HashMap<String, Known>>);
+pub(crate) struct Cache {
+    projects: Mutex<HashMap<String, Known>>,
+    /// Marked as changed whenever a view is.
+    pub(super) news: watch::Sender<()>,
+}
 
 pub(super) struct Known {
     /// The ConfigMap's UID and resource version.
@@ -40,7 +46,16 @@ pub(super) struct Known {
     pub head: Arc<State>,
     /// The state with as much progress as this process has seen.
     pub view: Option<State>,
+    /// The progress records as this process last read or wrote them, by step.
+    pub records: HashMap<String, Object>,
 }
+
+fn version_of(live: &Object) -> (String, String) {
+    (live.uid().unwrap_or_default().to_owned(), live.resource_version().unwrap_or_default().to_owned())
+}
+
+/// A stored state, with its resource version.
+type Versioned = (String, Arc<State>);
 
 /// What a write of the state does with the progress records.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,7 +83,7 @@ impl Store {
     }
 
     pub(super) fn known(&self) -> MutexGuard<'_, HashMap<String, Known>> {
-        self.cache.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.cache.projects.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn decode(&self, live: Option<&Object>) -> Result<State, Error> {
@@ -89,36 +104,57 @@ impl Store {
 
     /// The state as it is stored, without the progress of its steps.
     pub async fn head(&self) -> Result<Arc<State>, Error> {
-        match self.list(&self.by_name().metadata_only()).await?.first() {
-            Some(metadata) => self.head_at(metadata).await,
-            None => Ok(Arc::default()),
+        if self.known().contains_key(&self.project)
+            && let Some(metadata) = self.list(&self.by_name().metadata_only()).await?.first()
+        {
+            return self.head_at(metadata).await;
+        }
+        Ok(self.fetch().await?.map(|(_, head)| head).unwrap_or_default())
+    }
+
+    /// [`Self::head`] as this process last saw it.
+    pub async fn known_head(&self) -> Result<Arc<State>, Error> {
+        match self.cached() {
+            Some((_, head)) => Ok(head),
+            None => self.head().await,
         }
     }
 
     /// [`Self::head`], for a caller that has just read the ConfigMap's metadata.
     pub(super) async fn head_at(&self, metadata: &Object) -> Result<Arc<State>, Error> {
-        let version_of = |live: &Object| {
-            (
-                live.uid().unwrap_or_default().to_owned(),
-                live.resource_version().unwrap_or_default().to_owned(),
-            )
-        };
         if let Some(known) =
             self.known().get(&self.project).filter(|known| known.version == version_of(metadata))
         {
             return Ok(known.head.clone());
         }
-        let Some(live) = self.cluster.get(&self.reference()).await? else { return Ok(Arc::default()) };
-        let (head, mut cache) = (Arc::new(self.decode(Some(&live))?), self.known());
+        Ok(self.fetch().await?.map(|(_, head)| head).unwrap_or_default())
+    }
+
+    fn cached(&self) -> Option<Versioned> {
+        self.known().get(&self.project).map(|known| (known.version.1.clone(), known.head.clone()))
+    }
+
+    async fn fetch(&self) -> Result<Option<Versioned>, Error> {
+        let Some(live) = self.cluster.get(&self.reference()).await? else {
+            self.known().remove(&self.project);
+            return Ok(None);
+        };
+        Ok(Some((version_of(&live).1, self.keep(&live, self.decode(Some(&live))?, None))))
+    }
+
+    fn keep(&self, live: &Object, head: State, view: Option<State>) -> Arc<State> {
+        let (version, mut cache) = (version_of(live), self.known());
         // Another lane may have cached it meanwhile. Return that copy, since views are matched by pointer.
-        if let Some(known) = cache.get(&self.project).filter(|known| known.version == version_of(&live)) {
-            return Ok(known.head.clone());
+        if let Some(known) = cache.get(&self.project).filter(|known| known.version == version) {
+            return known.head.clone();
         }
+        let head = Arc::new(head);
         cache.insert(
             self.project.clone(),
-            Known { version: version_of(&live), head: head.clone(), view: None },
+            Known { version, head: head.clone(), view, records: HashMap::new() },
         );
-        Ok(head)
+        self.cache.news.send_replace(());
+        head
     }
 
     /// The state with every step's progress.
@@ -149,9 +185,7 @@ impl Store {
         &self,
         change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
     ) -> Result<State, Error> {
-        let state = self.swap(Merge::Move, change).await?;
-        self.delete_rounds_before(state.round).await?;
-        Ok(state)
+        self.swap(Merge::Move, change).await
     }
 
     async fn swap(
@@ -159,55 +193,63 @@ impl Store {
         merge: Merge,
         change: impl Fn(&mut State) -> Result<(), Error> + Send + Sync,
     ) -> Result<State, Error> {
-        let deadline = clock::after(CONFLICT_TIMEOUT);
+        let (deadline, mut cached) = (clock::after(CONFLICT_TIMEOUT), self.cached());
         loop {
-            let live = self.cluster.get(&self.reference()).await?;
-            let before = self.decode(live.as_ref())?;
-            let mut state = before.clone();
-            if merge != Merge::Nothing && live.is_some() {
-                self.add_progress(&mut state).await?;
-            }
+            let is_fresh = cached.is_none();
+            let stored = if is_fresh { self.fetch().await? } else { cached.take() };
+            let (version, before) =
+                stored.map_or_else(Default::default, |(version, head)| (Some(version), head));
+            let mut state = State::clone(&before);
+            let has_records =
+                merge != Merge::Nothing && version.is_some() && self.add_progress(&mut state).await?;
             if merge == Merge::Move {
                 // Use the time and not a counter, so that a state that was lost and rebuilt ignores its old records.
                 state.round = clock::now_millis().max(state.round + 1);
             }
-            change(&mut state)?;
-            if state == before {
-                return Ok(state);
+            match change(&mut state) {
+                Ok(()) if state != *before => {}
+                unwritten if is_fresh => return unwritten.map(|()| state),
+                _ => continue,
             }
             state.version = Default::default();
             let labels =
                 json!({ATTEMPT_LABEL: attempt_label(&state.attempt), FENCED_LABEL: state.fenced.to_string()});
             let data = json!({KEY: json!(state).to_string()});
-            if self.write(&self.reference().name, labels, data, live.as_ref(), deadline).await? {
+            if let Some(live) =
+                self.write(&self.reference().name, labels, data, version.as_deref(), deadline).await?
+            {
+                self.keep(&live, state.clone(), (merge != Merge::Nothing).then(|| state.clone()));
+                if merge == Merge::Move && (has_records || state.fenced) {
+                    self.delete_rounds_before(state.round).await?;
+                }
                 return Ok(state);
             }
         }
     }
 
-    /// Creates a ConfigMap, or replaces `live`. False if another writer came first, and the caller should try again.
+    /// Creates a ConfigMap, or replaces the one at `version`. `None` if another writer came first, and the caller should
+    /// try again.
     pub(super) async fn write(
         &self,
         name: &str,
         labels: Value,
         data: Value,
-        live: Option<&Object>,
+        version: Option<&str>,
         deadline: Instant,
-    ) -> Result<bool, Error> {
-        let version = live.and_then(Object::resource_version);
+    ) -> Result<Option<Object>, Error> {
         let metadata =
             json!({"name": name, "namespace": NAMESPACE, "labels": labels, "resourceVersion": version});
         let object = Object::new(
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
         )?;
-        let written = match live {
+        let written = match version {
             Some(_) => self.cluster.replace(&object).await,
             None => self.cluster.create(&object).await,
         };
         match written {
-            Ok(_) => Ok(true),
+            Ok(live) => Ok(Some(live)),
             Err(error) if !error.is_conflict() && !error.is_not_found() => Err(error.into()),
-            Err(_) if Backoff::new(CONFLICT_PAUSE, CONFLICT_PAUSE).pause(deadline).await => Ok(false),
+            Err(_) if Backoff::new(CONFLICT_PAUSE, CONFLICT_PAUSE).pause(deadline).await => Ok(None),
             Err(error) => Err(Error::transient(error)),
         }
     }

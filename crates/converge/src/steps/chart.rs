@@ -6,7 +6,7 @@ use gco_aws::Redactor;
 use gco_catalog::Entry;
 use gco_k8s::Cluster;
 use gco_release::{Action, Comparison, Outcome, ReleaseSpec, TestSpec};
-use gco_resume::{Pending, Progress};
+use gco_resume::{Pending, Progress, Stop};
 
 use super::job::{Context, Finished, Job};
 use super::webhooks;
@@ -22,18 +22,19 @@ pub(crate) fn job<'a>(desired: &'a Desired, entry: &'a Entry) -> Job<'a> {
     let waits = if entry.test { 8 } else { 4 };
     let timeout = entry.wait_timeout.saturating_mul(waits).saturating_add(Duration::from_secs(90));
     let job = Job::new(&entry.name, timeout, |context| install(context, desired, entry));
-    Job { retries: entry.retries, ..job.wanting(Some(desired)) }
+    Job { retries: entry.retries, ..job.wanting(Some(desired)).skippable() }
 }
 
 /// Refuses to overwrite a release that is somebody else's, and returns how the installed one compares.
 pub(crate) async fn admit(
     project: &Project,
+    reader: &Cluster,
     entry: &Entry,
     spec: &ReleaseSpec,
     recorded: Option<&Installed>,
 ) -> Result<Option<Comparison>, Error> {
     let (engine, id) = (&project.engine, &spec.id);
-    let found = gco_release::compare(&engine.cluster, spec).await?;
+    let found = gco_release::compare(reader, spec).await?;
     let Some(other) = found.as_ref().filter(|found| !found.same_inputs && !entry.take_ownership) else {
         return Ok(found);
     };
@@ -69,18 +70,33 @@ pub(crate) async fn admit(
     Ok(found)
 }
 
-/// Enters the release in the inventory, before anything of it is written.
-async fn record(context: &Context, entry: &Entry, spec: &mut ReleaseSpec) -> Result<Installed, Error> {
+/// Enters the release in the inventory, before anything of it is written. Also says if it is new to both
+/// the inventory and the cluster.
+async fn record(
+    context: &Context,
+    reader: &Cluster,
+    entry: &Entry,
+    spec: &mut ReleaseSpec,
+) -> Resumable<(Installed, bool)> {
     let (engine, head) = (&context.engine, &context.project.head);
     let (store, name) = (engine.store(), &entry.name);
-    let mut earlier = store.release(head, name).await?;
+    let mut earlier = match context.attempt {
+        _ if context.is_trial => head.releases.get(name).cloned(),
+        Some(_) => store.own_release(head, name).await?,
+        None => store.release(head, name).await?,
+    };
+    let is_unrecorded =
+        earlier.is_none() && !head.releases.iter().any(|(key, other)| other.entry_name(key) == name);
     // The entry has turned to another release. A run moves the old one to its own key as it begins; a single action
     // has not.
     if let Some(moved) = earlier.take_if(|earlier| !earlier.is(name, &spec.id)) {
         let key = installed::moved_key(&moved.id(name));
         store.set_release(context.attempt.as_ref(), &key, Some(moved.rekeyed(name, &key))).await?;
     }
-    let found = admit(&context.project, entry, spec, earlier.as_ref()).await?;
+    let found = admit(&context.project, reader, entry, spec, earlier.as_ref()).await?;
+    if context.is_trial && !found.as_ref().is_some_and(|found| found.same_inputs) {
+        return Err(Stop::Pending("it has changed, so there is no need to render it twice".into()));
+    }
     let adopted = found.is_some();
     let new =
         || Installed { adopted, provisional: adopted, added_in: Some(head.change), ..Installed::default() };
@@ -102,7 +118,7 @@ async fn record(context: &Context, entry: &Entry, spec: &mut ReleaseSpec) -> Res
     if earlier.as_ref() != Some(&release) {
         store.set_release(context.attempt.as_ref(), name, Some(release.clone())).await?;
     }
-    Ok(release)
+    Ok((release, is_unrecorded && !adopted))
 }
 
 pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) -> Resumable<Finished> {
@@ -112,15 +128,22 @@ pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) 
         release::spec(engine, desired, entry, &fetcher),
         desired.pinned_objects(entry, &fetcher)
     )?;
-    let recorded = record(&context, entry, &mut spec).await?;
+    let cluster = project.cluster_for(Holder::Release(spec.id.clone()), entry.delete_data);
+    let cluster = cluster.with_secrets(redactor.secrets());
+    // The release is looked at before and after its bundles, so the two looks can be one only if it has none.
+    let reader = if pinned.is_empty() { cluster.with_read_cache() } else { cluster.clone() };
+    let (recorded, is_new) = record(&context, &reader, entry, &mut spec).await?;
 
-    let report = project
-        .pinned(&entry.name)
-        .apply(&pinned, &release::pinned_options(), context.deadline)
-        .await?
-        .done()?;
-    if let Some(failure) = report.failure() {
-        return Err(Error::permanent(failure).about("CRD bundles").into());
+    // An entry that was never recorded has no earlier bundles to prune.
+    if !pinned.is_empty() || !is_new {
+        let report = project
+            .pinned(&entry.name)
+            .apply(&pinned, &release::pinned_options(), context.deadline)
+            .await?
+            .done()?;
+        if let Some(failure) = report.failure() {
+            return Err(Error::permanent(failure).about("CRD bundles").into());
+        }
     }
     drop(pinned);
     // The entry was renamed, and its bundles have just passed to the new key's inventory.
@@ -128,11 +151,9 @@ pub(crate) async fn install(context: Context, desired: &Desired, entry: &Entry) 
         project.pinned(former).forget().await?;
     }
 
-    let cluster = project.cluster_for(Holder::Release(spec.id.clone()), entry.delete_data);
-    let cluster = cluster.with_secrets(redactor.secrets());
     let progress = match desired.plan().settings.suspend_unavailable_webhooks {
         true => upgrade_past_dead_webhooks(&context, &cluster, &entry.name, &spec).await,
-        false => gco_release::upgrade_install(&cluster, &spec, context.deadline).await.map_err(Error::from),
+        false => gco_release::upgrade_install(&reader, &spec, context.deadline).await.map_err(Error::from),
     };
     let progress = match progress.map_err(|error| error.redacted(&redactor)) {
         Err(error) if entry.retries > 0 && error.may_pass() && !error.is_transient() => {

@@ -38,6 +38,8 @@ pub(crate) struct Job<'a> {
     pub desired: Option<&'a Desired>,
     /// Whether it only removes things, and so may run behind a teardown's fence.
     pub removes: bool,
+    /// Whether it may be tried without writes, and skipped if it succeeds so. It must change nothing outside the cluster.
+    pub may_be_skipped: bool,
     /// Further attempts after a failure that may pass. Each has the whole timeout.
     pub retries: u8,
     /// Called again after a wait or a transient error.
@@ -50,7 +52,7 @@ impl<'a> Job<'a> {
         F: Future<Output = Resumable<Finished>> + Send + 'a,
     {
         let work = Box::new(move |context| work(context).boxed());
-        Self { name, timeout, desired: None, removes: false, retries: 0, work }
+        Self { name, timeout, desired: None, removes: false, may_be_skipped: false, retries: 0, work }
     }
 
     /// The same step, with other work.
@@ -64,6 +66,10 @@ impl<'a> Job<'a> {
 
     pub fn wanting(self, desired: Option<&'a Desired>) -> Self {
         Self { desired, ..self }
+    }
+
+    pub fn skippable(self) -> Self {
+        Self { may_be_skipped: true, ..self }
     }
 
     pub fn removing(self) -> Self {
@@ -81,6 +87,8 @@ pub(crate) struct Context {
     /// Every object is taken over and dropped through this.
     pub project: Project,
     pub deadline: Instant,
+    /// Every write is refused, and any result but success is discarded. `project.head` has the steps' progress.
+    pub is_trial: bool,
 }
 
 impl Context {

@@ -20,7 +20,7 @@ pub(crate) fn job(desired: &Desired, phase: Phase) -> Job<'_> {
         let Applied { report, .. } = apply(&context, desired, phase, None).await?;
         Ok(finished(phase.pass(desired.manifests())).changing(&changes(&report)))
     };
-    Job::new(phase.step(), APPLY_TIMEOUT, work).wanting(Some(desired))
+    Job::new(phase.step(), APPLY_TIMEOUT, work).wanting(Some(desired)).skippable()
 }
 
 /// If another project's manifests have the object too, it passes to that project and is not deleted.

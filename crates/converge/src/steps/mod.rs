@@ -31,6 +31,7 @@ use crate::state::Kind;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Action {
     BeginRun,
+    SkipUnchanged,
     ApplyManifests,
     NextChart,
     InstallChart,
@@ -76,9 +77,8 @@ impl Action {
             | DeleteGatewayResources
             | EndTeardown
             | LiftFence => Some(Worker::KubectlApplier),
-            NextChart | InstallChart | UninstallChart | ValidateReleases | EndRun | QuiesceHealthMonitor => {
-                Some(Worker::HelmInstaller)
-            }
+            SkipUnchanged | NextChart | InstallChart | UninstallChart | ValidateReleases | EndRun
+            | QuiesceHealthMonitor => Some(Worker::HelmInstaller),
             PublishGatewayEndpoint | CleanupGatewayEndpoint | AwaitLoadBalancer => {
                 Some(Worker::GaRegistration)
             }
@@ -236,6 +236,14 @@ pub(crate) fn job_for<'a>(wanted: (Action, bool), inputs: Inputs<'a>) -> Option<
     let table = if inputs.desired.is_some() { RUN } else { TEARDOWN };
     table.iter().find_map(|spec| match spec.runner {
         Runner::Task { action, post_helm, job, .. } if (action, post_helm) == wanted => job(inputs),
+        _ => None,
+    })
+}
+
+/// The job of a run's step that is a task of its own.
+pub(crate) fn job_named<'a>(wanted: &str, inputs: Inputs<'a>) -> Option<Job<'a>> {
+    RUN.iter().find_map(|spec| match spec.runner {
+        Runner::Task { name, job, .. } if name == wanted => job(inputs),
         _ => None,
     })
 }

@@ -16,7 +16,7 @@ pub(super) async fn after_role_changes(cluster: &Cluster, workloads: &[Restart])
     for workload in workloads {
         match restart_if_needed(cluster, workload).await {
             Ok(true) => restarted.push(format!("{}/{}", workload.namespace, workload.name)),
-            Ok(false) => {}
+            Ok(false) | Err(gco_k8s::Error::WriteRefused(_)) => {}
             Err(error) => tracing::warn!(workload = workload.name, %error, "not restarted for its new role"),
         }
     }

@@ -34,6 +34,7 @@ pub(crate) async fn look(context: &Context, desired: &Desired) -> Result<Vec<(Ph
 
 pub(crate) fn job(desired: &Desired) -> Job<'_> {
     Job::new(names::MANIFEST_VALIDATION, desired.validation_timeout(), |context| validate(context, desired))
+        .skippable()
 }
 
 async fn validate(context: Context, desired: &Desired) -> Resumable<Finished> {

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use gco_catalog::{Entry, Exemption};
 use gco_k8s::{Level, Object, ObjectRef, Readiness};
-use gco_release::Expected;
-use gco_resume::Stop;
+use gco_release::{Expected, Verification};
+use gco_resume::{Stop, try_concurrently};
 
 use super::job::{Context, Finished, Job};
 use super::validate_manifests::await_ready;
 use crate::state::State;
-use crate::{Desired, Error, Resumable, desired, names, text};
+use crate::{Desired, Engine, Error, Resumable, desired, names, release, text};
 
-const RELEASES_AT_ONCE: usize = 4;
 const FAULTS_SHOWN: usize = 8;
 const FAULT_CHARS: usize = 600;
 
@@ -49,10 +47,11 @@ impl Examined {
 
 pub(crate) fn job(desired: &Desired) -> Job<'_> {
     Job::new(names::HELM_VALIDATION, desired.validation_timeout(), |context| validate(context, desired))
+        .skippable()
 }
 
 async fn validate(context: Context, desired: &Desired) -> Resumable<Finished> {
-    let state = context.engine.store().read().await?;
+    let state = context.engine.store().reload(&context.project.head).await?;
     let mut found = look(&context, desired, &state).await?;
     let worth_waiting = |found: &[Examined]| found.iter().all(|one| one.faults.is_empty());
     let unready: Vec<_> =
@@ -89,15 +88,23 @@ pub(crate) async fn look(
     desired: &Desired,
     state: &State,
 ) -> Result<Vec<Examined>, Error> {
+    let engine = &context.engine.with_read_cache();
+    let releases: Vec<_> =
+        desired.plan().enabled().map(|entry| (release::id(entry), expected(entry, state))).collect();
+    let mut verifications = gco_release::verify_all(&engine.cluster, &releases).await?.into_iter();
     let mut looks = Vec::new();
     for entry in &desired.plan().entries {
-        looks.push(examine(context, entry, state));
+        looks.push(examine(engine, entry, if entry.enabled { verifications.next() } else { None }));
     }
-    stream::iter(looks).buffered(RELEASES_AT_ONCE).try_collect().await
+    try_concurrently(looks).await
 }
 
-async fn examine(context: &Context, entry: &Entry, state: &State) -> Result<Examined, Error> {
-    let (cluster, id) = (&context.engine.cluster, crate::release::id(entry));
+async fn examine(
+    engine: &Engine,
+    entry: &Entry,
+    verification: Option<Verification>,
+) -> Result<Examined, Error> {
+    let cluster = &engine.cluster;
     let mut found = Examined {
         name: entry.name.clone(),
         enabled: entry.enabled,
@@ -105,11 +112,7 @@ async fn examine(context: &Context, entry: &Entry, state: &State) -> Result<Exam
         ..Examined::default()
     };
     // A run removes disabled releases only after this step.
-    if !entry.enabled {
-        return Ok(found);
-    }
-
-    let verification = gco_release::verify(cluster, &id, &expected(entry, state)).await?;
+    let Some(verification) = verification else { return Ok(found) };
     found.version = verification.release.map(|release| release.chart_version).or(found.version);
     found.objects = verification.objects.len();
     found.faults = verification.mismatches;
@@ -127,7 +130,7 @@ async fn examine(context: &Context, entry: &Entry, state: &State) -> Result<Exam
 
     let pinned_count: usize = entry.crd_bundles.iter().map(|pinned| pinned.object_count).sum();
     if pinned_count > 0 {
-        let pinned = context.engine.pinned_set(&entry.name).members().await?;
+        let pinned = engine.pinned_set(&entry.name).members().await?;
         if pinned.len() < pinned_count {
             found.faults.push(format!("{} of its {pinned_count} pinned objects are applied", pinned.len()));
         }

@@ -15,9 +15,10 @@ const SUSPENDED_LABEL: &str = "gco.io/suspended";
 const SUSPENDED_NAMES: &str = "gco.io/suspended-webhooks";
 
 async fn configurations(cluster: &Cluster, selector: &Selector) -> Result<Vec<Object>, Error> {
-    let mut found = cluster.list(API_VERSION, "MutatingWebhookConfiguration", None, selector).await?;
-    found.extend(cluster.list(API_VERSION, "ValidatingWebhookConfiguration", None, selector).await?);
-    Ok(found)
+    let list = |kind| cluster.list(API_VERSION, kind, None, selector);
+    let (mutating, validating) =
+        futures::try_join!(list("MutatingWebhookConfiguration"), list("ValidatingWebhookConfiguration"))?;
+    Ok([mutating, validating].concat())
 }
 
 /// Each is `WEBHOOK@PROJECT/STEP`, or only the webhook if an earlier version wrote it.

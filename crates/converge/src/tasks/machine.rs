@@ -4,19 +4,21 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use gco_aws::Aws;
-use gco_resume::{Progress, clock};
+use gco_resume::{Progress, Stop, clock};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::request::TaskRequest;
 use crate::cloud::{ExecutionInput, Parameters, Records, parameter};
-use crate::engine::{Caches, LaneResult, RunRequest, TeardownRequest};
+use crate::engine::{Caches, LaneResult, Patience, RunRequest, TeardownRequest};
 use crate::graph::Scope;
 use crate::state::{Attempt, Kind, Redo, State, Step, StepState};
 use crate::status::{RunInfo, SsmSink};
 use crate::steps::job::{DEFAULT_DELETE_TIMEOUT, Inputs};
 use crate::steps::{self, Action};
-use crate::{Desired, Engine, Error, Input, Resumable, TEARDOWN_LANES, history, local, operator, text};
+use crate::{
+    Desired, Engine, Error, Input, MAX_LANES, Resumable, TEARDOWN_LANES, history, local, operator, text,
+};
 
 /// New access entries take some seconds to work, and a new endpoint longer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(75);
@@ -24,6 +26,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(75);
 const BRIEF_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Every result is kept several times in the execution's history.
 const MESSAGE_CHARS: usize = 512;
+const SHORTEST_PAUSE_SECONDS: u64 = 3;
 
 /// An input's address is its digest, so a warm function can keep the last one that it resolved.
 static LAST_DESIRED: Mutex<Option<(String, Arc<Desired>)>> = Mutex::new(None);
@@ -49,6 +52,7 @@ pub(super) async fn work(
     let task = Task { aws, input, attempt, deadline };
     match request.action {
         Action::BeginRun => Box::pin(task.begin_run(request)).await,
+        Action::SkipUnchanged => Box::pin(task.skip_unchanged()).await,
         Action::BeginTeardown => Box::pin(task.begin_teardown()).await,
         Action::NextChart => Box::pin(task.next_chart(request)).await,
         Action::EndTeardown => {
@@ -146,6 +150,17 @@ impl Task<'_> {
         begun_result(begun, desired.plan().settings.concurrency)
     }
 
+    async fn skip_unchanged(&self) -> Result<Value, Error> {
+        let (desired, engine) = (self.desired().await?, self.engine(CONNECT_TIMEOUT).await?);
+        let state = match engine.skip_unchanged(&self.attempt, &desired, self.deadline).await {
+            Ok(state) => state,
+            // The machine goes on after any error, with the lanes that the run began with.
+            Err(Stop::Pending(awaited)) => return Err(Error::transient(awaited)),
+            Err(Stop::Failed(error)) => return Err(error),
+        };
+        begun_result(Ok(state), desired.plan().settings.concurrency)
+    }
+
     /// Adds the outcome of the whole run to `result`.
     async fn end_run(&self, mut result: Value) -> Result<Value, Error> {
         let desired = self.desired().await?;
@@ -220,12 +235,19 @@ impl Task<'_> {
     async fn next_chart(&self, request: &TaskRequest) -> Result<Value, Error> {
         let (desired, lane) = (self.desired_in_a_run().await?, (request.lane_kind(), request.lane));
         let engine = self.engine(CONNECT_TIMEOUT).await?;
-        let mut result =
-            match engine.next_chart(&self.attempt, desired.as_deref(), lane, self.deadline).await? {
-                LaneResult::Worked(step) => step_result(&step),
-                LaneResult::Waited => json!({"Outcome": "pending"}),
-                LaneResult::Idle => json!({"Outcome": "idle"}),
-            };
+        let patience = if request.machine_waits() { Patience::Return } else { Patience::Wait };
+        let lanes = desired.as_ref().map_or(TEARDOWN_LANES, |desired| desired.plan().settings.concurrency);
+        let mut result = match engine
+            .next_chart(&self.attempt, desired.as_deref(), lane, patience, self.deadline)
+            .await?
+        {
+            LaneResult::Worked(step) => step_result(&step),
+            LaneResult::Waited(_) if patience == Patience::Wait => json!({"Outcome": "pending"}),
+            LaneResult::Waited(at_work) => {
+                json!({"Outcome": "waiting", "Seconds": pause_seconds(at_work, lanes)})
+            }
+            LaneResult::Idle => json!({"Outcome": "idle"}),
+        };
         result["Lane"] = request.lane.into();
         Ok(result)
     }
@@ -278,6 +300,12 @@ fn begun_result(begun: Resumable<State>, concurrency: usize) -> Result<Value, Er
     Ok(result)
 }
 
+/// How long the machine lets a lane wait before it looks again. The pause grows with the run's age and its lanes, so that
+/// all the looks of a 24-hour run stay well within Step Functions' 25,000 events.
+fn pause_seconds(at_work: Duration, lanes: usize) -> u64 {
+    (at_work.as_secs() * lanes.min(MAX_LANES) as u64 / 100).max(SHORTEST_PAUSE_SECONDS)
+}
+
 fn step_result(step: &Step) -> Value {
     let outcome = match step.state {
         StepState::Waiting | StepState::Running => "pending",
@@ -286,4 +314,21 @@ fn step_result(step: &Step) -> Value {
         StepState::Blocked => "blocked",
     };
     json!({"Step": step.name, "Outcome": outcome, "Message": text::shorten(&step.message, MESSAGE_CHARS)})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lanes_that_wait_for_a_day_use_under_half_of_an_executions_events() {
+        for lanes in 2..=MAX_LANES {
+            let ages = std::iter::successors(Some(0), |age| {
+                Some(age + pause_seconds(Duration::from_secs(*age), lanes))
+            });
+            let looks = ages.take_while(|age| *age < 86_400).count() * (lanes - 1);
+            // A look is a Task, a Choice and a Wait.
+            assert!(looks * (5 + 2 + 2) < 12_500, "{lanes} lanes look {looks} times");
+        }
+    }
 }

@@ -10,7 +10,7 @@ use crate::state::Kind;
 use crate::steps::Action;
 
 /// The `Machine` key in the events of the present machines. See [`crate::compat::first_machine`] for events without it.
-pub(crate) const MACHINE_VERSION: u32 = 2;
+pub(crate) const MACHINE_VERSION: u32 = 3;
 
 /// The keys of an event that say what to do, as opposed to with what input.
 #[derive(Deserialize)]
@@ -55,7 +55,12 @@ impl TaskRequest {
     }
 
     pub fn is_from_first_machine(&self) -> bool {
-        self.machine < Some(MACHINE_VERSION)
+        self.machine < Some(2)
+    }
+
+    /// Whether the machine has a Wait state for a lane. An execution keeps the definition that it began with.
+    pub fn machine_waits(&self) -> bool {
+        self.machine >= Some(3)
     }
 
     pub fn misdirected(&self) -> Error {

@@ -145,6 +145,25 @@ impl Cluster {
         Batch::default().apply(self, desired, live, last, options).await
     }
 
+    /// Applies an object that is thought to be absent, in one request that cannot overwrite anything.
+    ///
+    /// `None` if it exists, or if the one try fails in any way. Read it then, and use [`Self::apply_over`].
+    pub async fn try_create(&self, desired: &Object, options: &ApplyOptions) -> Option<Object> {
+        let (mut cluster, batch) = (self.within(Duration::ZERO), Batch::default());
+        cluster.brief = desired.is_crd();
+        let mut write =
+            Write::new(&cluster, &batch, (desired, None, LastApplied::Unknown), options).await.ok()?;
+        let answer = Box::pin(write.create_only()).await.ok()?;
+        if !desired.is_crd() {
+            return Some(answer);
+        }
+        // A new CRD has no status yet, and its schema is too large to be worth sending back.
+        let mut live = write.body().clone();
+        live.remove(&["status"]);
+        live.set(&["metadata"], answer["metadata"].clone());
+        Some(live)
+    }
+
     /// Makes the fields of `options.predecessors` the manager's own, so that its next apply removes those it leaves
     /// out.
     pub async fn take_over(&self, live: Object, options: &ApplyOptions) -> Result<(), Error> {

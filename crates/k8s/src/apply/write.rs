@@ -66,6 +66,14 @@ impl<'a> Write<'a> {
         self.conclude(refusal, answer)
     }
 
+    /// One apply, which the server refuses as a conflict if the object exists.
+    pub async fn create_only(&mut self) -> Result<Object, Error> {
+        self.cluster.scope(&mut self.prepared.body).await?;
+        // No stored object has this version, and the server disregards the version of one that it creates.
+        self.body_mut().set(&["metadata", "resourceVersion"], "1".into());
+        self.apply(self.body()).await
+    }
+
     pub async fn update(&mut self, live: &Object) -> Result<Object, Error> {
         let mut live = self.tracked(live).await?;
         self.settle_replicas(&live).await?;

@@ -4,8 +4,10 @@ mod cause;
 mod conditions;
 mod helm;
 mod idle;
+mod look;
 mod strict;
 mod wait;
+mod watches;
 
 use crate::Object;
 

@@ -1,35 +1,20 @@
-//! Checks the readiness of live objects, once or until a deadline.
+//! Waits until live objects are ready: looks at them, watches those that are not, and looks again.
 
 use std::time::Duration;
 
-use futures::stream::{FuturesUnordered, StreamExt};
-use gco_resume::{CONCURRENCY, clock, try_concurrently};
-use tokio::time::{Instant, sleep_until};
+use gco_resume::{Backoff, clock};
+use tokio::time::Instant;
 
-use super::idle::Subject;
-use super::{Level, Readiness, assess, strict};
-use crate::json::text;
-use crate::{Cluster, Error, Object, ObjectRef, Progress, Selector, summarize};
+use super::{Level, Readiness};
+use crate::{Cluster, Error, Object, ObjectRef, Progress, summarize};
 
-/// How many unready objects are searched for a cause. Each costs requests, and a message shows only a few.
-const MAX_CAUSES: usize = 20;
 /// How long the watches run before every awaited object is read again. Only a few are watched at a time.
 const ROUND: Duration = Duration::from_secs(30);
-/// How soon an object that may turn out to be idle is read again, since no watch shows what happens around it.
-const IDLE_ROUND: Duration = Duration::from_secs(3);
-const SLICES: (&str, &str) = ("discovery.k8s.io/v1", "EndpointSlice");
-
-/// An object as last read, or `None` if it is absent, and its readiness.
-type Observation = (Option<Object>, Readiness);
 
 impl Cluster {
-    /// Checks each object once, and answers in their order. One that is not ready comes with its cause, and a missing
-    /// one is waiting, except at [`Level::Hook`].
-    pub async fn readiness(&self, objects: &[ObjectRef], level: Level) -> Result<Vec<Readiness>, Error> {
-        Ok(self.explain(self.look_at_all(objects, level).await?).await)
-    }
-
     /// Watches until every object is ready. One that fails for good ends the wait with [`Error::Failed`].
+    ///
+    /// Only the first look at the objects uses the handle's read cache.
     pub async fn wait(
         &self,
         objects: &[ObjectRef],
@@ -47,7 +32,9 @@ impl Cluster {
         deadline: Instant,
     ) -> Result<Progress<()>, Error> {
         let (awaited, if_gone) = objects.iter().map(|object| (object.reference(), once_gone(object))).unzip();
-        self.wait_knowing(awaited, if_gone, level, deadline).await
+        let reader = self.with_deadline(deadline).with_read_cache();
+        reader.prefetch(objects).await;
+        reader.wait_knowing(awaited, if_gone, level, deadline).await
     }
 
     /// `if_gone` says what each object's absence means, where that is known.
@@ -58,11 +45,14 @@ impl Cluster {
         level: Level,
         deadline: Instant,
     ) -> Result<Progress<()>, Error> {
-        let cluster = self.with_deadline(deadline);
+        let mut reader = self.with_deadline(deadline);
+        let (cluster, mut backoff) = (reader.without_read_cache(), Backoff::default());
         loop {
-            let mut observations = cluster.look_at_all(&awaited, level).await?;
+            let mut observations = reader.look_at_all(&awaited, level).await?;
             for ((live, state), if_gone) in observations.iter_mut().zip(if_gone) {
-                if let (None, Some(ended)) = (live, if_gone) {
+                // A ready object has no `live` either, but an absent one is ready only as a hook.
+                let is_absent = live.is_none() && (level == Level::Hook || *state != Readiness::Ready);
+                if let Some(ended) = if_gone.filter(|_| is_absent) {
                     *state = ended;
                 }
             }
@@ -87,129 +77,26 @@ impl Cluster {
                 }
                 return Ok(Progress::Pending(summarize(&reasons)));
             }
+            let unready: Vec<_> =
+                references.into_iter().zip(observations.into_iter().map(|(live, _)| live)).collect();
             let until = deadline.min(clock::after(ROUND));
-            let mut watches = FuturesUnordered::new();
-            for (index, (reference, (live, _))) in
-                references.iter().zip(&observations).enumerate().take(CONCURRENCY)
-            {
-                let watch = cluster.watch_until_settled(reference, live.as_ref(), level, until);
-                watches.push(async move { (index, watch.await) });
-            }
-            if_gone = observations.iter().map(|(live, _)| live.as_ref().and_then(once_gone)).collect();
-            while let Some((index, settled)) = watches.next().await {
-                match settled {
-                    Ok(Progress::Done(failed @ Readiness::Failed(_))) => {
-                        if_gone[index] = Some(failed);
-                        break;
-                    }
-                    Err(error) if !error.is_transient() => return Err(error),
-                    _ => {}
+            let mut verdicts = cluster.watch_round(&unready, level, until, &mut backoff).await?;
+            let mut lives = Vec::new();
+            (awaited, if_gone) = Default::default();
+            for (reference, live) in unready {
+                match verdicts.remove(&reference) {
+                    Some(Readiness::Ready) => continue,
+                    failed => if_gone.push(failed.or(live.as_ref().and_then(once_gone))),
                 }
+                awaited.push(reference);
+                lives.extend(live);
             }
-            drop(watches);
-            awaited = references;
+            reader = cluster.with_read_cache();
+            reader.prefetch(&lives.iter().collect::<Vec<_>>()).await;
         }
-    }
-
-    async fn watch_until_settled(
-        &self,
-        reference: &ObjectRef,
-        live: Option<&Object>,
-        level: Level,
-        until: Instant,
-    ) -> Result<Progress<Readiness>, Error> {
-        let settle = |state| match state {
-            Readiness::Waiting(why) => Progress::Pending(why),
-            settled => Progress::Done(settled),
-        };
-        let may_be_idle = live.is_some_and(|live| Subject::of(live, level).is_some());
-        let until = if may_be_idle { until.min(clock::after(IDLE_ROUND)) } else { until };
-        match live.filter(|_| level == Level::Strict) {
-            Some(service) if strict::needs_endpoints(service) => {
-                let check = |slices: &[Object]| settle(assess(service, slices, level));
-                self.watch_list(SLICES.0, SLICES.1, service.namespace(), &slices_of(service), until, check)
-                    .await
-            }
-            // Poll, because its readiness also depends on its Secret, and a watch follows one object.
-            Some(certificate) if certificate.is(strict::CERT_MANAGER, "Certificate") => {
-                sleep_until(until.min(clock::after(Duration::from_secs(1)))).await;
-                Ok(Progress::Pending(String::new()))
-            }
-            _ => {
-                let came_or_went = |now: Option<&Object>| live.is_some() != now.is_some();
-                let check = |now: Option<&Object>| match judge(now, &[], level) {
-                    state if came_or_went(now) => Progress::Done(state),
-                    state => settle(state),
-                };
-                self.watch_object(reference, until, check).await
-            }
-        }
-    }
-
-    async fn look_at_all(&self, objects: &[ObjectRef], level: Level) -> Result<Vec<Observation>, Error> {
-        try_concurrently(objects.iter().map(|object| self.look_at(object, level)).collect()).await
-    }
-
-    async fn look_at(&self, reference: &ObjectRef, level: Level) -> Result<Observation, Error> {
-        match self.find(reference).await {
-            Err(error @ Error::GroupUnavailable { .. }) => Ok((None, Readiness::Waiting(error.to_string()))),
-            live => self.judge_live(live?, level).await,
-        }
-    }
-
-    pub(crate) async fn judge_live(&self, live: Option<Object>, level: Level) -> Result<Observation, Error> {
-        let related = match live.as_ref().filter(|_| level == Level::Strict) {
-            Some(service) if strict::needs_endpoints(service) => {
-                self.list(SLICES.0, SLICES.1, service.namespace(), &slices_of(service)).await?
-            }
-            Some(certificate) if certificate.is(strict::CERT_MANAGER, "Certificate") => {
-                let name = text(&certificate["spec"]["secretName"]);
-                let secret = ObjectRef::new("v1", "Secret", certificate.namespace(), name);
-                if name.is_empty() { Vec::new() } else { self.get(&secret).await?.into_iter().collect() }
-            }
-            _ => Vec::new(),
-        };
-        let mut state = judge(live.as_ref(), &related, level);
-        if let (Some(live), Readiness::Waiting(_)) = (&live, &state)
-            && Box::pin(self.is_idle(live, level)).await?
-        {
-            state = Readiness::Ready;
-        }
-        Ok((live, state))
-    }
-
-    /// Adds the cause to the first few objects that are not ready.
-    pub(crate) async fn explain(&self, mut observations: Vec<Observation>) -> Vec<Readiness> {
-        let mut lookups = Vec::new();
-        for observation in &mut observations {
-            if let (Some(live), Readiness::Waiting(why) | Readiness::Failed(why)) = observation
-                && lookups.len() < MAX_CAUSES
-            {
-                lookups.push(async move {
-                    if let Some(cause) = self.stall_cause(live).await {
-                        *why = format!("{why}: {cause}");
-                    }
-                });
-            }
-        }
-        futures::future::join_all(lookups).await;
-        observations.into_iter().map(|(_, state)| state).collect()
-    }
-}
-
-fn judge(live: Option<&Object>, related: &[Object], level: Level) -> Readiness {
-    match live {
-        Some(live) => assess(live, related, level),
-        // A hook may delete itself when it is done, as a Job with a time to live does.
-        None if level == Level::Hook => Readiness::Ready,
-        None => Readiness::Waiting("it does not exist".into()),
     }
 }
 
 fn once_gone(object: &Object) -> Option<Readiness> {
     super::expires(object).then_some(Readiness::Ready)
-}
-
-fn slices_of(service: &Object) -> Selector {
-    Selector::labels(format!("kubernetes.io/service-name={}", service.name()))
 }

@@ -1,6 +1,6 @@
 //! Applying a set.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures::TryFutureExt;
@@ -8,7 +8,7 @@ use gco_resume::{Backoff, clock, concurrently};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::inventory::{Inventory, is_current};
+use super::inventory::{Inventory, Member, is_current};
 use super::order::{Stage, batches, stage};
 use super::{ObjectSet, Outcome, Report, SetOptions, owner_of};
 use crate::annotations::CREATED_ANNOTATION;
@@ -70,10 +70,9 @@ impl ObjectSet {
         set.apply_round(items.iter_mut().filter(late).collect(), all, &mut inventory, options).await?;
 
         let desired: Vec<_> = items.iter().map(|item| item.reference.key()).collect();
-        inventory.members_mut().sort_by_cached_key(|member| {
-            let key = member.object.key();
-            desired.iter().position(|desired| *desired == key).unwrap_or(usize::MAX)
-        });
+        let positions: HashMap<_, _> = desired.iter().zip(0..).collect();
+        let position = |member: &Member| positions.get(&member.object.key()).copied().unwrap_or(usize::MAX);
+        inventory.members_mut().sort_by_cached_key(position);
         set.save(&mut inventory).await?;
 
         let outcome =
@@ -143,7 +142,14 @@ impl ObjectSet {
         inventory: &mut Inventory,
         options: &SetOptions,
     ) -> Result<(), Error> {
-        let lives = concurrently(items.iter().map(|item| self.cluster.get(&item.reference)).collect()).await;
+        let reader = self.cluster.with_read_cache();
+        let objects: Vec<_> = items.iter().map(|item| &item.object).collect();
+        match inventory.members().is_empty() {
+            true => reader.prefetch_absent(&objects).await,
+            false => reader.prefetch(&objects).await,
+        }
+        let lives = concurrently(items.iter().map(|item| reader.get(&item.reference)).collect()).await;
+        drop(reader);
         let mut writes = Vec::new();
         for (item, live) in items.into_iter().zip(lives) {
             let admitted = async {
@@ -179,7 +185,8 @@ impl ObjectSet {
             let left = self.cluster.deadline().saturating_duration_since(Instant::now());
             let set = self.until(clock::after(if remaining.len() == 0 { left } else { left / 2 }));
             let work = batch.iter().map(|write| set.write(write, all, inventory, options, schema_settles));
-            let results = concurrently(work.collect()).await;
+            let mut results = concurrently(work.collect()).await;
+            set.await_crds(&mut results, options).await;
             for (Write { item, .. }, result) in batch.into_iter().zip(results) {
                 match result {
                     Ok(Applied { action, live, drift }) => {
@@ -274,6 +281,12 @@ impl ObjectSet {
         {
             self.cluster.annotate(live, json!({ADOPTED_ANNOTATION: "{}"})).await?;
         }
+        if live.is_none()
+            && stamped.is_crd()
+            && let Some(live) = self.cluster.try_create(stamped, &apply_options).await
+        {
+            return Ok(Applied { action: Action::Created, live, drift: Vec::new() });
+        }
         let remembered = remembered(inventory, &item.reference);
         let last = last_applied(stamped, live.as_ref(), remembered.as_ref());
         let mut backoff = Backoff::default();
@@ -289,12 +302,30 @@ impl ObjectSet {
         if takeover.is_some() {
             self.cluster.taken(&applied.live).await?;
         }
-        if applied.live.is_crd() && applied.action != Action::Unchanged {
-            // Ignore a timeout here: the objects of that kind then report that it is not served.
-            let until = self.cluster.within(options.kind_timeout).deadline();
-            let _ = self.cluster.wait(std::slice::from_ref(&item.reference), Level::Strict, until).await?;
-        }
         Ok(applied)
+    }
+
+    /// Waits until the CRDs that a batch has written are established. One that cannot be gets that as its result.
+    async fn await_crds(&self, results: &mut [Result<Applied, Error>], options: &SetOptions) {
+        let is_due = |applied: &&Applied| applied.live.is_crd() && applied.action != Action::Unchanged;
+        let (reader, until) =
+            (self.cluster.with_read_cache(), self.cluster.within(options.kind_timeout).deadline());
+        let mut awaited = Vec::new();
+        for applied in results.iter().flatten().filter(is_due) {
+            reader.remember(&applied.live).await;
+            awaited.push(applied.live.reference());
+        }
+        // Ignore a timeout here: the objects of that kind then report that it is not served.
+        while let Err(error) = reader.wait(&awaited, Level::Strict, until).await {
+            let is_meant =
+                |crd: &ObjectRef| !matches!(&error, Error::Failed { object, .. } if **object != *crd);
+            let failed: Vec<_> = awaited.extract_if(.., |crd| is_meant(crd)).collect();
+            for result in results.iter_mut() {
+                if result.as_ref().is_ok_and(|applied| failed.contains(&applied.live.reference())) {
+                    *result = Err(error.clone());
+                }
+            }
+        }
     }
 }
 

@@ -15,7 +15,9 @@ impl ObjectSet {
     pub async fn verify(&self, objects: &[Object], level: Level) -> Result<Vec<Finding>, Error> {
         let (items, inventory) = futures::try_join!(self.scoped(objects), self.load())?;
         let lives = self.read(&items).await?;
-        let judged = lives.iter().map(|live| self.cluster.judge_live(live.clone(), level));
+        let reader = self.cluster.with_read_cache();
+        reader.prefetch_related(items.iter().map(|item| &item.reference), level).await;
+        let judged = lives.iter().map(|live| reader.judge_live(live.clone(), level));
         let states = self.cluster.explain(try_concurrently(judged.collect()).await?).await;
         let mut findings = Vec::new();
         for ((item, live), readiness) in items.into_iter().zip(lives).zip(states) {
@@ -93,6 +95,8 @@ impl ObjectSet {
     }
 
     async fn read(&self, items: &[Item]) -> Result<Vec<Option<Object>>, Error> {
-        try_concurrently(items.iter().map(|item| self.cluster.find(&item.reference)).collect()).await
+        let reader = self.cluster.with_read_cache();
+        reader.prefetch(&items.iter().map(|item| &item.object).collect::<Vec<_>>()).await;
+        try_concurrently(items.iter().map(|item| reader.find(&item.reference)).collect()).await
     }
 }
