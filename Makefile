@@ -73,7 +73,7 @@ upgrade: tools build ## Install with the released commit, move to this one, and 
 	$(PYTEST) tests/upgrade
 
 bench: needs-charts tools dist ## Measure gco beside its peers, over CHARTS=DIR (BENCH=NAME: only tests/bench/NAME.py)
-	@scripts/install-tools cdk
+	@scripts/install-tools cdk peers
 	@status=0; for bench in tests/bench/$(or $(BENCH),[a-z]*).py; do \
 	  echo "== $$bench"; $(PYTHON) $$bench || status=1; \
 	done; exit $$status

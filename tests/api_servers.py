@@ -41,13 +41,19 @@ class ApiServer:
         user = {"client-certificate-data": encoded(pki / "admin.crt"), "client-key-data": encoded(pki / "admin.key")}
         write_kubeconfig(self.kubeconfig, f"https://127.0.0.1:{port}", pki / "ca.crt", user)
 
-    def request(self, path: str, method: str = "GET") -> tuple[int, str, bytes]:
+    def request(
+        self, path: str, method: str = "GET", content: tuple[bytes, str] = (b"{}", "application/json")
+    ) -> tuple[int, str, bytes]:
         """The status, the Warning headers and the body."""
         connection = http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls, timeout=60)
         with contextlib.closing(connection):
-            connection.request(method, path, b"{}" if method == "POST" else None, {"Content-Type": "application/json"})
+            connection.request(method, path, None if method == "GET" else content[0], {"Content-Type": content[1]})
             answer = connection.getresponse()
             return answer.status, answer.getheader("Warning", ""), answer.read()
+
+    def apply(self, path: str, body: dict) -> int:
+        content = (json.dumps(body).encode(), "application/apply-patch+yaml")
+        return self.request(f"{path}?fieldManager=test&force=true", "PATCH", content)[0]
 
     def json(self, path: str) -> dict:
         status, _, body = self.request(path)

@@ -11,10 +11,12 @@ import yaml
 from bed import Bed, paths
 from bed.audit import AuditEvent, AuditLog
 from bed.commands import Command
+from bed.kube import Kube
 from bed.scenario import REAL
 from measuring import timed
 
 CONCURRENCY = 6
+POD_START_SECONDS = 20
 ENTRIES = {name: {**entry, **REAL.overrides.get(name, {})} for name, entry in REAL.entries.items()}
 
 type Installer = Callable[[], object]
@@ -36,11 +38,15 @@ class Cost:
         return ", ".join(f"{count} {kind}" for kind, count in kinds.most_common(6))
 
 
-def with_gco(gco: Path, bed: Bed, kubeconfig: Path, scratch: Path) -> Installer:
+def delay_pods(bed: Bed, seconds: int) -> None:
+    Kube(bed).patch("Node", "bed-node", None, {"metadata": {"annotations": {"bed.gco.dev/start-delay": str(seconds)}}})
+
+
+def with_gco(bed: Bed, kubeconfig: Path, scratch: Path) -> Installer:
     (scratch / "overrides.json").write_text(json.dumps(REAL.overrides))
     arguments = ["--catalog", paths.ROOT, "--enabled-charts", ",".join(ENTRIES), "--mirror", bed.charts_url]
     arguments += ["--overrides", scratch / "overrides.json", "--kubeconfig", kubeconfig]
-    return lambda: Command(gco, bed)("addons", "install", "--local", "--yes", *arguments, timeout=900)
+    return lambda: Command(paths.release("gco"), bed)("addons", "install", "--local", "--yes", *arguments, timeout=900)
 
 
 def prerequisites(name: str) -> list[str]:

@@ -17,13 +17,13 @@ def run(benchmark: Callable[[], None]) -> None:
 
 
 def report(label: str, figure: str, target: str, met: bool) -> None:
-    print(f"{label:<62} {figure:>9}   target {target:<13} {'met' if met else 'MISSED'}", flush=True)
+    print(f"{label:<76} {figure:>9}   target {target:<13} {'met' if met else 'MISSED'}", flush=True)
     if not met:
         _missed.append(label)
 
 
 def report_gain(label: str, ratio: float, least: float) -> None:
-    report(label, f"{ratio:.1f}x", f"{least}x", ratio >= least)
+    report(label, f"{ratio:.2f}x", f"{least}x", ratio >= least)
 
 
 def report_growth(label: str, ratio: float) -> None:

@@ -99,6 +99,7 @@ class Run:
     errors: str
     seconds: float
     peak_mib: float
+    cpu_seconds: float
 
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -125,4 +126,6 @@ def measure(command: Command, *arguments: str | Path) -> Run:
         errors = shell.stderr.read().decode()
         _, status, usage = os.wait4(pid, 0)
         seconds = time.perf_counter() - start
-    return Run(os.waitstatus_to_exitcode(status), errors, seconds, usage.ru_maxrss / 1024)
+    return Run(
+        os.waitstatus_to_exitcode(status), errors, seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
+    )

@@ -1,34 +1,21 @@
-"""The catalog's install beside Helm's, a worker's peak memory, the teardown's drain, and ten times the charts."""
+"""The catalog's install beside Helm's, a worker's peak memory, the teardown's drain, and the largest zip."""
 
 import json
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
-
-import yaml
 
 import measuring
 from bed import Bed, lifecycle, paths, wait_for
 from bed.aws import Aws
 from bed.commands import Command
-from bed.kube import Kube
 from bed.provider import sam_deploy
 from bed.runtime import Function
 from bed.scenario import REAL
 from bed.stacks import Stacks
-from measuring import report, report_gain, report_growth, timed
-from rendering import measure, write_chart
-
-POD_START_SECONDS = 20
-ENTRIES = {name: {**entry, **REAL.overrides.get(name, {})} for name, entry in REAL.entries.items()}
-CONFIG_MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }} }\n"
-
-
-def slow_pods(bed: Bed) -> None:
-    delay = {"bed.gco.dev/start-delay": str(POD_START_SECONDS)}
-    Kube(bed).patch("Node", "bed-node", None, {"metadata": {"annotations": delay}})
+from catalog_runs import ENTRIES, POD_START_SECONDS, delay_pods, prerequisites, with_gco
+from measuring import report, report_gain, timed
 
 
 def install_with_helm(bed: Bed, scratch: Path) -> dict[str, float]:
@@ -49,23 +36,18 @@ def install_with_helm(bed: Bed, scratch: Path) -> dict[str, float]:
 def critical_path(seconds: dict[str, float]) -> float:
     """The longest chain of dependencies, each chart taking as long as it took Helm."""
     ends: dict[str, float] = {}
-    for name, entry in ENTRIES.items():
-        before = ends if entry.get("after") == "*" else entry.get("depends_on", [])
-        ends[name] = seconds[name] + max((ends[other] for other in before), default=0)
+    for name in ENTRIES:
+        ends[name] = seconds[name] + max((ends[other] for other in prerequisites(name)), default=0)
     return max(ends.values())
 
 
 def compare_installs(corpus: Path, scratch: Path) -> None:
     with lifecycle.fresh(aws=False, corpus=corpus) as bed:
-        slow_pods(bed)
+        delay_pods(bed, POD_START_SECONDS)
         helm = install_with_helm(bed, scratch)
-    (scratch / "overrides.json").write_text(json.dumps(REAL.overrides))
     with lifecycle.fresh(aws=False, corpus=corpus) as bed:
-        slow_pods(bed)
-        arguments = ["--catalog", paths.ROOT, "--enabled-charts", ",".join(ENTRIES), "--mirror", bed.charts_url]
-        arguments += ["--overrides", scratch / "overrides.json"]
-        gco = Command(paths.release("gco"), bed)
-        ours = timed(lambda: gco("addons", "install", "--local", "--yes", *arguments, timeout=900))
+        delay_pods(bed, POD_START_SECONDS)
+        ours = timed(with_gco(bed, bed.kubeconfig, scratch))
     serial, path = sum(helm.values()), critical_path(helm)
     print(f"Helm, one chart at a time: {serial:.0f} s; its critical path: {path:.0f} s; gco, validated: {ours:.0f} s")
     report_gain("Install the catalog, against Helm", serial / ours, 2.5)
@@ -106,27 +88,10 @@ def measure_drain(bed: Bed) -> None:
     report("Drain, with nothing running", f"{drain:.1f} s", "under 15 s", drain < 15)
 
 
-def measure_scaling(bed: Bed, scratch: Path) -> None:
-    write_chart(scratch / "small", {"templates/settings.yaml": CONFIG_MAP})
-    runs = []
-    for count in (13, 130):
-        entry = {"chart": "./small", "namespace": f"scale-{count}", "depends_on": []}
-        charts = {f"chart-{count}-{index}": dict(entry) for index in range(count)}
-        (scratch / "charts.yaml").write_text(yaml.safe_dump({"version": 1, "charts": charts}))
-        arguments = ("addons", "install", "--local", "--yes", "--project", f"scale-{count}", "--catalog", scratch)
-        runs.append(measure(Command(paths.release("gco"), bed), *arguments))
-    if failed := [run.errors for run in runs if run.code]:
-        sys.exit(failed[0])
-    few, many = runs
-    print(f"13 charts: {few.seconds:.1f} s, {few.peak_mib:.0f} MiB; 130: {many.seconds:.1f} s, {many.peak_mib:.0f} MiB")
-    report_growth("charts: time", many.seconds / few.seconds)
-    report_growth("charts: memory", many.peak_mib / few.peak_mib)
-
-
 def measure_zips() -> None:
     largest = max((paths.ROOT / "dist").glob("*.zip"), key=lambda file: file.stat().st_size)
     megabytes = largest.stat().st_size / 1e6
-    report(f"The largest function zip, {largest.name}", f"{megabytes:.1f} MB", "15 at most", megabytes <= 15)
+    report(f"The largest function zip, {largest.name}", f"{megabytes:.2f} MB", "15 at most", megabytes <= 15)
 
 
 def main() -> None:
@@ -136,7 +101,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         with lifecycle.fresh(corpus=corpus) as bed:
             measure_drain(bed)
-            measure_scaling(bed, Path(folder))
             measure_workers(bed)
         compare_installs(corpus, Path(folder))
 

@@ -67,11 +67,14 @@ def compare_corpus(gco: Command, folder: Path, runs: int) -> None:
         )
     print("* generates random keys\n")
     faster, smaller = statistics.geometric_mean(speed.values()), statistics.geometric_mean(memory.values())
-    report_gain(f"Faster, geometric mean of {len(speed)} charts", faster, 8)
+    report_gain(f"Faster, geometric mean of {len(speed)} charts", faster, 10)
     if largest := speed.get("kube-prometheus-stack"):
         report_gain("Faster on kube-prometheus-stack", largest, 3)
     least, chart = min((ratio, chart) for chart, ratio in speed.items() if chart not in with_keys)
     report_gain(f"Least gain, random keys aside ({chart})", least, 1)
+    if with_keys:
+        least, chart = min((speed[chart], chart) for chart in with_keys)
+        report_gain(f"Least gain with random keys ({chart})", least, 1)
     report_gain("Less peak memory, geometric mean", smaller, 3)
 
 

@@ -44,6 +44,14 @@ def test_charts_see_what_a_server_has_on_by_default(offline_gco, version, tmp_pa
     assert set(yaml.safe_load(shown)["data"]["apis"]) == {key[0] for key in served} | set(map("/".join, served))
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_server_lets_an_apply_with_a_stale_version_create_but_not_update(version, tmp_path):
+    """gco creates objects so, without reading them first."""
+    body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "new", "resourceVersion": "1"}}
+    with api_servers.running(version, tmp_path / "server", []) as server:
+        assert [server.apply("/api/v1/namespaces/new", body) for _ in range(2)] == [201, 409]
+
+
 @pytest.mark.long
 def test_what_the_check_foretells_happens_to_helm_in_a_real_upgrade(offline_gco, offline_helm, tmp_path):
     before, after = (next(it for it in OLDER_VERSIONS if it.startswith(minor)) for minor in ("1.31.", "1.32."))

@@ -266,7 +266,8 @@ mod tests {
             let count = |text: &str| machine.to_string().matches(text).count();
             for text in [&retrier.to_string(), "TooManyRequestsException", "ClientExecutionTimeoutException"]
             {
-                assert_eq!(count(text), count(r#""Type":"Task""#), "{text}");
+                let unretried = count("'Action': 'skip_unchanged'");
+                assert_eq!(count(text), count(r#""Type":"Task""#) - unretried, "{text}");
             }
         }
     }

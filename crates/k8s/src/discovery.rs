@@ -229,8 +229,8 @@ impl Cluster {
         Ok(discovery)
     }
 
-    /// The names of the CRDs that are established and not being deleted, or `None` if the server cannot tell in one
-    /// request. It may lag behind by a moment, and lacks a CRD that serves no version.
+    /// The names of the CRDs that are established, or `None` if the server cannot tell in one request. It may lag behind
+    /// by a moment, lacks a CRD that serves no version, and may have one that is being deleted.
     ///
     /// This costs the server next to nothing, whereas it decodes a CRD's whole schema for every read of it.
     pub async fn served_crds(&self) -> Option<Arc<HashSet<String>>> {
@@ -238,7 +238,7 @@ impl Cluster {
         let named = self.within(Duration::ZERO).groups("/apis").await.ok()?;
         let mut discovery = Discovery::default();
         named["items"].as_array()?.iter().for_each(|group| discovery.add_aggregated(group));
-        // A CRD that is being deleted stays in discovery, without the verbs that write.
+        // While its objects are being deleted, a CRD lacks the verbs that write.
         let usable = discovery.resources.iter().filter(|resource| resource.supports("create"));
         let names: Arc<HashSet<_>> =
             Arc::new(usable.map(|resource| format!("{}.{}", resource.plural, resource.group())).collect());

@@ -19,7 +19,8 @@ const LONGEST_TRY: Duration = Duration::from_secs(65);
 const SHORTEST_TRY: Duration = Duration::from_secs(5);
 const USER_AGENT: &str = concat!("gco/", env!("CARGO_PKG_VERSION"));
 pub(crate) const JSON: &str = "application/json";
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Default)]
 pub(crate) struct Call {

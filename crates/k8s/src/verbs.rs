@@ -5,7 +5,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::json::{covers, entries, items, text};
-use crate::transport::{Call, CallError, JSON};
+use crate::transport::{Call, CallError, JSON, METADATA};
 use crate::{ApiResource, Cluster, Error, Object, ObjectRef, Reason};
 
 pub(crate) const PAGE_SIZE: &str = "250";
@@ -90,6 +90,15 @@ impl Cluster {
             // What a read cache holds for an object that a list has ruled out.
             Ok(Value::Null) => Ok(None),
             answer => Object::new(answer?).map(Some),
+        }
+    }
+
+    /// Whether the object exists and is not being deleted. Only its metadata is sent.
+    pub async fn is_present(&self, reference: &ObjectRef) -> Result<bool, Error> {
+        let call = self.call(Method::GET, "read", reference).await?.accept(METADATA);
+        match self.send_about(reference, &call).await {
+            Err(failure) if failure.error.is_not_found() => Ok(false),
+            answer => Ok(answer?["metadata"]["deletionTimestamp"].is_null()),
         }
     }
 

@@ -1,7 +1,5 @@
 //! Writing a revision's objects to the cluster, and waiting for them.
 
-use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use gco_k8s::{
@@ -42,28 +40,14 @@ pub async fn due_crds<'a>(
     crds: &'a [Item],
     policy: CrdPolicy,
 ) -> Result<Vec<&'a Item>, Error> {
-    let candidates = unserved_crds(cluster, crds, policy).await.0;
-    let due = try_concurrently(candidates.iter().map(|crd| is_due(cluster, crd, policy)).collect()).await?;
-    Ok(candidates.into_iter().zip(due).filter_map(|(crd, due)| due.then_some(crd)).collect())
-}
-
-/// The files of `crds/` that discovery does not show to need nothing, and the CRDs that it does show.
-async fn unserved_crds<'a>(
-    cluster: &Cluster,
-    crds: &'a [Item],
-    policy: CrdPolicy,
-) -> (Vec<&'a Item>, Option<Arc<HashSet<String>>>) {
-    if policy == CrdPolicy::Skip || crds.is_empty() {
-        return (Vec::new(), None);
-    }
-    let served = cluster.served_crds().await;
-    let is_there = |crd: &Item| {
-        crd.object.is_crd() && served.as_ref().is_some_and(|names| names.contains(crd.object.name()))
-    };
-    (crds.iter().filter(|crd| policy == CrdPolicy::Upgrade || !is_there(crd)).collect(), served)
+    let due = try_concurrently(crds.iter().map(|crd| is_due(cluster, crd, policy)).collect()).await?;
+    Ok(crds.iter().zip(due).filter_map(|(crd, due)| due.then_some(crd)).collect())
 }
 
 async fn is_due(cluster: &Cluster, crd: &Item, policy: CrdPolicy) -> Result<bool, Error> {
+    if policy == CrdPolicy::Skip {
+        return Ok(false);
+    }
     let live = match crd.live(cluster).await {
         // A namespace's admin may not read CRDs, but anybody can see which kinds are served.
         Err(Error::Cluster(error)) if error.is_denied() && policy == CrdPolicy::Create => {
@@ -115,7 +99,10 @@ impl Applier {
         policy: CrdPolicy,
     ) -> Resumable<(), Error> {
         let (cluster, options) = (operation.cluster(), options(true));
-        let (candidates, served) = unserved_crds(&cluster, crds, policy).await;
+        if crds.is_empty() || policy == CrdPolicy::Skip {
+            return Ok(());
+        }
+        let served = cluster.served_crds().await;
         let (cluster, options, served, reader) = (&cluster, &options, &served, &cluster.with_read_cache());
         let write = |crd: &'a Item| async move {
             let is_new = served
@@ -135,14 +122,12 @@ impl Applier {
             reader.remember(&live).await;
             Ok::<_, Error>(Some(Ok(action)))
         };
-        let results = try_concurrently(candidates.iter().copied().map(write).collect()).await?;
+        let results = try_concurrently(crds.iter().map(write).collect()).await?;
         // Helm creates `crds/` only on an install, so an upgrade must not need the right to.
         let is_optional =
             policy == CrdPolicy::Create && operation.journal.goal.action() != crate::Action::Installed;
         let mut written = Vec::new();
-        for (crd, result) in
-            candidates.into_iter().zip(results).filter_map(|(crd, result)| Some((crd, result?)))
-        {
+        for (crd, result) in crds.iter().zip(results).filter_map(|(crd, result)| Some((crd, result?))) {
             match result {
                 Err(error) if is_optional && error.reason() == Some(&Reason::Forbidden) => {
                     operation.journal.warn([forbidden_warning(&crd.object)])

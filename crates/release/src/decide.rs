@@ -90,7 +90,7 @@ pub async fn keep_if_deployed(
 ) -> Result<Option<Current>, Error> {
     let is_same = |head: &&Head| head.status == Status::Deployed && head.inputs.as_deref() == Some(inputs);
     let Some(head) = history.newest().filter(is_same).filter(|_| !spec.new_revision) else { return Ok(None) };
-    match futures::try_join!(store.load(head.revision), render::crds_are_served(&store.cluster, spec))? {
+    match futures::try_join!(store.load(head.revision), render::crds_are_present(&store.cluster, spec))? {
         (stored, true) => examine(store, spec, stored, &mut Vec::new()).await,
         _ => Ok(None),
     }

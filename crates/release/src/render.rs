@@ -1,12 +1,11 @@
 //! Renders a release. Installs, plans, `check` and `template` all come through [`execute`], so they cannot differ.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
-use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use gco_chart::{Capabilities, File, Lookup, NoCluster, RenderOptions, Rendered};
 use gco_k8s::{Cluster, Object, ObjectRef, Selector};
+use gco_resume::concurrently;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
@@ -24,7 +23,7 @@ pub async fn crds(cluster: &Cluster, spec: &ReleaseSpec) -> Result<Vec<Item>, Er
 }
 
 /// Whether an installed chart's `crds/` needs nothing, as far as that shows without parsing its schemas.
-pub async fn crds_are_served(cluster: &Cluster, spec: &ReleaseSpec) -> Result<bool, Error> {
+pub async fn crds_are_present(cluster: &Cluster, spec: &ReleaseSpec) -> Result<bool, Error> {
     if spec.crds != CrdPolicy::Create {
         return Ok(spec.crds == CrdPolicy::Skip);
     }
@@ -33,9 +32,9 @@ pub async fn crds_are_served(cluster: &Cluster, spec: &ReleaseSpec) -> Result<bo
         parse_files(&gco_chart::crds(&spec.chart, &spec.values)?, manifest::parse_without_schemas)
     })
     .await?;
-    let are_served =
-        |names: Arc<HashSet<String>>| crds.iter().all(|crd| crd.is_crd() && names.contains(crd.name()));
-    Ok(crds.is_empty() || cluster.served_crds().await.is_some_and(are_served))
+    let references: Vec<_> = crds.iter().map(Object::reference).collect();
+    let present = concurrently(references.iter().map(|crd| cluster.is_present(crd)).collect()).await;
+    Ok(crds.iter().all(Object::is_crd) && present.iter().all(|present| matches!(present, Ok(true))))
 }
 
 fn parse_crds(files: &[File]) -> Result<Vec<Object>, Error> {

@@ -19,6 +19,7 @@ from bed.emulator import (
     roles,
     step_functions,
     throttle,
+    usage,
 )
 from bed.emulator.plugins import Emulator
 from bed.state import Bed
@@ -26,6 +27,6 @@ from bed.state import Bed
 emulator = Emulator(Bed.load(Path.cwd()))
 plugins = [importlib.import_module(f"bed.fakes.{module.name}") for module in pkgutil.iter_modules(fakes.__path__)]
 corrections = (cloudformation, custom_resources, eks, functions, limits, logs, step_functions, roles, executions)
-for part in (throttle, *corrections, harsh, *plugins):
+for part in (throttle, *corrections, harsh, usage, *plugins):
     part.install(emulator)
 app.main()

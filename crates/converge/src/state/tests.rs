@@ -161,3 +161,41 @@ fn the_causes_of_sixty_long_failures_stay_short() {
     let causes = state.causes().unwrap();
     assert!(causes.len() < 12_000 && causes.ends_with("and 52 more"), "{}", causes.len());
 }
+
+#[test]
+fn a_trial_counts_only_if_all_that_its_step_waits_for_has_succeeded() {
+    let accepted = |names: &[&str]| {
+        let mut state = begun();
+        let ended = |name: &&str| {
+            let step = state.step(name).unwrap().clone();
+            (step.name.clone(), Step { state: StepState::Done, ..step })
+        };
+        let trials = names.iter().map(ended).collect();
+        state.accept_trials(trials);
+        in_state(&state, StepState::Done).join(" ")
+    };
+    assert_eq!(accepted(&["b", "c", "free", "last", "check"]), "free");
+    assert_eq!(accepted(&["a", "c", "last", "check"]), "a last");
+    assert_eq!(accepted(&["a", "b", "c", "free", "last", "check"]), "a b c free last check");
+}
+
+#[test]
+fn lanes_after_the_first_begin_with_the_longest_chain() {
+    let mut state = begun();
+    state.steps.swap(0, 3);
+    state.steps[1..4].rotate_right(1);
+    let first_for = |lane| state.next_for(Kind::Chart, lane);
+    assert_eq!([first_for(0), first_for(1)], ["free", "a"].map(|name| NextStep::Ready(name.into())));
+}
+
+#[test]
+fn a_spare_lane_stays_only_while_the_end_of_one_step_may_free_two() {
+    let mut state = begun();
+    claim(&mut state, 0);
+    claim(&mut state, 1);
+    let running = BTreeSet::from(["a".to_owned()]);
+    assert!(!state.running_lanes_suffice(Kind::Chart, &running), "a frees b and last");
+    state.step_mut("last").unwrap().after = ["a", "b", "c", "free"].map(Into::into).into();
+    assert!(state.running_lanes_suffice(Kind::Chart, &running));
+    assert!(!state.running_lanes_suffice(Kind::Chart, &BTreeSet::new()), "no lane would be left");
+}

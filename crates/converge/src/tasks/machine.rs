@@ -303,7 +303,7 @@ fn begun_result(begun: Resumable<State>, concurrency: usize) -> Result<Value, Er
 /// How long the machine lets a lane wait before it looks again. The pause grows with the run's age and its lanes, so that
 /// all the looks of a 24-hour run stay well within Step Functions' 25,000 events.
 fn pause_seconds(at_work: Duration, lanes: usize) -> u64 {
-    (at_work.as_secs() * lanes.min(MAX_LANES) as u64 / 100).max(SHORTEST_PAUSE_SECONDS)
+    (at_work.as_secs() * lanes.min(MAX_LANES) as u64 / 50).max(SHORTEST_PAUSE_SECONDS)
 }
 
 fn step_result(step: &Step) -> Value {
@@ -321,14 +321,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lanes_that_wait_for_a_day_use_under_half_of_an_executions_events() {
+    fn lanes_that_wait_for_a_day_use_under_a_quarter_of_an_executions_events() {
         for lanes in 2..=MAX_LANES {
             let ages = std::iter::successors(Some(0), |age| {
                 Some(age + pause_seconds(Duration::from_secs(*age), lanes))
             });
             let looks = ages.take_while(|age| *age < 86_400).count() * (lanes - 1);
             // A look is a Task, a Choice and a Wait.
-            assert!(looks * (5 + 2 + 2) < 12_500, "{lanes} lanes look {looks} times");
+            assert!(looks * (5 + 2 + 2) < 25_000 / 4, "{lanes} lanes look {looks} times");
         }
     }
 }

@@ -82,7 +82,6 @@ pub(super) fn issue(args: Args, role: Role) -> CallResult {
     let authority = (role == Role::Signed).then(|| load_authority(args.object(4)?)).transpose()?;
     let key = match args.rest(1).last() {
         Some(Value::Str(pem)) => Key::parse(pem)?,
-        _ if role == Role::Authority => Key::generate_for_authority()?,
         _ => Key::generate_for_certificate()?,
     };
     let subject = name(args.bytes(0));

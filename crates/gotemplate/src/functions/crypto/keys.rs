@@ -1,12 +1,9 @@
 //! Private keys, in the PEM forms that Sprig writes.
 
-use std::cell::Cell;
-use std::thread::{self, JoinHandle};
-
 use num_bigint::BigUint;
-use rcgen::{KeyPair, RsaKeySize};
+use rcgen::KeyPair;
 
-use super::{der, random};
+use super::{der, random, rsa};
 use crate::error::bail;
 use crate::{Fault, limits};
 
@@ -23,15 +20,6 @@ const ED25519_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70
 /// generating new ones takes many seconds.
 const DSA_PARAMETERS: &str = include_str!("dsa-parameters.pem");
 
-thread_local! {
-    /// A certificate key that another thread is generating in advance. Each is used only once.
-    static NEXT_KEY: Cell<Option<JoinHandle<Result<KeyPair, rcgen::Error>>>> = const { Cell::new(None) };
-}
-
-fn certificate_pair() -> Result<KeyPair, rcgen::Error> {
-    KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_2048)
-}
-
 pub(super) struct Key {
     pub pair: KeyPair,
     pub pem: String,
@@ -46,18 +34,7 @@ impl From<rcgen::Error> for Fault {
 impl Key {
     pub(super) fn generate_for_certificate() -> Result<Self, Fault> {
         limits::spend(RSA_2048_STEPS)?;
-        let ahead = NEXT_KEY.take().and_then(|thread| thread.join().ok());
-        Self::from_pkcs8(ahead.unwrap_or_else(certificate_pair)?)
-    }
-
-    /// Generates a CA's key. Charts nearly always sign a certificate next, so if there is a second core, that
-    /// certificate's key is generated at the same time.
-    pub(super) fn generate_for_authority() -> Result<Self, Fault> {
-        limits::spend(RSA_2048_STEPS)?;
-        let has_spare_core = thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
-        let start = || has_spare_core.then(|| thread::Builder::new().spawn(certificate_pair).ok()).flatten();
-        NEXT_KEY.set(NEXT_KEY.take().or_else(start));
-        Self::from_pkcs8(certificate_pair()?)
+        Self::from_pkcs8(rsa::BITS_2048.take()?)
     }
 
     pub(super) fn parse(text: &[u8]) -> Result<Self, Fault> {
@@ -107,7 +84,7 @@ fn traditional_pem(pair: &KeyPair) -> Option<String> {
 pub(super) fn generate_pem(kind: &str) -> Result<String, Fault> {
     limits::spend(if matches!(kind, "" | "rsa") { RSA_4096_STEPS } else { SMALL_KEY_STEPS })?;
     let pair = match kind {
-        "" | "rsa" => KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_4096)?,
+        "" | "rsa" => rsa::BITS_4096.take()?,
         "ecdsa" => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
         "ed25519" => KeyPair::generate_for(&rcgen::PKCS_ED25519)?,
         "dsa" => return generate_dsa(),

@@ -4,6 +4,7 @@ mod certificates;
 mod der;
 mod keys;
 mod master_password;
+mod rsa;
 
 use aws_lc_rs::cipher::{
     AES_256, DecryptingKey, DecryptionContext, EncryptingKey, EncryptionContext, UnboundCipherKey,
