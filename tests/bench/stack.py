@@ -61,11 +61,14 @@ class Project:
         """From the command's start to the run's end, less the time until CloudFormation calls the resource."""
         self.replicas += 1
         started = time.time()
-        ended = self.deploy()["stopDate"].timestamp()
+        run = self.deploy()
+        begins, ends = run["startDate"].timestamp(), run["stopDate"].timestamp()
         times = [(it["Timestamp"].timestamp(), it["ResourceType"]) for it in self.stack.events()]
         begun = sorted(event for event in times if event[0] > started)
         called = next(at for at, kind in begun if kind.startswith("Custom::"))
-        return ended - started - (called - begun[0][0])
+        command, resource = begun[0][0] - started, begins - called
+        print(f"Bundle and plan {command:.1f} s, custom resource {resource:.1f} s, run {ends - begins:.1f} s")
+        return command + ends - called
 
     def upgrade_alone(self) -> float:
         self.replicas += 1
