@@ -1,4 +1,4 @@
-"""Ten times the charts, and ten times the objects: requests, bytes, CPU time and memory of a local run."""
+"""Ten times the charts, and ten times the objects: requests, bytes, time, CPU time and memory of a local run."""
 
 import contextlib
 import sys
@@ -54,7 +54,7 @@ def costs(bed: Bed, write: Writer, count: int) -> dict[str, float]:
             if run.code:
                 sys.exit(run.errors)
             figures = {"requests": len(proxy.requests), "kB": proxy.traffic / 1000}
-            figures |= {"ms of CPU": run.cpu_seconds * 1000, "MiB": run.peak_mib}
+            figures |= {"ms": run.seconds * 1000, "ms of CPU": run.cpu_seconds * 1000, "MiB": run.peak_mib}
             found |= {f"{label}, {unit}": value for unit, value in figures.items()}
     return found
 
