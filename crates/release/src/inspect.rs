@@ -186,8 +186,6 @@ async fn summary(store: &Store, revision: u32) -> Result<Option<Revision>, Error
 
 async fn objects_of(store: &Store, stored: &Stored, parse: Parse) -> Result<Vec<Object>, Error> {
     let text = if stored.head.status == Status::Uninstalled { "" } else { &stored.record.manifest };
-    let objects = parse(text, "the stored manifest")?;
-    let items =
-        manifest::owned_items(&store.cluster, &store.id, objects, &mut Definitions::default()).await?;
+    let items = store.items_read_by(parse, text, &mut Definitions::default()).await?;
     Ok(items.into_iter().map(|item| item.object).collect())
 }

@@ -86,35 +86,30 @@ impl Store {
 
     /// The objects of a stored manifest as they are applied. `definitions` gains the manifest's own CRDs.
     pub async fn items(&self, text: &str, definitions: &mut Definitions) -> Result<Vec<Item>, Error> {
-        let objects = manifest::parse(text, "the stored manifest")?;
+        self.items_read_by(manifest::parse, text, definitions).await
+    }
+
+    pub async fn items_read_by(
+        &self,
+        parse: manifest::Parse,
+        text: &str,
+        definitions: &mut Definitions,
+    ) -> Result<Vec<Item>, Error> {
+        let objects = parse(text, "the stored manifest")?;
         manifest::owned_items(&self.cluster, &self.id, objects, definitions).await
     }
 
     /// Stores a new revision, given the result of [`encode_new`].
     pub async fn create(&self, stored: &mut Stored, encoded: &str) -> Result<(), Error> {
         let secret = self.to_secret(stored, encoded, "createdAt")?;
-        stored.head = head_of(
-            &self
-                .cluster
-                .with_brief_answers()
-                .create(&secret)
-                .await
-                .map_err(|error| self.lost_race(error))?,
-        );
+        stored.head = self.head_after(self.cluster.with_brief_answers().create(&secret).await)?;
         Ok(())
     }
 
     pub async fn replace(&self, stored: &mut Stored) -> Result<(), Error> {
         let mut secret = self.to_secret(stored, &encode(&stored.record)?, "modifiedAt")?;
         secret.set(&["metadata", "resourceVersion"], stored.head.resource_version.as_str().into());
-        stored.head = head_of(
-            &self
-                .cluster
-                .with_brief_answers()
-                .replace(&secret)
-                .await
-                .map_err(|error| self.lost_race(error))?,
-        );
+        stored.head = self.head_after(self.cluster.with_brief_answers().replace(&secret).await)?;
         Ok(())
     }
 
@@ -147,8 +142,12 @@ impl Store {
         let patch = json!({"metadata": metadata});
         let patched =
             self.cluster.with_brief_answers().patch(&self.secret(head.revision), &Patch::Merge(patch)).await;
-        *head = head_of(&patched.map_err(|error| self.lost_race(error))?);
+        *head = self.head_after(patched)?;
         Ok(())
+    }
+
+    fn head_after(&self, written: Result<Object, gco_k8s::Error>) -> Result<Head, Error> {
+        Ok(head_of(&written.map_err(|error| self.lost_race(error))?))
     }
 
     pub async fn delete(&self, head: &Head) -> Result<(), Error> {

@@ -124,9 +124,7 @@ impl Store {
         let records = self.records(&Selector::labels(self.of_round(head.round))).await?;
         let mut state = State::clone(head);
         state.absorb(records.clone());
-        if let Some(known) =
-            self.known().get_mut(&self.project).filter(|known| Arc::ptr_eq(&known.head, head))
-        {
+        if let Some(known) = self.known_at(&mut self.known(), head) {
             // Absorb, since another lane may have added to the view during the read.
             known.view.get_or_insert_with(|| State::clone(head)).absorb(records);
             self.cache.news.send_replace(());
@@ -141,8 +139,7 @@ impl Store {
         news: Vec<Record>,
         look: impl FnOnce(&State) -> T,
     ) -> Result<T, Error> {
-        if let Some(known) =
-            self.known().get_mut(&self.project).filter(|known| Arc::ptr_eq(&known.head, head))
+        if let Some(known) = self.known_at(&mut self.known(), head)
             && let Some(view) = &mut known.view
         {
             if !news.is_empty() {
@@ -172,8 +169,8 @@ impl Store {
 
     /// Gives a step to a lane of this process, and writes nothing. False if another lane has it.
     pub fn claim_in_view(&self, head: &Arc<State>, name: &str, lane: u32) -> bool {
-        let mut known = self.known();
-        let known = known.get_mut(&self.project).filter(|known| Arc::ptr_eq(&known.head, head));
+        let mut projects = self.known();
+        let known = self.known_at(&mut projects, head);
         let steps = known.and_then(|known| known.view.as_mut()).into_iter().flat_map(|view| &mut view.steps);
         steps
             .filter(|step| step.name == name && !step.has_ended())
@@ -258,11 +255,7 @@ impl Store {
         head: &Arc<State>,
         act: impl FnOnce(&mut HashMap<String, Object>) -> T,
     ) -> Option<T> {
-        let mut known = self.known();
-        known
-            .get_mut(&self.project)
-            .filter(|known| Arc::ptr_eq(&known.head, head))
-            .map(|known| act(&mut known.records))
+        self.known_at(&mut self.known(), head).map(|known| act(&mut known.records))
     }
 
     /// Enters a release in the inventory, or with `None` takes it out, unless `attempt` has been superseded.

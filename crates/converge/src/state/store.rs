@@ -86,6 +86,15 @@ impl Store {
         self.cache.projects.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// This project's entry in [`Self::known`], unless that has moved on from `head`.
+    pub(super) fn known_at<'a>(
+        &self,
+        projects: &'a mut HashMap<String, Known>,
+        head: &Arc<State>,
+    ) -> Option<&'a mut Known> {
+        projects.get_mut(&self.project).filter(|known| Arc::ptr_eq(&known.head, head))
+    }
+
     fn decode(&self, live: Option<&Object>) -> Result<State, Error> {
         let Some(live) = live else { return Ok(State::default()) };
         serde_json::from_str::<State>(live["data"][KEY].as_str().unwrap_or_default())
